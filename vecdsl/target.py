@@ -1,9 +1,10 @@
-"""What the compiler knows about the CPU that it generates code for."""
+"""What the compiler knows about the CPU or the GPU that it generates code for."""
 
 import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, TypeAlias
 
 import llvmlite.binding as llvm
 
@@ -62,6 +63,37 @@ class Machine:
         AVX2's do not count: they take only 4- and 8-byte elements, and AMD's stores are slow.
         """
         return self.enabled_features.issuperset(_AVX512)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """An NVIDIA GPU. `cores` are its multiprocessors, and `shared_bytes` is one block's limit."""
+
+    architecture: str
+    cores: int
+    shared_bytes: int
+
+    vector_bytes: ClassVar[int] = 16
+    warp: ClassVar[int] = 32
+    most_threads: ClassVar[int] = 1024
+    most_blocks: ClassVar[tuple[int, ...]] = (2**31 - 1, 65_535, 65_535)
+
+
+Target: TypeAlias = Machine | Gpu
+
+GPUS: dict[str, Gpu] = {
+    "sm_80": Gpu("sm_80", 108, 163 * _KB),
+    "sm_90": Gpu("sm_90", 132, 227 * _KB),
+}
+
+
+def named_gpu() -> Gpu:
+    """The GPU to compile for where there is none: the one that VECDSL_GPU names, or an H100."""
+    name = os.environ.get("VECDSL_GPU") or "sm_90"
+    if name not in GPUS:
+        way_out = f"Unset it, or choose from: {', '.join(GPUS)}"
+        raise TargetError(located(f"VECDSL_GPU is {name!r}, which is not known.\n  {way_out}"))
+    return GPUS[name]
 
 
 def _enabling(features: tuple[str, ...]) -> str:

@@ -11,6 +11,7 @@ from vecdsl.autoschedule.sizes import assumed
 from vecdsl.forking import cached_property
 from vecdsl.lang.runnable import phases
 from vecdsl.lower import passes
+from vecdsl.lower.llvm.abi import DeviceFunction
 from vecdsl.lower.llvm.kernel import Phase, emit
 from vecdsl.lower.printing import show
 from vecdsl.lower.statements import Block, Statement
@@ -27,12 +28,16 @@ class Translation:
 
     The code numbers its failures from `Status.FIRST_FAILURE`: first the algorithm's requirements,
     in order, and then `failures`, each of which is an access out of range.
+
+    `source` is LLVM IR, which for a GPU launches the `functions` of `cuda_source`.
     """
 
     schedule: Schedule
     nest: Block
     source: str
     failures: tuple[Failure, ...]
+    cuda_source: str = ""
+    functions: tuple[DeviceFunction, ...] = ()
 
     @cached_property
     def loops(self) -> str:
