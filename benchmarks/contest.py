@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from benchmarks.processes import new_process
 from benchmarks.report import print_table, quartiles, ratios
+from benchmarks.workload import Scale
 from benchmarks.workloads import WORKLOADS
 
 TURN_SECONDS = 0.15
@@ -26,17 +27,18 @@ SETTLE_SECONDS = 0.15
 class Entry:
     workload: str
     contender: str
-    small: bool
+    scale: Scale
 
 
 def run(name: str, rounds: int, small: bool, only: Collection[str]) -> None:
     """Print the times of the contenders in `only`, or of all if that is empty."""
     workload = WORKLOADS[name]
+    scale: Scale = "small" if small else "cpu"
     chosen = [each for each in (*workload.ours, *workload.peers) if not only or each in only]
     with ExitStack() as stack:
         processes: dict[Entry, Executor] = {}
         for contender in chosen:
-            entry, process = Entry(name, contender, small), stack.enter_context(new_process())
+            entry, process = Entry(name, contender, scale), stack.enter_context(new_process())
             if missing := process.submit(_check, entry).result():
                 print(f"\n{name}: {contender} is left out, because {missing} is not installed.")
             else:
@@ -49,8 +51,7 @@ def run(name: str, rounds: int, small: bool, only: Collection[str]) -> None:
         is_ours = contender in workload.ours
         speeds = [quartiles(ratios(times[peer], own)) if is_ours else "" for peer in peers]
         rows.append([f"vecdsl {contender}" if is_ours else contender, quartiles(own, 1e3), *speeds])
-    shapes = workload.small_shapes if small else workload.shapes
-    title = f"{name}, {' and '.join('x'.join(map(str, shape)) for shape in shapes)}"
+    title = f"{name}, {workload.size(scale)}"
     if peers:
         title += f" (fastest peer: {min(peers, key=lambda peer: statistics.median(times[peer]))})"
     print_table(title, ["", "ms", *[f"speed over {peer}" for peer in peers]], rows)
@@ -72,7 +73,7 @@ def _rounds(processes: Mapping[Entry, Executor], count: int, brief: bool) -> dic
 @functools.cache
 def _prepared(entry: Entry) -> Callable[[], object]:
     workload = WORKLOADS[entry.workload]
-    arguments = workload.arguments(entry.small)
+    arguments = workload.arguments(entry.scale)
     contender = {**workload.ours, **workload.peers}[entry.contender]
     return functools.partial(contender(*arguments), *arguments)
 
@@ -87,7 +88,7 @@ def _check(entry: Entry) -> str | None:
             raise
         return error.name
     try:
-        workload.check(call(), workload.arguments(entry.small))
+        workload.check(call(), workload.arguments(entry.scale))
     except AssertionError as error:
         raise AssertionError(f"{entry.workload}: {entry.contender} is wrong.{error}") from None
     return None

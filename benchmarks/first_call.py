@@ -32,7 +32,7 @@ def run(rounds: int, small: bool) -> None:
 def _measure(name: str, contender: str, small: bool, cache: str, is_cached: bool) -> float:
     os.environ["VECDSL_CACHE_DIR"] = cache
     workload = WORKLOADS[name]
-    arguments = workload.arguments(small)
+    arguments = workload.arguments("small" if small else "cpu")
     start = time.perf_counter()
     result = workload.ours[contender](*arguments)(*arguments)
     seconds = time.perf_counter() - start

@@ -30,7 +30,7 @@ def run(rounds: int, small: bool) -> None:
 
 def _measure(name: str, schedule: str, small: bool) -> tuple[int, int]:
     workload, (stage, border) = WORKLOADS[name], PIPELINES[name]
-    (image,) = workload.arguments(small)
+    (image,) = workload.arguments("small" if small else "cpu")
     kernel = workload.ours["automatic" if schedule == CONTROL else schedule](image)
     assert isinstance(kernel, vd.Kernel)
     if schedule == CONTROL:

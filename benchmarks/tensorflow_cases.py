@@ -9,33 +9,14 @@ import tensorflow as tf
 
 import vecdsl as vd
 import vecdsl.tf as vtf
-
-EPSILON = 1e-5
+from benchmarks.workloads.layer_norm import EPSILON, layer_norm
+from benchmarks.workloads.lstm import cell_in, lstm_cell
 
 Contenders = dict[str, Callable[[], object]]
 
 
-def _lstm_cell(math: Any, gates: Sequence[Any], c: Any) -> tuple[Any, Any]:
-    i, f, g, o = gates
-    new_c = math.sigmoid(f) * c + math.sigmoid(i) * math.tanh(g)
-    return new_c, math.sigmoid(o) * math.tanh(new_c)
-
-
-@vd.kernel
-def lstm_cell(gates: vd.Tensor, c: vd.Tensor) -> tuple[vd.Tensor, vd.Tensor]:
-    units = c.shape[1]
-    return _lstm_cell(vd, [gates[:, k * units : (k + 1) * units] for k in range(4)], c)
-
-
 def stock_lstm_cell(gates: tf.Tensor, c: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return _lstm_cell(tf, tf.split(gates, 4, axis=1), c)
-
-
-@vd.kernel
-def layer_norm(x: vd.Tensor, gain: vd.Tensor, bias: vd.Tensor) -> vd.Tensor:
-    centred = x - x.mean(-1, keepdims=True)
-    variance = (centred * centred).mean(-1, keepdims=True)
-    return centred * vd.rsqrt(variance + EPSILON) * gain + bias
+    return cell_in(tf, tf.split(gates, 4, axis=1), c)
 
 
 def stock_layer_norm(x: tf.Tensor, gain: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:

@@ -1,55 +1,104 @@
 """What a workload is made of."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+import vecdsl as vd
 from vecdsl import target
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Shape: TypeAlias = tuple[int, ...]
 Function: TypeAlias = Callable[..., Any]
 
+# "small" is awkward and quick, for tests. "gpu" fills an H100, and overflows its L2 cache.
+Scale: TypeAlias = Literal["small", "cpu", "gpu"]
+
 # A contender is given the arguments, does its imports and its compiling, and returns the function
 # to time. That takes the same arguments and returns a new array, or a tuple of them.
 Contender: TypeAlias = Callable[..., Function]
 
 
-def _uniform(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+class Work(NamedTuple):
+    """The least that any program must do.
+
+    Each input is read once and each result written once. A comparison, or a function such as
+    `exp`, counts as one operation.
+    """
+
+    bytes: int
+    flops: int
+
+
+def uniform(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
     return tuple(rng.random(shape, np.float32) for shape in shapes)
+
+
+def normal(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    return tuple(rng.standard_normal(shape, np.float32) for shape in shapes)
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`formula` is the meaning in NumPy. Every contender must agree with its float64 result.
+    """`kernel` is the plain algorithm, and `formula` its meaning in NumPy.
 
-    `small_shapes` are for a quick check that all of them run. `tolerance` is a share of the
-    result's largest magnitude.
+    Every contender must agree with the formula's float64 result, to within `tolerance` of that
+    result's largest magnitude. `cost` and `draw` take the arguments' shapes, and all arguments have
+    the one `dtype`. `hand` and `libraries` are further contenders on a CPU.
     """
 
-    shapes: tuple[Shape, ...]
-    small_shapes: tuple[Shape, ...]
+    kernel: vd.Kernel
     formula: Function
-    ours: Mapping[str, Contender]
-    peers: Mapping[str, Contender]
-    draw: Callable[..., tuple[Array, ...]] = _uniform
+    shapes: Mapping[Scale, Sequence[Shape]]
+    cost: Callable[..., Work]
+    draw: Callable[..., tuple[Array, ...]] = normal
+    dtype: DTypeLike = np.float32
     tolerance: float = 1e-5
+    hand: Mapping[str, Contender] = field(default_factory=dict)
+    libraries: Mapping[str, Contender] = field(default_factory=dict)
 
-    def arguments(self, small: bool) -> tuple[Array, ...]:
+    @property
+    def ours(self) -> dict[str, Contender]:
+        return {**self.hand, "automatic": lambda *_: self.kernel}
+
+    @property
+    def peers(self) -> dict[str, Contender]:
+        return {**self.libraries, "numpy": lambda *_: self.formula}
+
+    def arguments(self, scale: Scale) -> tuple[Array, ...]:
         """The same random arrays in every process."""
-        return self.draw(np.random.default_rng(0), *(self.small_shapes if small else self.shapes))
+        return self.draw(np.random.default_rng(0), *self.shapes[scale])
 
-    def check(self, result: Any, arguments: tuple[Array, ...]) -> None:
-        """Raise `AssertionError` unless `result` is right for `arguments`."""
+    def specs(self, scale: Scale) -> tuple[vd.Spec, ...]:
+        return tuple(vd.Spec(shape, self.dtype) for shape in self.shapes[scale])
+
+    def work(self, scale: Scale) -> Work:
+        return self.cost(*self.shapes[scale])
+
+    def size(self, scale: Scale) -> str:
+        shapes = dict.fromkeys(self.shapes[scale])
+        return " and ".join("x".join(map(str, shape)) for shape in shapes)
+
+    def reference(self, arguments: Sequence[Array]) -> tuple[Array, ...]:
         wide = [each.astype(np.float64) if each.dtype.kind == "f" else each for each in arguments]
-        exact = self.formula(*wide)
-        pairs = zip(result, exact, strict=True) if isinstance(exact, tuple) else [(result, exact)]
-        for got, want in pairs:
-            bound = self.tolerance * np.abs(want).max()
+        return as_tuple(self.formula(*wide))
+
+    def check(self, result: Any, arguments: Sequence[Array]) -> None:
+        """Raise `AssertionError` unless `result` is right for `arguments`."""
+        self.compare(result, self.reference(arguments))
+
+    def compare(self, result: Any, reference: Sequence[Array]) -> None:
+        for got, want in zip(as_tuple(result), reference, strict=True):
+            bound = self.tolerance * np.abs(want).max() if want.dtype.kind == "f" else 0
             widened = np.asarray(got).astype(want.dtype)
             np.testing.assert_allclose(widened, want, rtol=0, atol=bound, strict=True)
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
 
 
 def float32_lanes() -> int:

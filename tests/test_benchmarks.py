@@ -21,7 +21,7 @@ def workloads(monkeypatch):
 @pytest.mark.parametrize("contender", ["hand", "automatic"])
 def test_our_result_passes_and_a_wrong_one_does_not(workloads, name, contender):
     workload = workloads[name]
-    arguments = workload.arguments(small=True)
+    arguments = workload.arguments("small")
     result = workload.ours[contender](*arguments)(*arguments)
     workload.check(result, arguments)
     result[-1, -1] += abs(result).max() / 1000

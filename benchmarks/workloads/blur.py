@@ -4,7 +4,7 @@ from functools import partial
 
 import vecdsl as vd
 from benchmarks import halide_peer
-from benchmarks.workload import Array, Function, Workload, float32_lanes
+from benchmarks.workload import Array, Function, Shape, Work, Workload, float32_lanes, uniform
 
 STRIP = 32
 THIRD = 1 / 3
@@ -53,18 +53,21 @@ def with_halide(array: Array, *, per_vector: bool = False) -> Function:
     return halide_peer.compiled(out, (array.shape[0] - 2, array.shape[1] - 2), [image])
 
 
+def _cost(image: Shape) -> Work:
+    height, width = image
+    results = (height - 2) * (width - 2)
+    return Work(4 * (height * width + results), 6 * results)
+
+
 WORKLOAD = Workload(
-    shapes=((2050, 3074),),
-    small_shapes=((71, 133),),
-    formula=formula,
-    ours={
+    blur,
+    formula,
+    shapes={"small": [(71, 133)], "cpu": [(2050, 3074)], "gpu": [(6146, 9218)]},
+    cost=_cost,
+    draw=uniform,
+    hand={
         "hand": lambda _: blur.with_schedule(schedule()),
         "hand-per-vector": lambda _: blur.with_schedule(schedule(per_vector=True)),
-        "automatic": lambda _: blur,
     },
-    peers={
-        "halide": with_halide,
-        "halide-per-vector": partial(with_halide, per_vector=True),
-        "numpy": lambda _: formula,
-    },
+    libraries={"halide": with_halide, "halide-per-vector": partial(with_halide, per_vector=True)},
 )

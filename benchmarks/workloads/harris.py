@@ -12,7 +12,7 @@ import numpy as np
 
 import vecdsl as vd
 from benchmarks import halide_peer
-from benchmarks.workload import Array, Function, Workload, float32_lanes
+from benchmarks.workload import Array, Function, Shape, Work, Workload, float32_lanes, uniform
 
 STRIP = 32
 # Halide warns of a Python float that is not a float32.
@@ -84,10 +84,19 @@ def with_halide(array: Array) -> Function:
     return halide_peer.compiled(out, (array.shape[0] - 4, array.shape[1] - 4), [image])
 
 
+def _cost(image: Shape) -> Work:
+    """Two gradients take 14 operations, their products 3, separable sums 12 and the response 7."""
+    height, width = image
+    results = (height - 4) * (width - 4)
+    return Work(4 * (height * width + results), 36 * results)
+
+
 WORKLOAD = Workload(
-    shapes=((1540, 2564),),
-    small_shapes=((71, 133),),
-    formula=formula,
-    ours={"hand": lambda _: harris.with_schedule(schedule()), "automatic": lambda _: harris},
-    peers={"halide": with_halide, "numpy": lambda _: formula},
+    harris,
+    formula,
+    shapes={"small": [(71, 133)], "cpu": [(1540, 2564)], "gpu": [(4612, 7684)]},
+    cost=_cost,
+    draw=uniform,
+    hand={"hand": lambda _: harris.with_schedule(schedule())},
+    libraries={"halide": with_halide},
 )

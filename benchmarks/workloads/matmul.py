@@ -4,7 +4,7 @@ import numpy as np
 
 import vecdsl as vd
 from benchmarks import halide_peer
-from benchmarks.workload import Array, Function, Workload, float32_lanes
+from benchmarks.workload import Array, Function, Shape, Work, Workload, float32_lanes, uniform
 from vecdsl import target
 
 ROWS = 6
@@ -55,10 +55,17 @@ def with_halide(left: Array, right: Array) -> Function:
     return halide_peer.compiled(c, (left.shape[0], right.shape[1]), [a, b])
 
 
+def _cost(a: Shape, b: Shape) -> Work:
+    (n, m), (_, p) = a, b
+    return Work(4 * (n * m + m * p + n * p), 2 * n * m * p)
+
+
 WORKLOAD = Workload(
-    shapes=((1024, 1024), (1024, 1024)),
-    small_shapes=((37, 53), (53, 131)),
-    formula=np.matmul,
-    ours={"hand": lambda *_: matmul.with_schedule(schedule()), "automatic": lambda *_: matmul},
-    peers={"halide": with_halide, "numpy": lambda *_: np.matmul},
+    matmul,
+    np.matmul,
+    shapes={"small": [(37, 53), (53, 131)], "cpu": [(1024, 1024)] * 2, "gpu": [(4096, 4096)] * 2},
+    cost=_cost,
+    draw=uniform,
+    hand={"hand": lambda *_: matmul.with_schedule(schedule())},
+    libraries={"halide": with_halide},
 )
