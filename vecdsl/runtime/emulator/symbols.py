@@ -42,9 +42,12 @@ def _thread_locals(library: bytes) -> Iterator[tuple[str, int, int]]:
 
 
 def _demangled(symbol: str) -> tuple[str, str]:
-    """`_ZZ4blurE4rows` is `rows` in `blur`."""
+    """`_ZZ4blurE4rows` is `rows` in `blur`. Only a kernel's name is followed by no types."""
     if outer := re.fullmatch(r"_ZZ(\d+)(.*)", symbol):
         function, rest = outer[2][: int(outer[1])], outer[2][int(outer[1]) :]
         if inner := re.fullmatch(r"E(\d+)(.*)", rest):
             return function, inner[2][: int(inner[1])]
+    for inner in re.finditer(r"E(\d+)(?=(.*))", symbol):
+        if len(inner[2]) == int(inner[1]):
+            return "", inner[2]
     return "", symbol

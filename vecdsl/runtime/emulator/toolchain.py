@@ -40,7 +40,9 @@ _RUNTIME = (
 _KERNEL = (
     # An optimizer would take long, drop accesses, and merge or copy barriers.
     *("-O0", "-g1", "-fno-stack-protector", "-fno-asynchronous-unwind-tables"),
-    *("-fsanitize=thread,bounds-strict,integer-divide-by-zero", "-nostdlib"),
+    *("-fsanitize=thread,bounds-strict,alignment,integer-divide-by-zero", "-nostdlib"),
+    # Beside -fwrapv, this checks only division.
+    "-fsanitize=signed-integer-overflow",
     *("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0"),
     *("-fvisibility=hidden", "-fno-gnu-unique", "-fno-extern-tls-init"),
     *(f"-Werror=frame-larger-than={_MOST_LOCAL_BYTES}", "-Werror=return-type", "-fmax-errors=3"),

@@ -1,7 +1,6 @@
-// Checks each access before it happens. g++ calls the hooks here in place of its sanitizers'.
+// Checks each access before it happens. g++ calls the hooks here in place of ThreadSanitizer's.
 #pragma once
 
-#include "fibers.h"
 #include "regions.h"
 
 namespace {
@@ -22,8 +21,7 @@ struct Attempt {
 void say_attempt(const char *fault, const Attempt &attempt) {
     accuse(fault);
     say(" %s %zu byte%s at ", VERBS[attempt.kind], attempt.size, attempt.size == 1 ? "" : "s");
-    if (is_local(attempt.address)) say("an address in local memory");
-    else say_place(attempt.address);
+    say_place(attempt.address);
     say(" @%u", attempt.site);
 }
 
@@ -79,8 +77,12 @@ INLINE void track(const Attempt &attempt) {
     }
 }
 
-INLINE void check_alignment(const Attempt &attempt, size_t alignment) {
-    if (uintptr_t(attempt.address) & (alignment - 1)) refuse("a misaligned access", attempt);
+INLINE bool is_aligned(const Attempt &attempt) {
+    return !(uintptr_t(attempt.address) & (attempt.size - 1));
+}
+
+void check_alignment(const Attempt &attempt) {
+    if (!is_aligned(attempt)) refuse("a misaligned access", attempt);
 }
 
 INLINE bool is_constant(const Attempt &attempt) {
@@ -88,32 +90,37 @@ INLINE bool is_constant(const Attempt &attempt) {
     return attempt.kind == READ && attempt.address >= module.begin && attempt.address < module.end;
 }
 
-INLINE void check(const Attempt &attempt) {
-    bool is_private = is_local(attempt.address) || is_constant(attempt);
-    // g++ reports any two pointers that it copies together, such as a closure, as 16 bytes.
-    check_alignment(attempt, is_private ? std::min<size_t>(attempt.size, 8) : attempt.size);
-    if (!is_private) track(attempt);
+INLINE bool is_private(const Attempt &attempt) {
+    return is_local(attempt.address) || is_constant(attempt);
 }
 
-// For a struct that is copied in pieces.
-void check_pieces(Attempt attempt) {
+// For a struct that is copied in pieces, and for whatever is too rare to deserve its own code.
+__attribute__((noinline)) void check_pieces(Attempt attempt) {
+    if (is_private(attempt)) return;
     for (const char *end = attempt.address + attempt.size; attempt.address < end;) {
         attempt.size = size_t(1) << __builtin_ctzl(uintptr_t(attempt.address) | 16);
         while (attempt.size > size_t(end - attempt.address)) attempt.size /= 2;
-        check(attempt);
+        track(attempt);
         attempt.address += attempt.size;
     }
 }
 
+// g++ has checked the alignment that the type asks for, which may be less than its size.
+INLINE void check(const Attempt &attempt) {
+    if (is_private(attempt)) return;
+    if (is_aligned(attempt)) track(attempt);
+    else check_pieces(attempt);
+}
+
 // The word around a small element may stick out of its array, whose start is aligned.
 const Region &check_word(Attempt attempt) {
-    check_alignment(attempt, attempt.size);
+    check_alignment(attempt);
     const Region *region = region_holding(attempt.address, 1, attempt.site);
     return attempt.size == 4 && region ? *region : region_of(attempt);
 }
 
 void check_guess(const Attempt &attempt) {
-    if (is_local(attempt.address)) return;
+    if (attempt.kind == VOLATILE_LOAD && is_local(attempt.address)) return;
     const Region &region = check_word(attempt);
     if (!region.shared_name) return;
     size_t first = attempt.address - region.begin;
@@ -123,48 +130,32 @@ void check_guess(const Attempt &attempt) {
     refuse("a read of unset shared memory", attempt);
 }
 
-template <class T>
-Attempt update_of(T *address, Site site) {
-    return {UPDATE, reinterpret_cast<char *>(address), sizeof(T), site};
-}
-
-template <class T>
-T check_update(T *address, Site site) {
-    check_alignment(update_of(address, site), sizeof(T));
-    track(update_of(address, site));
-    return *address;
+// CUDA has no atomics on local memory.
+__attribute__((noinline)) void check_update(const void *address, size_t size, Site site) {
+    Attempt attempt = {UPDATE, static_cast<const char *>(address), size, site};
+    check_alignment(attempt);
+    track(attempt);
 }
 
 // The other bytes of a word may be other threads' elements, so only those that change count.
 template <class T>
 T compare_and_swap(T *address, T expected, T value, Site site) {
-    Attempt whole = update_of(address, site);
-    check_word(whole);
+    const char *bytes = reinterpret_cast<char *>(address);
+    check_guess({UPDATE, bytes, sizeof(T), site});
     T old = *address;
     if (old != expected) return old;
     for (size_t byte = 0; byte < sizeof(T); byte++)
-        if ((old ^ value) >> 8 * byte & 0xff) track({UPDATE, whole.address + byte, 1, site});
+        if ((old ^ value) >> 8 * byte & 0xff) check_update(bytes + byte, 1, site);
     *address = value;
     return old;
 }
-
-// What g++ tells its undefined-behaviour sanitizer.
-struct TypeDescriptor {
-    uint16_t kind, is_signed : 1, log_bits : 15;
-    char name[];
-};
-
-struct IndexCheck {
-    const char *file;
-    uint32_t line, column;
-    const TypeDescriptor *array, *index;
-};
 
 }
 
 #define DEFINE(T) \
     T atomicAdd(T *address, T value) { \
-        T old = check_update(address, CALLER); \
+        check_update(address, sizeof(T), CALLER); \
+        T old = *address; \
         return *address = old + value, old; \
     }
 VECDSL_ADDED(DEFINE)
@@ -172,11 +163,13 @@ VECDSL_ADDED(DEFINE)
 
 #define DEFINE(T) \
     T atomicMin(T *address, T value) { \
-        T old = check_update(address, CALLER); \
+        check_update(address, sizeof(T), CALLER); \
+        T old = *address; \
         return *address = std::min(old, value), old; \
     } \
     T atomicMax(T *address, T value) { \
-        T old = check_update(address, CALLER); \
+        check_update(address, sizeof(T), CALLER); \
+        T old = *address; \
         return *address = std::max(old, value), old; \
     }
 VECDSL_COMPARED(DEFINE)
@@ -195,27 +188,12 @@ extern "C" {
     void __tsan_read##n(char *at) { check({READ, at, n, CALLER}); } \
     void __tsan_write##n(char *at) { check({WRITE, at, n, CALLER}); } \
     void __tsan_volatile_read##n(char *at) { check_guess({VOLATILE_LOAD, at, n, CALLER}); } \
-    void __tsan_volatile_write##n(char *at) { check({VOLATILE_STORE, at, n, CALLER}); }
+    void __tsan_volatile_write##n(char *at) { check_pieces({VOLATILE_STORE, at, n, CALLER}); }
 DEFINE(1) DEFINE(2) DEFINE(4) DEFINE(8) DEFINE(16)
 #undef DEFINE
 
 void __tsan_read_range(char *at, size_t size) { check_pieces({READ, at, size, CALLER}); }
 void __tsan_write_range(char *at, size_t size) { check_pieces({WRITE, at, size, CALLER}); }
 void __tsan_init() {}
-
-void __ubsan_handle_out_of_bounds(const IndexCheck *check, uint64_t index) {
-    unsigned spare = 64 - (1u << check->index->log_bits);
-    int64_t value = check->index->is_signed ? int64_t(index << spare) >> spare : index;
-    accuse("an access out of range");
-    say(" uses index %ld in an array of type %s @%u", value, check->array->name, CALLER);
-    abandon();
-}
-
-// A GPU would go on with an unspecified value, but the CPU would end the process.
-void __ubsan_handle_divrem_overflow() {
-    accuse("an integer division by zero");
-    say(" divides @%u", CALLER);
-    abandon();
-}
 
 }

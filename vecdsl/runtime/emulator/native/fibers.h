@@ -31,10 +31,14 @@ struct Meeting {
     }
 };
 
+// What happens once `lanes`, of the warp that begins with thread `first`, have all come.
+using Exchange = void (*)(unsigned first, unsigned lanes);
+
 struct Thread {
     State state;
     Stack *stack;
     Meeting meeting;
+    Exchange exchange;
     uint64_t value;   // What it brings to a meeting, and then what it takes away.
     unsigned source;  // The lane that it reads in a shuffle.
 };
@@ -105,26 +109,44 @@ void say_state(unsigned number) {
     abandon();
 }
 
+// The lanes of `mask` that a meeting waits for. CUDA excuses those that have exited or never were.
+unsigned live_lanes(unsigned first, unsigned mask) {
+    FOR_LANES(lane, mask)
+        if (first + lane >= blockDim.x || threads[first + lane].state == EXITED) mask ^= 1u << lane;
+    return mask;
+}
+
 // A thread that has not come to the meeting of thread `number`, or -1.
 int missing_from_warp(unsigned number) {
     const Meeting &meeting = threads[number].meeting;
-    // Lanes mostly arrive in order, so the highest is the likeliest to be missing.
-    for (int lane = WARP - 1; lane >= 0; lane--) {
-        if (!(meeting.mask >> lane & 1)) continue;
-        const Thread &other = threads[first_of_warp(number) + lane];
+    unsigned first = first_of_warp(number);
+    FOR_LANES(lane, live_lanes(first, meeting.mask)) {
+        const Thread &other = threads[first + lane];
         bool same = other.meeting.mask == meeting.mask && other.meeting.is_at(meeting);
-        if (other.state != AT_WARP || !same) return first_of_warp(number) + lane;
+        if (other.state != AT_WARP || !same) return first + lane;
     }
     return -1;
 }
 
+// Ends each meeting of a warp to which all have come. False if there is none.
+bool end_meetings(unsigned first, unsigned end) {
+    bool any = false;
+    for (unsigned number = first; number < end; number++) {
+        if (threads[number].state != AT_WARP || missing_from_warp(number) >= 0) continue;
+        unsigned lanes = live_lanes(first, threads[number].meeting.mask);
+        threads[number].exchange(first, lanes);
+        FOR_LANES(lane, lanes) threads[first + lane].state = READY;
+        any = true;
+    }
+    return any;
+}
+
 void run_warp(unsigned first) {
     unsigned end = std::min(first + WARP, blockDim.x);
-    for (bool moved = true; moved;) {
-        moved = false;
+    do {
         for (unsigned number = first; number < end; number++)
-            if (threads[number].state <= READY) run_thread(number), moved = true;
-    }
+            if (threads[number].state <= READY) run_thread(number);
+    } while (end_meetings(first, end));
     for (unsigned number = first; number < end; number++)
         if (threads[number].state == AT_WARP) diverged(number, missing_from_warp(number));
 }

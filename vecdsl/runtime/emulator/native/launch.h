@@ -63,10 +63,10 @@ void say_thread(unsigned thread, uint3 block = blockIdx) {
     say("thread %u of block (%u, %u, %u)", thread, block.x, block.y, block.z);
 }
 
-// Begins a report that blames the running thread.
-void accuse(const char *fault) {
+// Begins a report.
+void accuse(const char *fault, unsigned thread = threadIdx.x) {
     say("%s:\n  ", fault);
-    say_thread(threadIdx.x);
+    say_thread(thread);
 }
 
 uint3 block_numbered(uint64_t number) {

@@ -31,59 +31,47 @@ uint64_t meet_block(const Meeting &meeting, uint64_t value) {
     return thread.value;
 }
 
-[[noreturn]] void misused(const Meeting &meeting, const char *format, int value) {
-    accuse("a divergent barrier");
+[[noreturn]] void misused(unsigned thread, const Meeting &meeting, const char *format, int value) {
+    accuse("a misuse of a warp function", thread);
     say(" calls %s with mask 0x%08x @%u,\n  ", meeting.name, meeting.mask, meeting.site);
     say(format, value);
     abandon();
 }
 
-void check_mask(const Meeting &meeting) {
-    if (!(meeting.mask & lane_bit(threadIdx.x)))
-        misused(meeting, "which leaves out its own lane, %d", threadIdx.x % WARP);
-    unsigned present = blockDim.x - first_of_warp(threadIdx.x);
-    if (present < WARP && meeting.mask >> present)
-        misused(meeting, "but its warp has only %d lanes", present);
-}
-
-// What the last lane to arrive does for all.
-using Exchange = void (*)(unsigned first, unsigned mask);
+unsigned own_lane() { return threadIdx.x % WARP; }
 
 uint64_t meet_warp(const Meeting &meeting, uint64_t value, Exchange exchange) {
-    check_mask(meeting);
+    if (!(meeting.mask >> own_lane() & 1))
+        misused(threadIdx.x, meeting, "which leaves out its own lane, %d", own_lane());
     Thread &thread = arrive(AT_WARP, meeting, value);
-    if (missing_from_warp(threadIdx.x) < 0) {
-        unsigned first = first_of_warp(threadIdx.x);
-        exchange(first, meeting.mask);
-        FOR_LANES(lane, meeting.mask) threads[first + lane].state = READY;
-    }
+    thread.exchange = exchange;
     suspend();
     return thread.value;
 }
 
-void vote(unsigned first, unsigned mask) {
+void vote(unsigned first, unsigned lanes) {
     uint64_t any = 0;
-    FOR_LANES(lane, mask) any |= threads[first + lane].value;
-    FOR_LANES(lane, mask) threads[first + lane].value = any;
+    FOR_LANES(lane, lanes) any |= threads[first + lane].value;
+    FOR_LANES(lane, lanes) threads[first + lane].value = any;
 }
 
-void permute(unsigned first, unsigned mask) {
+void permute(unsigned first, unsigned lanes) {
     uint64_t taken[WARP];
-    FOR_LANES(lane, mask) taken[lane] = threads[first + threads[first + lane].source].value;
-    FOR_LANES(lane, mask) threads[first + lane].value = taken[lane];
+    FOR_LANES(lane, lanes) {
+        const Thread &thread = threads[first + lane];
+        if (!(lanes >> thread.source & 1))
+            misused(first + lane, thread.meeting, "and reads absent lane %d", thread.source);
+        taken[lane] = threads[first + thread.source].value;
+    }
+    FOR_LANES(lane, lanes) threads[first + lane].value = taken[lane];
 }
-
-unsigned own_lane() { return threadIdx.x % WARP; }
 
 // A lane whose `source` lies beyond its group of `width` lanes keeps its own value.
 template <class T>
 T shuffle(const Meeting &meeting, T value, unsigned source, int width) {
     if (width < 1 || width > int(WARP) || width & (width - 1))
-        misused(meeting, "but its width, %d, is not a power of two up to 32", width);
+        misused(threadIdx.x, meeting, "but its width, %d, is not a power of two up to 32", width);
     if (source > (own_lane() | (width - 1))) source = own_lane();
-    check_mask(meeting);
-    if (!(meeting.mask >> source & 1))
-        misused(meeting, "which leaves out the lane that it reads, %d", source);
     threads[threadIdx.x].source = source;
     uint64_t bits = 0;
     memcpy(&bits, &value, sizeof value);

@@ -58,7 +58,7 @@ inline bool is_concurrent(Access earlier) {
 //
 // An access from another block or warp is as good a witness as all the rest together. Only the
 // lanes of one warp must be told apart, and they share the oldest of their times. So a race is
-// never invented.
+// never invented, and is missed only where `__syncwarp` has different masks that overlap.
 struct History {
     Access latest, older;
     uint32_t older_lanes;

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include "fibers.h"
 #include "shadow.h"
 
 // The kernel's dynamic shared memory, which is larger than any GPU's.
@@ -106,6 +107,7 @@ const Region *region_near(const char *address) {
 }
 
 void say_place(const char *address) {
+    if (is_local(address)) return say("an address in local memory");
     const Region *region = region_near(address);
     if (!region) return say("address %p, which is in no live allocation", address);
     say("byte %td of ", address - region->begin);

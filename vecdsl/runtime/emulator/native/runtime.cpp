@@ -5,6 +5,7 @@
 #include "accesses.h"
 #include "meetings.h"
 #include "numbers.h"
+#include "undefined.h"
 
 namespace {
 
