@@ -42,6 +42,17 @@ VERSION_1 = """{"version": 1, "target": "cpu", "stages": [
   {"stage": "f", "directives": []}]}
 """
 
+GPU_DIRECTIVES = """\
+s = vd.Schedule("cuda")
+s["a"].gpu_blocks("i", "j").gpu_threads("k").gpu_tile(y=8, x=32)"""
+
+GPU_VERSION_1 = """{"version": 1, "target": "cuda", "stages": [
+  {"stage": "a", "directives": [
+    {"directive": "gpu_blocks", "loops": ["i", "j"]},
+    {"directive": "gpu_threads", "loops": ["k"]},
+    {"directive": "gpu_tile", "factors": [["y", 8], ["x", 32]]}]}]}
+"""
+
 
 def built(source):
     scope = {"vd": vd, "np": np, "s": vd.Schedule()}
@@ -54,12 +65,18 @@ def with_directive(directive):
     return json.dumps({"version": 1, "target": "cpu", "stages": stages})
 
 
-def test_the_example_has_every_directive():
-    assert set(map(type, built(EVERY_DIRECTIVE).directives)) == set(Directive.__subclasses__())
+def test_the_examples_have_every_directive():
+    directives = [*built(EVERY_DIRECTIVE).directives, *built(GPU_DIRECTIVES).directives]
+    assert set(map(type, directives)) == set(Directive.__subclasses__())
 
 
-def test_it_prints_as_the_python_that_built_it():
-    assert str(built(EVERY_DIRECTIVE)) == EVERY_DIRECTIVE
+@pytest.mark.parametrize("source", [EVERY_DIRECTIVE, GPU_DIRECTIVES])
+def test_it_prints_as_the_python_that_built_it(source):
+    assert str(built(source)) == source
+
+
+def test_version_1_of_a_gpu_schedule_is_read():
+    assert vd.Schedule.from_json(GPU_VERSION_1) == built(GPU_DIRECTIVES)
 
 
 @pytest.mark.parametrize(
@@ -67,6 +84,7 @@ def test_it_prints_as_the_python_that_built_it():
     [
         "",
         EVERY_DIRECTIVE,
+        GPU_DIRECTIVES,
         's = vd.Schedule("cuda"); s["y"].split("i", 2)',
         's["y.k"].split("k", np.int32(4), into=["a", np.str_("b")])',
         r"""s["it's \"odd\"\\\n"].parallel("it's").unroll('\\"').unroll("\ud800")""",

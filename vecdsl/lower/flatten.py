@@ -69,10 +69,8 @@ def _block(block: Block, context: _Context) -> Block:
     def rule(old: Expr, args: tuple[Expr, ...]) -> Expr:
         if old.op != "load" or args[0] is FALSE:
             return rebuild(old, args)
-        parts = _steps(args[1:], context.strides[old.attr])
-        return rebuild(
-            old, (args[0], reduce(add, [*parts, context.lanes.get(old.attr, ZERO)], ZERO))
-        )
+        offset = offset_of(args[1:], context.strides[old.attr])
+        return rebuild(old, (args[0], add(offset, context.lanes.get(old.attr, ZERO))))
 
     result: list[Statement] = []
     for original in block:
@@ -91,8 +89,8 @@ def _block(block: Block, context: _Context) -> Block:
     return tuple(result)
 
 
-def _steps(indices: Sequence[Expr], strides: Sequence[Expr]) -> list[Expr]:
-    """The parts of an offset. `[i // n, i % n]` in rows of `n`, as a reshape reads, is just `i`."""
+def offset_of(indices: Sequence[Expr], strides: Sequence[Expr]) -> Expr:
+    """In elements. `[i // n, i % n]` in rows of `n`, as a reshape reads, is just `i`."""
     axes: list[tuple[Expr, Expr]] = []
     for index, stride in zip(indices, strides, strict=True):
         if axes and index.op == "mod" and axes[-1][1] is mul(stride, row := index.args[1]):
@@ -102,7 +100,7 @@ def _steps(indices: Sequence[Expr], strides: Sequence[Expr]) -> list[Expr]:
                 axes[-1] = joined, stride
                 continue
         axes.append((index, stride))
-    return [mul(index, stride) for index, stride in axes]
+    return reduce(add, [mul(index, stride) for index, stride in axes], ZERO)
 
 
 def _allocate(allocate: Allocate, context: _Context) -> Allocate:

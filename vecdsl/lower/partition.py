@@ -90,12 +90,15 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
     )
     body, found = _block(loop.body, inner)
     loop = replace(loop, body=body)
-    if loop.kind in ("vectorized", "unrolled") or place.in_vector or not found:
+    if loop.kind in ("vectorized", "unrolled", "thread") or place.in_vector or not found:
         return (loop,), found
     if sum(1 for _ in statements(body)) > _MOST_STATEMENTS:
         return (loop,), []
     terms = _projected(found, inner.scope)
     own = [term for term in terms if loop.var in term.variables]
+    # A wish that went further out would cut a grid in two.
+    if loop.kind == "block":
+        return _split(loop, terms, place, inner), []
     if own and not _is_better_outside(loop, own, place, inner.scope):
         return _split(loop, terms, place, inner), []
     return (loop,), [_Wish(term, inner.scope) for term in terms]
@@ -154,10 +157,10 @@ def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
         else:
             continue
         granted.append(condition)
-    if len(granted) == len(invariant):
+    if len(granted) == (0 if loop.kind == "block" else len(invariant)):
         return (loop,)
     steady = simplified(loop.body, inner.scope.assuming(*granted))
-    if unsolved or loop.kind == "parallel" or _has_serial_loop(loop.body):
+    if unsolved or loop.kind in ("parallel", "block") or _has_serial_loop(loop.body):
         return (replace(loop, body=(If(all_of(granted), steady, loop.body),)),)
     wanted = all_of(invariant)
     before = minimum(first, loop.stop)
@@ -176,7 +179,7 @@ def _has_serial_loop(block: Block) -> bool:
     return any(
         _has_serial_loop(each.then)
         if isinstance(each, If)
-        else each.kind in ("serial", "parallel") or _has_serial_loop(each.body)
+        else each.kind not in ("vectorized", "unrolled") or _has_serial_loop(each.body)
         for each in block
         if isinstance(each, For | If)
     )

@@ -13,6 +13,7 @@ from vecdsl.lower.statements import (
     Free,
     If,
     Let,
+    Merge,
     Statement,
     Store,
     Update,
@@ -51,10 +52,12 @@ def _line(statement: Statement) -> str:
             return f"{', '.join(map(_text, targets))} = {', '.join(map(_text, values))}"
         case Update(target, combiner, value):
             return f"{combiner} {_text(value)} into {_text(target)}"
+        case Merge(targets):
+            return f"combine {', '.join(map(_text, targets))} across threads"
         case Allocate(buffer, dtype, extents):
             return f"allocate {_text(element(buffer, extents, dtype))}: {dtype}"
         case Free((name, component)):
-            return f"free {_label(name)}{f'.{component}' if component else ''}"
+            return f"free {label(name)}{f'.{component}' if component else ''}"
         case Check(failed):
             return f"raise BoundsError if {_text(failed)}"
         case Break(condition):
@@ -63,10 +66,10 @@ def _line(statement: Statement) -> str:
 
 
 def _text(expr: Expr) -> str:
-    return text(expr, _label)
+    return text(expr, label)
 
 
-def _label(name: object) -> str:
+def label(name: object) -> str:
     """A tuple is a stage, a loop or a role, and a number that tells like ones apart."""
     if isinstance(name, tuple):
         serial = name[2] if len(name) > 2 and isinstance(name[2], int) and name[2] > 0 else ""

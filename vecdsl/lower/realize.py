@@ -33,16 +33,16 @@ from vecdsl.lower.statements import (
     Site,
     Statement,
     Store,
-    Update,
     element,
     own_expressions,
+    targets_of,
     variable,
     with_expressions,
 )
 from vecdsl.lower.storage import Computed, Layout, layout_for, rebased
 from vecdsl.lower.windows import Step, Window, slid
 from vecdsl.schedule.plan import Plan, Planned
-from vecdsl.target import Machine
+from vecdsl.target import Target
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,13 @@ class _Prelude:
     elements: dict[tuple[str, tuple[Expr, ...]], tuple[Expr, ...]] = field(default_factory=dict)
 
 
-def realized(plan: Plan, machine: Machine) -> Block:
+def realized(plan: Plan, machine: Target) -> Block:
     context = _Context(plan.safe.sizes, (), {}, {})
     return rebased(_Realizer(plan, machine).block((Site(None),), context), {})
 
 
 class _Realizer:
-    def __init__(self, plan: Plan, machine: Machine) -> None:
+    def __init__(self, plan: Plan, machine: Target) -> None:
         self._plan, self._machine = plan, machine
         self._inlined = cache(lambda name: inlined(plan, name))
         self._free_axes = cache(self._find_free_axes)
@@ -106,7 +106,7 @@ class _Realizer:
     def _statement(self, statement: Statement, context: _Context) -> list[Statement]:
         before = _Prelude()
         roots = own_expressions(statement)
-        written = roots[: _count_targets(statement)]
+        written = targets_of(statement)
 
         def rule(old: Expr, args: tuple[Expr, ...]) -> Expr:
             new = rebuild(old, args)
@@ -293,10 +293,6 @@ class _Realizer:
         if isinstance(stage, Func) and stage.order:
             return free_axes(stage, dependences(stage, self._plan.safe))
         return range(len(stage.indices))
-
-
-def _count_targets(statement: Statement) -> int:
-    return len(statement.targets) if isinstance(statement, Store) else isinstance(statement, Update)
 
 
 def _can_slide(planned: Planned) -> bool:

@@ -28,6 +28,7 @@ from vecdsl.lower.statements import (
     when,
     with_expressions,
 )
+from vecdsl.schedule.directives import ON_GPU
 
 
 def simplified(block: Block, scope: Scope) -> Block:
@@ -81,7 +82,8 @@ def _loop(loop: For, scope: Scope) -> Block:
     if inner.facts.impossible:
         return ()
     runs_once = not loop.start.reads and scope.simplify(sub(loop.stop, loop.start)) is ONE
-    if runs_once:
+    # A GPU's loop also says who runs its body.
+    if runs_once and loop.kind not in ON_GPU:
         body = rewritten(loop.body, lambda roots: substitute(roots, {loop.var: loop.start}))
         return scoped(simplified(body, scope))
     body = simplified(loop.body, inner)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from vecdsl.lang.build import all_of
 from vecdsl.lang.dtypes import DType
-from vecdsl.lang.expr import TRUE, Expr, node
+from vecdsl.lang.expr import TRUE, Expr, accesses, node
 from vecdsl.lang.stages import Combiner
 from vecdsl.schedule.directives import Kind
 
@@ -20,7 +20,10 @@ Buffer: TypeAlias = tuple[Hashable, int]
 
 @dataclass(frozen=True)
 class For:
-    """`var` runs from `start` up to `stop`: if vectorized or unrolled, within 0 up to `width`."""
+    """`var` runs from `start` up to `stop`: if vectorized or unrolled, within 0 up to `width`.
+
+    Its kind aside, a block of statements always means what it would if run in order.
+    """
 
     var: Expr
     start: Expr
@@ -63,6 +66,18 @@ class Update:
 
 
 @dataclass(frozen=True)
+class Merge:
+    """Each thread of the loops before this has added to a copy of `targets`, which have no axes.
+
+    Those copies are combined. `values` are `targets` combined with `others`, which hold a copy.
+    """
+
+    targets: tuple[Expr, ...]
+    others: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
 class Allocate:
     """The last axis is contiguous. A negative extent counts as 0."""
 
@@ -101,7 +116,35 @@ class Site:
     counter: Expr | None
 
 
-Statement: TypeAlias = For | If | Let | Store | Update | Allocate | Free | Check | Break | Site
+@dataclass(frozen=True)
+class Launch:
+    """The host starts the `function`th function on a GPU, with `buffers` and then `numbers`."""
+
+    function: int
+    grid: tuple[Expr, ...]
+    buffers: tuple[Buffer, ...]
+    numbers: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """`threads` adjacent threads wait for each other, and then see what each has written."""
+
+    threads: int = 0
+
+
+@dataclass(frozen=True)
+class Copy:
+    """`count` elements from `source` on go to `target` at once. Both are aligned to their size."""
+
+    target: Expr
+    source: Expr
+    count: int
+
+
+Statement: TypeAlias = (
+    For | If | Let | Store | Update | Allocate | Free | Check | Break | Site
+) | (Merge | Launch | Barrier | Copy)
 Block: TypeAlias = tuple[Statement, ...]
 
 
@@ -139,7 +182,25 @@ def own_expressions(statement: Statement) -> tuple[Expr, ...]:
             return statement.extents
         case Check():
             return statement.failed, statement.code
+        case Merge():
+            return (*statement.targets, *statement.others, *statement.values)
+        case Copy():
+            return statement.target, statement.source
     return ()
+
+
+def targets_of(statement: Statement) -> tuple[Expr, ...]:
+    """The elements that a statement itself writes. They are the first of its expressions."""
+    if isinstance(statement, Store | Merge):
+        return statement.targets
+    return (statement.target,) if isinstance(statement, Update | Copy) else ()
+
+
+def loads_of(statement: Statement) -> list[Expr]:
+    """The elements that a statement itself reads, apart from the target of an `Update`."""
+    targets = targets_of(statement)
+    indices = [index for target in targets for index in target.args]
+    return accesses([*indices, *own_expressions(statement)[len(targets) :]])
 
 
 def with_expressions(statement: Statement, new: Sequence[Expr]) -> Statement:
@@ -159,6 +220,11 @@ def with_expressions(statement: Statement, new: Sequence[Expr]) -> Statement:
             return replace(statement, extents=tuple(new))
         case Check():
             return Check(*new)
+        case Merge():
+            count = len(statement.targets)
+            return Merge(*[tuple(new[at : at + count]) for at in range(0, len(new), count)])
+        case Copy():
+            return Copy(new[0], new[1], statement.count)
     return statement
 
 

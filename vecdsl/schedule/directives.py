@@ -6,7 +6,11 @@ from typing import ClassVar, Literal, TypeAlias
 # Generated code multiplies factors by sizes in 64 bits.
 LARGEST_FACTOR = 1 << 30
 
-Kind: TypeAlias = Literal["serial", "parallel", "vectorized", "unrolled"]
+Kind: TypeAlias = Literal["serial", "parallel", "vectorized", "unrolled", "block", "thread"]
+
+ON_GPU: tuple[Kind, ...] = ("block", "thread")
+# The kinds of loop whose iterations run in no order.
+CONCURRENT: tuple[Kind, ...] = ("parallel", "vectorized", *ON_GPU)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,24 @@ class Unroll(Directive):
 class Parallel(Directive):
     method = "parallel"
     loop: str
+
+
+@dataclass(frozen=True)
+class GpuBlocks(Directive):
+    method = "gpu_blocks"
+    loops: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class GpuThreads(Directive):
+    method = "gpu_threads"
+    loops: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class GpuTile(Directive):
+    method = "gpu_tile"
+    factors: tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,17 @@ from dataclasses import fields
 from typing import Any, TypeAlias
 
 from vecdsl.errors import FormatError, located
-from vecdsl.schedule.directives import CacheRead, Directive, Fuse, Reorder, Split, Tile
+from vecdsl.schedule.directives import (
+    CacheRead,
+    Directive,
+    Fuse,
+    GpuBlocks,
+    GpuThreads,
+    GpuTile,
+    Reorder,
+    Split,
+    Tile,
+)
 
 Chain: TypeAlias = tuple[str, Sequence[Directive]]
 
@@ -28,9 +38,9 @@ _BY_KEYWORD = {Split: "into", Fuse: "into", CacheRead: "at"}
 def call_of(directive: Directive) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments with which a user's call makes `directive`."""
     match directive:
-        case Tile():
+        case Tile() | GpuTile():
             return (), dict(directive.factors)
-        case Reorder():
+        case Reorder() | GpuBlocks() | GpuThreads():
             return directive.loops, {}
     given = list(_fields(directive).items())
     if given and given[-1][1] is None and getattr(type(directive), given[-1][0], ...) is None:
@@ -124,12 +134,12 @@ def _directive(stage: Any, data: object) -> Directive:
         raise _damaged(f"{method!r:.40} is not one of the directives, {', '.join(_KINDS)}")
     kind = _KINDS[method]
     _, *values = _values(data, method, ("directive", *_field_names(kind)))
-    if kind is Reorder:
+    if kind in (Reorder, GpuBlocks, GpuThreads):
         _items(values[0], "loops")
-    if kind is Tile:
+    if kind in (Tile, GpuTile):
         pairs = [_items(pair, "each of factors") for pair in _items(values[0], "factors")]
         if len({p[0] for p in pairs if len(p) == 2 and isinstance(p[0], str)}) != len(pairs):
-            raise _damaged("tile needs pairs of a loop and a factor, each loop once")
+            raise _damaged(f"{method} needs pairs of a loop and a factor, each loop once")
     return kind(stage, *values)
 
 

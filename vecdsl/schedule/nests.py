@@ -8,6 +8,7 @@ Every loop counts from 0. Relations say how the stage's own variables are made f
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TypeAlias
 
 from vecdsl.forking import cached_property
@@ -29,7 +30,8 @@ class Loop:
     """`key` names the loop within its stage. Stages that share a loop share its `counter`.
 
     `indices` and `ranges` are the stage's own variables that the loop takes part in. A vectorized
-    or unrolled loop runs at most `width` times. A `hidden` loop is one that no directive made.
+    or unrolled loop runs at most `width` times, as does one that shares a range among a block's
+    threads. A `hidden` loop is one that no directive made.
     """
 
     name: str
@@ -135,7 +137,18 @@ def shaped_by(stage: Stage, directives: Iterable[Directive]) -> Nest:
     nest = Nest.of(stage)
     for directive in directives:
         nest = _apply(nest, directive)
-    return nest
+    return _with_one_grid(nest)
+
+
+def _with_one_grid(nest: Nest) -> Nest:
+    """Of adjacent block loops, those over ranges go first.
+
+    What starts and ends a reduction lies around its first loop, and must not cut the grid in two.
+    """
+    loops: list[Loop] = []
+    for is_grid, run in groupby(nest.loops, lambda loop: loop.kind == "block"):
+        loops += sorted(run, key=lambda loop: is_grid and not loop.ranges)
+    return replace(nest, loops=tuple(loops))
 
 
 def _apply(nest: Nest, directive: Directive) -> Nest:
@@ -144,9 +157,7 @@ def _apply(nest: Nest, directive: Directive) -> Nest:
         case d.Split(loop=name, factor=factor, into=into):
             return _split(nest, name, factor, into, line)
         case d.Tile(factors=factors):
-            for name, factor in factors:
-                nest = _split(nest, name, factor, None, line)
-            return _reorder(nest, [name + half for half in "oi" for name, _ in factors], line)
+            return _tile(nest, factors, line)
         case d.Reorder(loops=names):
             return _reorder(nest, names, line)
         case d.Fuse(outer=outer, inner=inner, into=into):
@@ -157,7 +168,21 @@ def _apply(nest: Nest, directive: Directive) -> Nest:
             return _mark(nest, name, "unrolled", factor, line)
         case d.Parallel(loop=name):
             return _mark(nest, name, "parallel", None, line)
+        case d.GpuBlocks(loops=names):
+            return _mark_in_order(nest, names, "block", line)
+        case d.GpuThreads(loops=names):
+            return _mark_in_order(nest, names, "thread", line)
+        case d.GpuTile(factors=factors):
+            blocks, threads = ([name + half for name, _ in factors] for half in "oi")
+            nest = _mark_in_order(_tile(nest, factors, line), blocks, "block", line)
+            return _mark_in_order(nest, threads, "thread", line)
     return nest
+
+
+def _tile(nest: Nest, factors: Sequence[tuple[str, int]], line: str) -> Nest:
+    for name, factor in factors:
+        nest = _split(nest, name, factor, None, line)
+    return _reorder(nest, [name + half for half in "oi" for name, _ in factors], line)
 
 
 def _split(nest: Nest, name: str, factor: int, into: Sequence[str] | None, line: str) -> Nest:
@@ -165,8 +190,8 @@ def _split(nest: Nest, name: str, factor: int, into: Sequence[str] | None, line:
     whole, names = nest.loops[at], into or (f"{name}o", f"{name}i")
     _require_new(nest, names, [whole], line)
     outer, inner = (nest.derived(each, whole) for each in names)
-    # Threads suit the outer half of a marked loop; lanes and copies suit the inner one.
-    if whole.kind == "parallel":
+    # Cores and blocks suit the outer half of a marked loop, and the other marks the inner one.
+    if whole.kind in ("parallel", "block"):
         inner = replace(inner, kind="serial")
     else:
         outer = replace(outer, kind="serial")
@@ -205,6 +230,13 @@ def _mark(nest: Nest, name: str, kind: Kind, factor: int | None, line: str) -> N
         nest, name = _split(nest, name, factor, None, line), f"{name}i"
     at = nest.position(name, line)
     return nest.replacing(at, 1, replace(nest.loops[at], kind=kind, line=line))
+
+
+def _mark_in_order(nest: Nest, names: Sequence[str], kind: Kind, line: str) -> Nest:
+    nest = _reorder(nest, names, line)
+    for name in names:
+        nest = _mark(nest, name, kind, None, line)
+    return nest
 
 
 def _require_new(nest: Nest, names: Sequence[str], leaving: Sequence[Loop], line: str) -> None:

@@ -13,11 +13,19 @@ from vecdsl.analysis.dependences import dependences
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.notation import text
 from vecdsl.lang.stages import Fold, Func
+from vecdsl.schedule.directives import CONCURRENT
 from vecdsl.schedule.nests import Halved, Loop, Nest, Relation
 from vecdsl.schedule.refusals import listed, refusal
 
 # None is a sign that is not known.
 Signs: TypeAlias = Mapping[Expr, int | None]
+
+_WORDS = {
+    "parallel": ("parallel", "parallel"),
+    "vectorized": ("vectors", "vectorized"),
+    "block": ("GPU blocks", "blocks"),
+    "thread": ("GPU threads", "threads"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,14 +51,14 @@ def check_order(nest: Nest, safe: SafeAlgorithm) -> None:
             )
     ordered = {each.loop.key for each in found}
     for each in found:
-        if each.loop.kind in ("parallel", "vectorized"):
-            how = "parallel" if each.loop.kind == "parallel" else "vectors"
+        if each.loop.kind in CONCURRENT:
+            how, marked = _WORDS[each.loop.kind]
             free = [loop.name for loop in nest.loops if loop.key not in ordered and not loop.hidden]
             raise refusal(
                 each.loop.line,
                 f"cannot run loop {each.loop.name!r} of {name!r} in {how}:",
                 f"{each.reason}.",
-                f"Loops that can be {each.loop.kind}: {listed(free)}",
+                f"Loops that can be {marked}: {listed(free)}",
             )
 
 

@@ -79,10 +79,17 @@ class Options:
             directive.line, f"cannot compute {self.name!r} at {where}:", cause, self._choices()
         )
 
+    def in_each_block(self, depth: int) -> int:
+        """Blocks share nothing, so a stage placed at any loop of a grid is computed by each."""
+        kinds = [place.loop.kind for place in self.enclosure]
+        while depth and kinds[depth - 1 : depth + 1] == ["block", "block"]:
+            depth += 1
+        return depth
+
     def storage_for(self, directive: d.StoreAt, depth: int, nests: Mapping[str, Nest]) -> int:
         """The depth of the storage of a stage that is computed at `depth`."""
         kinds = [place.loop.kind for place in self.enclosure[:depth]]
-        concurrent = [n for n, kind in enumerate(kinds, 1) if kind in ("parallel", "vectorized")]
+        concurrent = [n for n, kind in enumerate(kinds, 1) if kind in d.CONCURRENT]
         least, found = max(concurrent, default=1), self.depth_of(at(directive, nests))
         if found is not None and least <= found <= depth:
             return found

@@ -1,6 +1,5 @@
 """Resolve a schedule against an algorithm: check it, and say what lowering is to build."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
@@ -11,7 +10,7 @@ from vecdsl.analysis.sites import Domain
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.schedule import directives as d
-from vecdsl.schedule import widths
+from vecdsl.schedule import limits, widths
 from vecdsl.schedule.caches import caches_of, upstream, with_caches
 from vecdsl.schedule.nests import Halved, Nest, shaped_by
 from vecdsl.schedule.ordering import check_order
@@ -19,14 +18,12 @@ from vecdsl.schedule.placement import Enclosure, Mode, Options, Place, advancing
 from vecdsl.schedule.refusals import listed, refusal
 from vecdsl.schedule.schedule import Schedule
 from vecdsl.schedule.sharing import ordered_groups, share_loops
-from vecdsl.target import Machine
+from vecdsl.target import Target
 
 D = TypeVar("D", bound=d.Directive)
 Part: TypeAlias = Callable[[Stage], tuple[Expr, ...]]
 
 PARTS: tuple[Part, ...] = (sites.results, sites.header, sites.terms)
-MOST_COPIES = 4096
-MOST_NESTED_LOOPS = 96
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class Plan:
     groups: tuple[tuple[str, ...], ...]
 
 
-def resolve(schedule: Schedule, safe: SafeAlgorithm, machine: Machine) -> Plan:
+def resolve(schedule: Schedule, safe: SafeAlgorithm, machine: Target) -> Plan:
     """A stage that the schedule does not place is computed as far out as it can be."""
     return _Resolver(schedule, safe, machine).plan()
 
@@ -73,7 +70,8 @@ class _Read:
 
 
 class _Resolver:
-    def __init__(self, schedule: Schedule, safe: SafeAlgorithm, machine: Machine) -> None:
+    def __init__(self, schedule: Schedule, safe: SafeAlgorithm, machine: Target) -> None:
+        limits.check_target(schedule)
         self._safe, self._machine = safe, machine
         self._caches = caches_of(schedule.directives, safe)
         self._stages = {stage.name: stage for stage in with_caches(safe, self._caches)}
@@ -145,7 +143,7 @@ class _Resolver:
     def _fix_widths(self) -> None:
         chosen: dict[Expr, tuple[int, float]] = {}
         for name, nest in self._nests.items():
-            marked = [loop for loop in nest.loops if loop.kind in ("vectorized", "unrolled")]
+            marked = [loop for loop in nest.loops if widths.needs_one(loop)]
             if not marked:
                 continue
             lengths = widths.longest(nest, self._domains[name], self._safe.sizes)
@@ -196,7 +194,8 @@ class _Resolver:
         if mode == "substituted":
             self._note_reads(options, sources(nest.stage), list(self._reads[name]))
         else:
-            self._check_limits(nest, options.enclosure[:depth])
+            limits.check_loops(nest, [place.loop for place in options.enclosure[:depth]])
+            self._check_threads(nest, options.enclosure[:depth], mode == "stored" and not depth)
             for part, enclosure in _enclosures(nest, options.enclosure[:depth]).items():
                 copies[part] = {
                     self._caches[cache].directive.source: cache
@@ -222,8 +221,9 @@ class _Resolver:
         # What data indexes without a limit cannot be held in a buffer.
         if depth > innermost or not self._domains[name].is_bounded:
             return "per read", innermost, innermost
-        stored = options.storage_for(storage, depth, self._nests) if storage else depth
-        return "stored", depth, stored
+        if storage and (stored := options.storage_for(storage, depth, self._nests)) < depth:
+            return "stored", depth, stored
+        return "stored", options.in_each_block(depth), options.in_each_block(depth)
 
     def _note_reads(self, reader: Options, names: list[str], reads: list[_Read]) -> None:
         for read in reads:
@@ -248,21 +248,12 @@ class _Resolver:
                     "Remove one of the two directives.",
                 )
 
-    def _check_limits(self, nest: Nest, around: Enclosure) -> None:
-        loops = [*[place.loop for place in around], *nest.loops]
-        unrolled = [loop for loop in loops if loop.kind == "unrolled"]
-        if (copies := math.prod(loop.width for loop in unrolled)) > MOST_COPIES:
-            raise refusal(
-                unrolled[-1].line,
-                f"unrolling would make {copies} copies of {nest.stage.name!r}.",
-                f"The limit is {MOST_COPIES}. Unroll fewer of: {listed(u.name for u in unrolled)}",
-            )
-        if len(loops) > MOST_NESTED_LOOPS:
-            raise refusal(
-                "",
-                f"{nest.stage.name!r} would lie inside {len(loops)} loops.",
-                f"The limit is {MOST_NESTED_LOOPS}. Compute it, or a reader of it, further out.",
-            )
+    def _check_threads(self, nest: Nest, around: Enclosure, is_at_root: bool) -> None:
+        if any(loop.kind == "thread" for loop in nest.loops):
+            domain, sizes = self._domains[nest.stage.name], self._safe.sizes
+            lengths = widths.longest(nest, domain, sizes) if is_at_root else {}
+            outer = [(self._nests[place.host], place.loop) for place in around]
+            limits.check_threads(nest, outer, lengths)
 
     def _check_caches(self) -> None:
         for name, cache in self._caches.items():

@@ -1,7 +1,7 @@
 """The directives as users call them. Only their arguments' types are checked here."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -51,10 +51,7 @@ class StageSchedule:
                                                 for yi in 0..8:
                                                     for xi in 0..64:
         """
-        if not factors:
-            raise self._refusal("tile needs loops and their factors, as in tile(y=8, x=64)")
-        pairs = tuple((self._loop(loop), self._factor(n, loop)) for loop, n in factors.items())
-        return self._add(directives.Tile, pairs)
+        return self._add(directives.Tile, self._pairs("tile", factors))
 
     def reorder(self, *loops: str) -> Self:
         """Put these loops, outermost first, in the places that they held.
@@ -115,6 +112,39 @@ class StageSchedule:
                 for x:                      for x:
         """
         return self._add(directives.Parallel, self._loop(loop))
+
+    def gpu_blocks(self, *loops: str) -> Self:
+        """Make up to three loops a GPU's grid. They are put outermost first: the last is CUDA's x.
+
+        A serial loop around them launches once for each step. On a reduction's or a scatter's
+        loop, partial results are combined. `gpu_blocks("y")`:
+
+            for y:                      block for y:
+                for x:                      for x:
+        """
+        return self._add(directives.GpuBlocks, self._some("gpu_blocks", loops))
+
+    def gpu_threads(self, *loops: str) -> Self:
+        """Share loops among a block's threads. They are put outermost first: the last is CUDA's x.
+
+        On a reduction's or a scatter's loop, partial results are combined. `gpu_threads("x")`:
+
+            block for y:                block for y:
+                for x:                      thread for x:
+        """
+        return self._add(directives.GpuThreads, self._some("gpu_threads", loops))
+
+    def gpu_tile(self, /, **factors: SupportsIndex) -> Self:
+        """`tile`, with the outer halves as blocks and the inner ones as threads.
+
+        `gpu_tile(y=8, x=32)`:
+
+            for y:                      block for yo:
+                for x:                      block for xo:
+                                                thread for yi in 0..8:
+                                                    thread for xi in 0..32:
+        """
+        return self._add(directives.GpuTile, self._pairs("gpu_tile", factors))
 
     def inline(self) -> Self:
         """Compute this stage wherever it is read, and store nothing.
@@ -197,6 +227,17 @@ class StageSchedule:
 
     def _loop(self, name: object) -> str:
         return checked_name(name, f"a loop of {self._stage!r}")
+
+    def _some(self, method: str, loops: tuple[str, ...]) -> tuple[str, ...]:
+        if not loops:
+            raise self._refusal(f'{method} needs loops, as in {method}("y", "x")')
+        return tuple(map(self._loop, loops))
+
+    def _pairs(self, method: str, factors: Mapping[str, Any]) -> tuple[tuple[str, int], ...]:
+        if not factors:
+            example = f"{method}(y=8, x=32)"
+            raise self._refusal(f"{method} needs loops and their factors, as in {example}")
+        return tuple((self._loop(loop), self._factor(n, loop)) for loop, n in factors.items())
 
     def _factor(self, factor: Any, loop: str) -> int:
         try:

@@ -1,4 +1,4 @@
-"""Give every vectorized and unrolled loop a constant width.
+"""Give a constant width to each loop that has a lane, a copy or a partial result per iteration.
 
 A loop that may run longer than its width gets a hidden serial loop around it:
 
@@ -18,14 +18,19 @@ from vecdsl.lang.dtypes import widened
 from vecdsl.lang.expr import Expr, accesses
 from vecdsl.lang.stages import Stage, expressions
 from vecdsl.schedule.nests import Halved, Loop, Nest, loop_variable
-from vecdsl.target import Machine
+from vecdsl.target import Gpu, Target
 
 MOST_LANES = 256
 MOST_UNROLLED = 256
 _UNROLLED_WHOLE, _UNROLLED_STRIP = 32, 8
+USUAL_THREADS = 256
 
 
-def natural_lanes(stage: Stage, machine: Machine) -> int:
+def needs_one(loop: Loop) -> bool:
+    return loop.kind in ("vectorized", "unrolled") or (loop.kind == "thread" and bool(loop.ranges))
+
+
+def natural_lanes(stage: Stage, machine: Target) -> int:
     """How many of the stage's narrowest values fill a register, but at most four of its widest."""
     read = [access.dtype for access in accesses(expressions(stage))]
     sizes = [widened(dtype).itemsize for dtype in (*stage.dtypes, *read) if dtype.kind != "b"]
@@ -54,6 +59,8 @@ def longest(nest: Nest, domain: Domain, sizes: Scope) -> dict[Expr, float]:
 
 def width_for(loop: Loop, length: float, factors: Sequence[int], lanes: int) -> int:
     """The width of a marked loop of `length`. `factors` are those of the splits that made it."""
+    if loop.kind == "thread":
+        return int(length) if length <= Gpu.most_threads else USUAL_THREADS
     if loop.kind == "unrolled":
         is_whole = length <= (MOST_UNROLLED if factors else _UNROLLED_WHOLE)
         return int(length) if is_whole else _UNROLLED_STRIP

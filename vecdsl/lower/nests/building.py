@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from vecdsl.lang.stages import Fold, Scatter, Stage
+from vecdsl.lower.nests.atomics import scattering_atomically
 from vecdsl.lower.nests.counting import Counting, Stretch
 from vecdsl.lower.nests.endings import end_early
 from vecdsl.lower.nests.folds import folding
@@ -14,7 +15,7 @@ from vecdsl.lower.nests.skeleton import Skeleton
 from vecdsl.lower.nests.supports import support_of
 from vecdsl.schedule.nests import Nest
 from vecdsl.schedule.widths import natural_lanes
-from vecdsl.target import Machine
+from vecdsl.target import Gpu, Target
 
 # A parallel reduction has the same chunks however many threads run it, and so the same result.
 _CHUNKS_PER_CORE, _MOST_CHUNKS = 4, 256
@@ -26,7 +27,7 @@ def skeleton_of(
     stage: Stage,
     nest: Nest,
     region: Sequence[Stretch],
-    machine: Machine,
+    machine: Target,
     is_finished: Callable[[str], bool],
 ) -> Skeleton:
     """The loops that compute `region` of `stage`, which has had its producers inlined.
@@ -34,9 +35,13 @@ def skeleton_of(
     `is_finished` tells which of its sources are complete before any of them starts.
     """
     if isinstance(stage, Scatter):
-        copies, lanes = min(machine.cores, _MOST_COPIES), natural_lanes(stage, machine)
         header = Header(stage, nest, region)
-        skeleton = scattering(header, region[len(stage.indices) :], copies, lanes)
+        lengths = [each.extent for each in region[len(stage.indices) :]]
+        if isinstance(machine, Gpu):
+            skeleton = scattering_atomically(header, lengths)
+        else:
+            copies, lanes = min(machine.cores, _MOST_COPIES), natural_lanes(stage, machine)
+            skeleton = scattering(header, lengths, copies, lanes)
     elif stage.reduction is None:
         return plain(stage, Counting(nest, region))
     elif isinstance(stage.reduction, Fold):

@@ -11,7 +11,8 @@ from vecdsl.lower.nests.counting import vectors_last
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.results import at_point, results
 from vecdsl.lower.nests.skeleton import Skeleton
-from vecdsl.lower.statements import Allocate, Block, Break, Store, element, when
+from vecdsl.lower.statements import Allocate, Block, Break, Store, Update, element, when
+from vecdsl.schedule.directives import ON_GPU
 
 
 def folding(header: Header, fold: Fold) -> Skeleton:
@@ -54,6 +55,8 @@ def _leaving(header: Header, fold: Fold, position: int) -> Block:
         return (Break(until, counter),)
     done = element(((header.stage.name, "done", position), 0), (), BOOL)
     loops = [replace(loop, kind="serial") if loop.kind == "parallel" else loop for loop in tile]
-    test = when([header.wanted(point), negation(until)], (Store((done,), (FALSE,)),))
+    is_shared = any(loop.kind in ON_GPU for loop in loops)
+    goes_on = Update(done, "set", FALSE) if is_shared else Store((done,), (FALSE,))
+    test = when([header.wanted(point), negation(until)], (goes_on,))
     probe = header.counting.around(loops, test, point.guards)
     return (Allocate(done.attr, BOOL, ()), Store((done,), (TRUE,)), *probe, Break(done, counter))

@@ -25,17 +25,19 @@ from vecdsl.lower.nests.counting import variable_like, vectors_last
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.results import results
 from vecdsl.lower.nests.skeleton import Skeleton, chunk_of
-from vecdsl.lower.statements import Allocate, Block, For, Store, element
+from vecdsl.lower.statements import Allocate, Block, For, Merge, Store, element
+from vecdsl.schedule.directives import ON_GPU
 from vecdsl.schedule.nests import Halved, Loop, Nest
 
 # The inner half of a split at least this long is summed by itself, which keeps rounding small.
 _SHORTEST_BLOCK = 64
 _MOST_NARROW_PARTIALS = 16
+_PRIVATE = ("vectorized", *ON_GPU)
 
 
 @dataclass(frozen=True)
 class _Level:
-    """`private` loops are over lanes or chunks: each of their `width` iterations has a state."""
+    """`private` loops are over lanes, chunks, threads or blocks: each iteration has a state."""
 
     number: int
     tile: list[Loop]
@@ -80,9 +82,13 @@ class _Builder:
                 layer.before, layer.after = opening, closing
         first, top = skeleton.layers[header.first], levels[0]
         first.before += self._begin(top)
-        held = self._state(top, self._first_private(top))
+        gathering, held = self._gathered(top)
+        if top.tile and top.tile != self._counting.tile(header.first):
+            # The results are stored by other loops, so each must stay in its element's state.
+            kept = self._state(top, _first_of(top.private))
+            gathering, held = (*gathering, *[Store(kept, held)] * (kept != held)), kept
         state = finished(self._parts, _like(held, self._identities))
-        first.after = results(header, self._gathered(top), state)
+        first.after = results(header, gathering, state)
         return skeleton
 
     def _inner_runs(self) -> list[int]:
@@ -90,19 +96,26 @@ class _Builder:
         nest, first = self._counting.nest, self._header.first
         sums = any(p.combiner == "add" and is_float(p.terms[0].dtype) for p in self._parts)
         blocks = _block_starts(nest) if sums else []
-        found, crossed = [], False
+        found, crossed, in_grid, in_threads = [], False, False, False
         for at, loop in enumerate(nest.loops[first:], first):
-            if loop.ranges and not loop.indices and loop.kind in ("serial", "unrolled"):
-                found += [at] if at > first and (crossed or at in blocks) else []
-                crossed = False
+            can_start = loop.kind in ("serial", "unrolled") or (in_grid and loop.kind != "block")
+            if loop.ranges and not loop.indices and can_start:
+                found += [at] if at > first and (crossed or in_grid or at in blocks) else []
+                crossed, in_grid, in_threads = False, False, loop.kind == "thread"
             elif at in self._chunked:
                 crossed = sums
+            elif loop.kind == "block":
+                in_grid = True
+            elif loop.kind == "thread":
+                # A thread's state stays in its registers, unless other threads must gather it.
+                crossed |= in_threads and not loop.ranges
+                in_threads |= bool(loop.ranges)
             elif not loop.ranges and loop.kind in ("serial", "parallel"):
                 crossed |= not self._header.is_ignored(loop)
         return found
 
     def _level(self, number: int, start: int, stop: int) -> _Level:
-        private = [l for l in self._loops[start:stop] if l.ranges and l.kind == "vectorized"]
+        private = [l for l in self._loops[start:stop] if l.ranges and l.kind in _PRIVATE]
         if stop in self._chunked:
             loop = self._loops[stop]
             chunk = chunk_of(loop.counter)
@@ -115,15 +128,16 @@ class _Builder:
         return _Level(number, tile, private, vectors_last(axes), identities(self._parts, is_wide))
 
     def _is_long(self, loops: Sequence[Loop]) -> bool:
-        steps = [l for l in loops if l.ranges and l.kind != "vectorized"]
+        steps = [l for l in loops if l.ranges and l.kind not in ("vectorized", "thread")]
         count = product(self._counting.extents[each.key] for each in steps)
         return count.op != "const" or count.attr > _MOST_NARROW_PARTIALS
 
     def _count(self, loop: Loop) -> Expr:
         return self._header.point.counts.get(loop.key, loop.counter)
 
-    def _first_private(self, level: _Level) -> Callable[[Loop], Expr]:
-        return lambda loop: ZERO if loop in level.private else loop.counter
+    def _room(self, loop: Loop, level: _Level) -> Expr:
+        is_fixed = loop in level.private and loop.kind != "block"
+        return const(loop.width) if is_fixed else self._counting.room(loop)
 
     def _state(self, level: _Level, index: Callable[[Loop], Expr]) -> tuple[Expr, ...]:
         label = (self._header.stage.name, "state", level.number)
@@ -135,19 +149,38 @@ class _Builder:
 
     def _begin(self, level: _Level) -> Block:
         state = self._state(level, lambda loop: loop.counter)
-        rooms = [
-            const(l.width) if l in level.private else self._counting.room(l) for l in level.axes
-        ]
+        rooms = [self._room(loop, level) for loop in level.axes]
         body: Block = (Store(state, level.identities),)
         for loop, room in reversed(list(zip(level.axes, rooms, strict=True))):
             body = (For(loop.counter, ZERO, room, body, loop.kind, loop.width),)
         return (*[Allocate(each.attr, each.dtype, tuple(rooms)) for each in state], *body)
 
-    def _gathered(self, level: _Level) -> Block:
-        """For one element, combine the states of all lanes and chunks into the first."""
+    def _gathered(self, level: _Level) -> tuple[Block, tuple[Expr, ...]]:
+        """What combines all the states of one element, and where it leaves the result."""
+        own = [loop for loop in level.private if loop.kind not in ON_GPU]
+        block, held = self._into_first(level, own), self._state(level, _first_of(own))
+        if own == level.private:
+            return block, held
+        name, parts = self._header.stage.name, list(enumerate(level.identities))
+        totals, others = (
+            tuple(element(((name, role, level.number), n), (), each.dtype) for n, each in parts)
+            for role in ("total", "other")
+        )
+        block += (self._taking(totals, held),)
+        for loop in reversed([each for each in level.private if each not in own]):
+            block = (For(loop.counter, ZERO, self._room(loop, level), block, "thread"),)
+        return (
+            *[Allocate(each.attr, each.dtype, ()) for each in (*totals, *others)],
+            Store(totals, level.identities),
+            *block,
+            Merge(totals, others, self._taking(totals, others).values),
+        ), totals
+
+    def _into_first(self, level: _Level, private: list[Loop]) -> Block:
+        """Combine the states of all lanes and chunks into the first."""
         block: Block = ()
-        for at, loop in reversed(list(enumerate(level.private))):
-            done, lane = level.private[at + 1 :], variable_like(loop.counter, "partial")
+        for at, loop in reversed(list(enumerate(private))):
+            done, lane = private[at + 1 :], variable_like(loop.counter, "partial")
 
             def state(index: Expr, loop: Loop = loop, done: list[Loop] = done) -> tuple[Expr, ...]:
                 return self._state(
@@ -162,17 +195,21 @@ class _Builder:
                 body += (For(lane, ZERO, const(pairs), (step,), "vectorized", pairs),)
             if count > 1:
                 body = (For(lane, ONE, const(count), (self._taking(state(ZERO), state(lane)),)),)
-            for outer in reversed(level.private[:at]):
+            for outer in reversed(private[:at]):
                 body = (For(outer.counter, ZERO, const(outer.width), body),)
             block += body
         return block
 
     def _end(self, level: _Level, outer: _Level, position: int) -> Block:
         point = self._header.element(position)
-        own = self._state(level, self._first_private(level))
+        gathering, own = self._gathered(level)
         theirs = self._state(outer, lambda loop: point.counts.get(loop.key, loop.counter))
-        body = (*self._gathered(level), self._taking(theirs, own))
+        body = (*gathering, self._taking(theirs, own))
         return self._counting.around(level.tile, body, point.guards)
+
+
+def _first_of(private: Sequence[Loop]) -> Callable[[Loop], Expr]:
+    return lambda loop: ZERO if loop in private else loop.counter
 
 
 def _like(values: Sequence[Expr], models: Sequence[Expr]) -> list[Expr]:

@@ -1,58 +1,73 @@
 """Scatters: fill, then update. Threads that combine each get a copy of their own."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from vecdsl.lang.build import add, apply, cast, less, mul, substitute
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import ZERO, Expr, const
 from vecdsl.lang.stages import Scatter
 from vecdsl.lower.nests.combining import identity, wide
-from vecdsl.lower.nests.counting import Stretch, quotient_up
+from vecdsl.lower.nests.counting import Point, quotient_up
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.skeleton import Skeleton, chunk_of
 from vecdsl.lower.statements import Allocate, Block, For, Store, Update, element, variable, when
 
 
-def scattering(header: Header, extents: Sequence[Stretch], chunks: int, lanes: int) -> Skeleton:
-    """`extents` are those of the axes that are written to."""
+def written(header: Header, point: Point, n: int, index: Sequence[Expr]) -> Expr:
+    """The element of the `n`th component that a write to `index` reaches from `point`."""
+    stage = header.stage
+    captured = point.put([axis.var for axis in stage.indices])
+    return element((stage.name, n), [*captured, *index], stage.dtypes[n])
+
+
+def updates(header: Header, place: Callable[[int, Sequence[Expr]], Expr]) -> Block:
+    """The writes of one point. `place` gives a target for a component and an index."""
+    assert isinstance(header.stage, Scatter)
+    block: Block = ()
+    for n, write in enumerate(header.stage.writes):
+        condition, value, *index = header.point.put([write.condition, write.value, *write.index])
+        target = place(n, index)
+        block += when([condition], (Update(target, write.combiner, cast(value, target.dtype)),))
+    return block
+
+
+def filled(header: Header, index: Sequence[Expr]) -> Block:
+    stage, start = header.stage, header.element(header.first)
+    assert isinstance(stage, Scatter)
+    own = [axis.var for axis in stage.axes[len(stage.indices) :]]
+    here = {**start.variables, **dict(zip(own, index, strict=True))}
+    targets = tuple(written(header, start, n, index) for n in range(len(stage.writes)))
+    return (Store(targets, substitute([write.fill for write in stage.writes], here)),)
+
+
+def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> Skeleton:
+    """`lengths` are those of the axes that are written to."""
     stage, counting, point = header.stage, header.counting, header.point
     assert isinstance(stage, Scatter)
     loops = counting.nest.loops
     threaded = [at for at, loop in enumerate(loops) if loop.ranges and loop.kind == "parallel"]
     copied = [n for n, write in enumerate(stage.writes) if threaded and write.combiner != "set"]
     tile, start = header.tile(header.first), header.element(header.first)
-    captured = [axis.var for axis in stage.indices]
-    own_axes = [axis.var for axis in stage.axes[len(captured) :]]
-    lengths = [each.extent for each in extents]
     held = {n: wide(stage.writes[n].combiner, stage.dtypes[n]) for n in copied}
-
-    def own(n: int, index: Sequence[Expr]) -> Expr:
-        return element((stage.name, n), index, stage.dtypes[n])
 
     def copy(n: int, index: Sequence[Expr]) -> Expr:
         return element(((stage.name, "copy"), n), index, held[n])
 
-    core: Block = ()
-    for n, write in enumerate(stage.writes):
-        condition, value, *index = point.put([write.condition, write.value, *write.index])
-        target = own(n, [*point.put(captured), *index])
-        if n in copied:
-            chunk = chunk_of(loops[threaded[0]].counter)
-            target = copy(n, [chunk, *[point.counts[loop.key] for loop in tile], *index])
-        core += when([condition], (Update(target, write.combiner, cast(value, target.dtype)),))
-    skeleton = header.skeleton(core)
+    def place(n: int, index: Sequence[Expr]) -> Expr:
+        if n not in copied:
+            return written(header, point, n, index)
+        chunk = chunk_of(loops[threaded[0]].counter)
+        return copy(n, [chunk, *[point.counts[loop.key] for loop in tile], *index])
+
+    skeleton = header.skeleton(updates(header, place))
 
     def each_element(body: Callable[[list[Expr]], Block]) -> Block:
         sweep = _sweep(stage.name, lengths, lanes, bool(threaded), body)
         return counting.around(tile, sweep, start.guards)
 
-    def filled(index: list[Expr]) -> Block:
-        here = {**start.variables, **dict(zip(own_axes, index, strict=True))}
-        targets = [own(n, [*start.put(captured), *index]) for n in range(len(stage.writes))]
-        return (Store(tuple(targets), substitute([write.fill for write in stage.writes], here)),)
-
     first = skeleton.layers[header.first]
-    first.before += each_element(filled)
+    first.before += each_element(partial(filled, header))
     if not copied:
         return skeleton
     skeleton.layers[threaded[0]].chunks = chunks
@@ -65,7 +80,7 @@ def scattering(header: Header, extents: Sequence[Stretch], chunks: int, lanes: i
         return (Store(tuple(copy(n, [chunk, *counters, *index]) for n in copied), values),)
 
     def merged(index: list[Expr]) -> Block:
-        targets = tuple(own(n, [*start.put(captured), *index]) for n in copied)
+        targets = tuple(written(header, start, n, index) for n in copied)
         values = tuple(
             apply(
                 stage.writes[n].combiner,

@@ -1,0 +1,76 @@
+"""The stated limits of a schedule, and of its target."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from vecdsl.lang.expr import Expr
+from vecdsl.schedule import directives as d
+from vecdsl.schedule.nests import Halved, Loop, Nest
+from vecdsl.schedule.refusals import listed, refusal
+from vecdsl.schedule.schedule import Schedule
+from vecdsl.target import Gpu
+
+MOST_COPIES = 4096
+MOST_NESTED_LOOPS = 96
+
+
+def check_target(schedule: Schedule) -> None:
+    foreign: tuple[type[d.Directive], ...] = (d.GpuBlocks, d.GpuThreads, d.GpuTile)
+    way_out = 'Use parallel, or start from vd.Schedule("cuda").'
+    if schedule.target == "cuda":
+        foreign, way_out = (d.Parallel,), "Use gpu_blocks or gpu_threads."
+    for each in schedule.directives:
+        if isinstance(each, foreign):
+            cause = f"cannot use {each.method} on {each.stage!r} in a {schedule.target!r} schedule."
+            raise refusal(each.line, cause, way_out)
+
+
+def check_loops(nest: Nest, around: Sequence[Loop]) -> None:
+    name, loops = nest.stage.name, [*around, *nest.loops]
+    unrolled = [loop for loop in loops if loop.kind == "unrolled"]
+    if (copies := math.prod(loop.width for loop in unrolled)) > MOST_COPIES:
+        raise refusal(
+            unrolled[-1].line,
+            f"unrolling would make {copies} copies of {name!r}.",
+            f"The limit is {MOST_COPIES}. Unroll fewer of: {listed(u.name for u in unrolled)}",
+        )
+    if len(loops) > MOST_NESTED_LOOPS:
+        raise refusal(
+            "",
+            f"{name!r} would lie inside {len(loops)} loops.",
+            f"The limit is {MOST_NESTED_LOOPS}. Compute it, or a reader of it, further out.",
+        )
+    grid = [loop for loop in nest.loops if loop.kind == "block"]
+    if len(grid) > len(Gpu.most_blocks):
+        raise refusal(
+            grid[-1].line,
+            f"{name!r} would have a grid of {len(grid)} loops.",
+            f"The limit is {len(Gpu.most_blocks)}. Fuse some of: {listed(g.name for g in grid)}",
+        )
+
+
+def check_threads(
+    nest: Nest, around: Sequence[tuple[Nest, Loop]], lengths: Mapping[Expr, float]
+) -> None:
+    """A loop asks for as many threads as its split's factor, or as its length, if that is given.
+
+    Any other makes do with the threads that there are.
+    """
+    asked = [
+        (loop, _factor(owner, loop) or lengths.get(loop.key, math.inf))
+        for owner, loop in (*around, *[(nest, loop) for loop in nest.loops])
+        if loop.kind == "thread"
+    ]
+    counted = [(loop, int(count)) for loop, count in asked if count < math.inf]
+    if (threads := math.prod(count for _, count in counted)) > Gpu.most_threads:
+        parts = " x ".join(f"{count} ({loop.name})" for loop, count in counted)
+        raise refusal(
+            counted[-1][0].line,
+            f"a block of {nest.stage.name!r} would have {threads} threads: {parts}.",
+            f"The limit is {Gpu.most_threads}. Split by less, and give threads the inner halves.",
+        )
+
+
+def _factor(nest: Nest, loop: Loop) -> int | None:
+    splits = [each for each in nest.relations if isinstance(each, Halved) and not each.outer.hidden]
+    return next((each.factor for each in splits if each.inner.key is loop.key), None)
