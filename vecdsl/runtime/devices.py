@@ -8,6 +8,11 @@ from numpy.typing import NDArray
 from vecdsl.lower.llvm.abi import DeviceFunction
 from vecdsl.target import Gpu
 
+# All our work goes to CUDA's legacy default stream, which both array protocols call 1. It is in
+# order with the default stream 0 and with each thread's own, 2.
+OUR_STREAM, ORDERED_STREAMS = 1, (0, 1, 2)
+UNKNOWN_STREAM = -1
+
 # Takes the grid, and the function's parameters one after another.
 Launcher: TypeAlias = Callable[[tuple[int, int, int], bytes], None]
 
@@ -24,6 +29,8 @@ class Device(Protocol):
 
     @property
     def gpu(self) -> Gpu: ...
+
+    def __hash__(self) -> int: ...
 
     def load(self, source: str, functions: Sequence[DeviceFunction]) -> Sequence[Launcher]:
         """Compile CUDA C, or find it in the disk cache."""

@@ -9,6 +9,7 @@ from typing import TypeVar
 from llvmlite import ir
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
+import vecdsl.index.terms  # noqa: F401 (its locks are taken inside LOCK, so must be made before it)
 from vecdsl import forking
 from vecdsl.errors import TargetError, located
 from vecdsl.lower.llvm.codegen import object_code

@@ -1,0 +1,114 @@
+"""The arrays that a kernel leaves on a GPU, and how other libraries take them."""
+
+import math
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vecdsl.errors import located
+from vecdsl.lang.dtypes import BFLOAT16, DType
+from vecdsl.runtime import dlpack
+from vecdsl.runtime.cuda.card import Card, card
+from vecdsl.runtime.devices import ORDERED_STREAMS, OUR_STREAM
+from vecdsl.runtime.emulator import emulator
+from vecdsl.runtime.views import View
+
+_NO_ORDERING = -1
+_ON_EMULATOR = "an array on the CUDA emulator cannot be shared. Copy it with `.numpy()`."
+
+
+class DeviceArray:
+    """A C-contiguous array on a GPU: what `vd.to_device` gives, and a kernel given such arrays.
+
+    Other libraries share its memory through `__cuda_array_interface__` or DLPack.
+    """
+
+    __slots__ = ("__weakref__", "_view")
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.dtype
+
+    @property
+    def target(self) -> str:
+        """Where it lies: on "cuda" or on "cuda-emulator"."""
+        return self._view.target
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host, once the work that writes it is done."""
+        return self._view.downloaded()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(located("an array on a GPU reaches NumPy only as a copy."))
+        return np.asarray(self.numpy(), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpickled, (self.numpy(), self.target)
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype}{list(self.shape)} on {self.target}>"
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not isinstance(self._view.device, Card):
+            raise AttributeError(_ON_EMULATOR)
+        if self.dtype == BFLOAT16:
+            raise AttributeError("__cuda_array_interface__ has no bfloat16. Use DLPack.")
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "strides": None,
+            "typestr": self.dtype.str,
+            "data": (self._view.address, False),
+            "stream": OUR_STREAM,
+        }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self._card().ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        device = self._card()
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError(located("it cannot be exported to another device. Use `.numpy()`."))
+        view = self._view.copied() if copy else self._view
+        outline = view.outline()
+        if stream is not None and stream not in ORDERED_STREAMS:
+            if stream != _NO_ORDERING:
+                device.order(OUR_STREAM, stream)
+            weakref.finalize(outline, device.expect_foreign_work).atexit = False
+        return dlpack.export(outline, view.address, self.dtype, device.ordinal, max_version)
+
+    def _card(self) -> Card:
+        if not isinstance(self._view.device, Card):
+            raise BufferError(located(_ON_EMULATOR))
+        return self._view.device
+
+
+def unpickled(array: NDArray[Any], target: str) -> DeviceArray:
+    """Pickles refer to this function by its name."""
+    return DeviceArray(View.uploaded(card() if target == "cuda" else emulator(), array))
