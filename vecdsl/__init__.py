@@ -16,6 +16,7 @@ from vecdsl.jit.differences import check_grad
 from vecdsl.jit.gradients import grad, vjp
 from vecdsl.jit.kernel import Kernel, kernel
 from vecdsl.jit.lowered import Lowered
+from vecdsl.jit.targets import to_device
 from vecdsl.lang.tracing.forms import (
     asarray,
     concatenate,
@@ -89,12 +90,15 @@ from vecdsl.lang.tracing.reductions import (
 )
 from vecdsl.lang.tracing.signature import Spec
 from vecdsl.lang.tracing.tensor import Tensor
+from vecdsl.runtime.cuda.card import release_device_memory
+from vecdsl.runtime.device_array import DeviceArray
 from vecdsl.schedule import Schedule
 
 __all__ = [
     "BoundsError",
     "Compiled",
     "DefinitionError",
+    "DeviceArray",
     "Error",
     "FormatError",
     "Kernel",
@@ -158,6 +162,7 @@ __all__ = [
     "range",
     "reciprocal",
     "recurrence",
+    "release_device_memory",
     "require",
     "rint",
     "round",
@@ -174,6 +179,7 @@ __all__ = [
     "sum",
     "tan",
     "tanh",
+    "to_device",
     "trunc",
     "vjp",
     "where",

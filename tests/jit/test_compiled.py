@@ -129,7 +129,7 @@ def test_a_file_may_be_reformatted(tmp_path):
         (lambda saved: pickle.dumps([1]), "not a saved kernel"),
         (lambda saved: vd.Schedule().to_json().encode(), "not a saved kernel"),
         (lambda saved: b"[" * 100_000, "nested too deeply"),
-        (lambda saved: saved.replace(b'"version":1', b'"version":2', 1), "version 2.*Upgrade"),
+        (lambda saved: saved.replace(b'"version":1', b'"version":3', 1), "version 3.*Upgrade"),
         (lambda saved: saved.replace(b'"version":1', b'"version":"1"', 1), "no version"),
         (lambda saved: saved.replace(b'"factor":5', b'"factor":4'), "checksum"),
         (lambda saved: resealed(lambda k: k.pop("extents")), "exactly the fields"),

@@ -254,12 +254,9 @@ def test_with_schedule_takes_schedules_for_one_target():
         dense.with_schedule(vd.Schedule(), gradient=vd.Schedule("cuda"))
 
 
-@pytest.mark.parametrize(
-    "target, message", [("cuda", "no 'cuda' target"), ("gpu", "'cpu', 'cuda'")]
-)
-def test_a_target_that_is_not_there(target, message):
-    with pytest.raises(vd.TargetError, match=message):
-        dense.on(target)
+def test_a_target_that_is_not_there():
+    with pytest.raises(vd.TargetError, match="no target 'gpu'.*'cpu', 'cuda'"):
+        dense.on("gpu")
 
 
 def test_lower_shows_the_code_and_compiles_nothing(compiles):

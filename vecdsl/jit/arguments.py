@@ -11,16 +11,24 @@ from vecdsl.lang.dtypes import INT64, limits
 from vecdsl.lang.tracing.signature import Spec
 from vecdsl.lang.tracing.tensor import Tensor
 from vecdsl.runtime.arrays import as_array
+from vecdsl.runtime.foreign import view_of
+from vecdsl.runtime.views import View
 
 Array: TypeAlias = NDArray[Any]
 Argument: TypeAlias = Array | int | float | bool | None
-Example: TypeAlias = Argument | Spec
+Resident: TypeAlias = Argument | View
+Example: TypeAlias = Resident | Spec
 
 _LEAST, _GREATEST = limits(INT64)
 
 
 def cleaned(values: Iterable[Any]) -> tuple[Argument, ...]:
-    """Each value as an array that code can read, a plain Python number, or None."""
+    """Each value as an array that the CPU can read, a plain Python number, or None."""
+    return tuple([x.downloaded() if isinstance(x, View) else x for x in map(_clean, values)])
+
+
+def resident(values: Iterable[Any]) -> tuple[Resident, ...]:
+    """The same, except that an array on a GPU stays there."""
     return tuple(map(_clean, values))
 
 
@@ -31,12 +39,12 @@ def examples(values: Iterable[Any]) -> tuple[Example, ...]:
 
 def kind_of(example: Example) -> Hashable:
     """All that a trace depends on, except for sizes."""
-    if isinstance(example, np.ndarray | Spec):
+    if isinstance(example, np.ndarray | Spec | View):
         return example.dtype, len(example.shape)
     return type(example).__name__
 
 
-def _clean(value: Any) -> Argument:
+def _clean(value: Any) -> Resident:
     # NumPy's float64 is a Python float too, but it is not weak.
     if isinstance(value, np.ndarray | np.generic):
         return as_array(value)
@@ -61,4 +69,4 @@ def _clean(value: Any) -> Argument:
             "To pass a compile-time constant, make its parameter keyword-only."
         )
         raise DefinitionError(located(message))
-    return as_array(value)
+    return view_of(value) or as_array(value)

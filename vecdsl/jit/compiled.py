@@ -10,40 +10,49 @@ import numpy as np
 
 from vecdsl.errors import DefinitionError, ShapeError, TargetError, located
 from vecdsl.jit import saving
-from vecdsl.jit.arguments import Argument, Example, cleaned
+from vecdsl.jit.arguments import Example, Resident, cleaned, resident
 from vecdsl.jit.executable import slot_of
 from vecdsl.jit.lowered import Lowered
-from vecdsl.jit.program import Program
+from vecdsl.jit.program import program_for
 from vecdsl.jit.shortcuts import Shortcuts
-from vecdsl.jit.variants import layouts_of
+from vecdsl.jit.targets import device_for, gpu_for, views_among
+from vecdsl.jit.variants import exact_variant, layouts_of
 from vecdsl.lang.sizes import value_of
 from vecdsl.lang.stages import ArrayParameter, Parameter
 from vecdsl.lang.tracing.signature import Spec
 from vecdsl.lang.tracing.tensor import Tensor
+from vecdsl.runtime.cuda.nvrtc import Resources
+from vecdsl.runtime.views import View
 from vecdsl.schedule import Schedule
 
 
 class Compiled:
     """What `Kernel.compile` and `vd.load` give. Call it with every positional argument.
 
-    Types, ranks, constants and the extents that were given are fixed. Strides are not.
+    The target, types, ranks, constants and the extents that were given are fixed. Strides are not.
     """
 
     def __init__(
         self, contents: saving.Contents, examples: Sequence[Example] | None = None
     ) -> None:
-        algorithm, schedule, _ = self._contents = contents
-        if schedule.target != "cpu":
-            raise TargetError(located(f"this release has no {schedule.target!r} target."))
+        algorithm, schedule, _, target = self._contents = contents
         if examples is None:
             examples = [
                 Spec(self._shape(each), each.dtype) if isinstance(each, ArrayParameter) else None
                 for each in algorithm.parameters
             ]
-        self._program = Program(algorithm, schedule)
+        self._program_on = functools.cache(lambda device: program_for(algorithm, schedule, device))
         self._shortcuts = Shortcuts()
-        variant = self._program.executable(examples, layouts_of(algorithm, examples)).variant
-        self._lowered = functools.cache(lambda: Lowered(variant, schedule))
+        variant, views = exact_variant(algorithm, examples), views_among(examples)
+        gpu = gpu_for(target, views)
+        self._lowered = functools.cache(lambda: Lowered(variant, schedule, gpu))
+        try:
+            device = device_for(target, views)
+        except TargetError:
+            # With no GPU it can still be checked, shown and saved. A call says what is missing.
+            self._lowered()
+        else:
+            self._program_on(device).executable(examples, layouts_of(algorithm, examples))
 
     def __call__(self, /, *arguments: Any, out: Any = None, **keywords: Any) -> Any:
         if not keywords:
@@ -53,7 +62,10 @@ class Compiled:
                     return result
         arguments = self._conforming(arguments, keywords)
         result = self._shortcuts.attempt(arguments, out)
-        return self._program.run(arguments, out, self._shortcuts) if result is None else result
+        if result is not None:
+            return result
+        device = device_for(self._contents.target, views_among(arguments, out))
+        return self._program_on(device).run(arguments, out, self._shortcuts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `vd.load` opens on any machine. It holds no code."""
@@ -71,13 +83,18 @@ class Compiled:
 
     @property
     def source(self) -> str:
-        """LLVM IR."""
+        """LLVM IR, or CUDA C for a GPU."""
         return self._lowered().source
 
     @property
     def assembly(self) -> str:
-        """The machine code, as text."""
+        """The machine code as text, or PTX for a GPU."""
         return self._lowered().assembly
+
+    @property
+    def resources(self) -> tuple[Resources, ...]:
+        """The registers and memory of each CUDA function, by NVRTC's report. A CPU has none."""
+        return self._lowered().resources
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickled, (saving.dumps(self._contents),)
@@ -87,7 +104,7 @@ class Compiled:
 
     def _conforming(
         self, values: tuple[Any, ...], keywords: Mapping[str, Any]
-    ) -> tuple[Argument, ...]:
+    ) -> tuple[Resident, ...]:
         parameters = self._contents.algorithm.parameters
         if keywords:
             cause = "its arguments are positional, and its constants were fixed by `compile`"
@@ -98,10 +115,11 @@ class Compiled:
         if any(isinstance(value, Tensor) for value in values):
             cause = "only a kernel that has its source can become part of another"
             raise DefinitionError(self._refusal(cause))
-        return tuple(map(self._conformed, parameters, cleaned(values)))
+        clean = cleaned(values) if self._contents.target == "cpu" else resident(values)
+        return tuple(map(self._conformed, parameters, clean))
 
-    def _conformed(self, parameter: Parameter, value: Argument) -> Argument:
-        if not isinstance(value, np.ndarray):
+    def _conformed(self, parameter: Parameter, value: Resident) -> Resident:
+        if not isinstance(value, np.ndarray | View):
             slot, found = slot_of(parameter), _python_type(type(value))
             if slot is float and isinstance(value, int):
                 return float(value)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from vecdsl.jit.pipeline import Translation, translate
 from vecdsl.lang.serialize import fingerprint
+from vecdsl.lower.llvm.abi import DeviceFunction
 from vecdsl.lower.llvm.codegen import object_code
 from vecdsl.lower.variant import DENSE, Variant
 from vecdsl.runtime import cache, native
 from vecdsl.schedule import Schedule
-from vecdsl.target import Machine
+from vecdsl.target import Gpu, Machine, Target
 
 _counts: Counter[str] = Counter()
 
@@ -24,10 +25,15 @@ class CacheInfo(NamedTuple):
 
 
 class Code(NamedTuple):
-    """An ELF object, and the stage and the message of each of its `Translation.failures`."""
+    """An ELF object, and the stage and the message of each of its `Translation.failures`.
+
+    For a GPU, the object launches the `functions` of `cuda_source`.
+    """
 
     elf: bytes
     failures: Sequence[Sequence[str]]
+    cuda_source: str
+    functions: Sequence[DeviceFunction]
 
 
 def cache_info() -> CacheInfo:
@@ -35,27 +41,31 @@ def cache_info() -> CacheInfo:
     return CacheInfo(_counts["compiles"], _counts["disk_hits"])
 
 
-def translated(variant: Variant, schedule: Schedule, machine: Machine) -> Translation:
+def translated(variant: Variant, schedule: Schedule, target: Target) -> Translation:
     with native.LOCK:
-        return translate(variant, schedule, machine)
+        return translate(variant, schedule, target)
 
 
-def code_for(variant: Variant, schedule: Schedule, machine: Machine) -> Code:
-    key = _key(variant, schedule, machine)
+def code_for(
+    variant: Variant, schedule: Schedule, machine: Machine, gpu: Gpu | None = None
+) -> Code:
+    key = _key(variant, schedule, (machine, gpu))
     with native.LOCK:
         if (entry := cache.get(key)) is not None:
             header, _, elf = entry.partition(b"\n")
+            failures, cuda_source, functions = json.loads(header)
             _counts["disk_hits"] += 1
-            return Code(elf, json.loads(header))
-        translation = translated(variant, schedule, machine)
+            return Code(elf, failures, cuda_source, [DeviceFunction(*each) for each in functions])
+        translation = translated(variant, schedule, gpu or machine)
         failures = [(each.stage, each.message) for each in translation.failures]
         elf = object_code(translation.source, machine)
+        code = Code(elf, failures, translation.cuda_source, translation.functions)
         _counts["compiles"] += 1
-        cache.put(key, json.dumps(failures).encode() + b"\n" + elf)
-        return Code(elf, failures)
+        cache.put(key, json.dumps(code[1:]).encode() + b"\n" + elf)
+        return code
 
 
-def _key(variant: Variant, schedule: Schedule, machine: Machine) -> str:
+def _key(variant: Variant, schedule: Schedule, targets: tuple[Machine, Gpu | None]) -> str:
     sizes = [
         sorted((size.attr, value) for size, value in each.items())
         for each in (variant.sizes, variant.estimates)
@@ -64,5 +74,5 @@ def _key(variant: Variant, schedule: Schedule, machine: Machine) -> str:
         sorted((array, layout) for array, layout in each.items() if layout != DENSE)
         for each in (variant.inputs, variant.outputs)
     ]
-    case = repr((sizes, layouts, machine))
+    case = repr((sizes, layouts, targets))
     return cache.key("kernel", fingerprint(variant.algorithm), case, schedule.to_json())

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from vecdsl.errors import located
-from vecdsl.jit.arguments import Array, cleaned
+from vecdsl.jit.arguments import Array, cleaned, resident
 from vecdsl.jit.checking import compare
 from vecdsl.jit.constants import frozen
 from vecdsl.jit.gradients import vjp
 from vecdsl.jit.kernel import Kernel
+from vecdsl.jit.targets import target_for, views_among
 from vecdsl.lang.dtypes import FLOAT64, is_float
 from vecdsl.lang.expr import walk
 from vecdsl.lang.stages import Algorithm, expressions
@@ -32,11 +33,12 @@ def check_grad(
     typical size. Of an array with over 256 elements, a sample is moved, and then all at once.
     By default `rtol` and `step` suit the narrowest float that the kernel rounds to.
     """
-    gradient = vjp(kernel)  # This refuses what is no kernel, or has no float input.
+    vjp(kernel)  # This refuses what is no kernel.
     arguments, keywords = kernel._definition.bind(arguments, keywords)
+    kernel = kernel.on(target_for(kernel._target, views_among(resident(arguments))))
     slopes = _Slopes(kernel, list(cleaned(arguments)), keywords)
     rtol = rtol or max(1e-5, 4 * slopes.precision**0.5)
-    gradient = vjp(kernel, slopes.floats) if slopes.floats else gradient
+    gradient = vjp(kernel, slopes.floats or None)
     derived = gradient(*slopes.inputs, *slopes.weights, **keywords)
     for at, got in zip(slopes.floats, derived, strict=True):
         x = np.asarray(slopes.inputs[at])

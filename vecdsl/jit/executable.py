@@ -1,21 +1,24 @@
 """One variant's code, loaded, and what each of its statuses means."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from vecdsl.analysis.overwriting import overwritable
 from vecdsl.errors import BoundsError, Error, ShapeError, located
 from vecdsl.forking import cached_property
 from vecdsl.jit.arguments import Example
-from vecdsl.jit.compiler import code_for
+from vecdsl.jit.compiler import Code, code_for
 from vecdsl.jit.outputs import dtypes_of
 from vecdsl.jit.variants import Layouts
 from vecdsl.lang.dtypes import BOOL, INT64
 from vecdsl.lang.stages import Algorithm, ArrayParameter, Parameter, ScalarParameter
 from vecdsl.lower.llvm.abi import Status
 from vecdsl.lower.variant import Variant
-from vecdsl.runtime.entry import bind
+from vecdsl.runtime.device_calls import DeviceCode
+from vecdsl.runtime.device_entry import DeviceEntry
+from vecdsl.runtime.devices import Device
+from vecdsl.runtime.entry import Entry, bind
 from vecdsl.runtime.loader import Library
 from vecdsl.runtime.signature import ArraySlot, Signature, Slot
 from vecdsl.schedule import Schedule
@@ -24,27 +27,18 @@ from vecdsl.target import current
 _KEPT_ENTRIES = 32
 
 
-class Executable:
+class _Loaded:
     """`entry(layouts)` takes only arrays with exactly those layouts.
 
     The code itself may take others, but a call with those could have faster code.
     """
 
-    def __init__(self, variant: Variant, schedule: Schedule) -> None:
-        self.variant = variant
-        algorithm = variant.algorithm
-        code = code_for(variant, schedule, current())
-        self._failures = code.failures
-        constants = tuple(constant.data for constant in algorithm.constants)
-        library = self.library = Library(code.elf)
-        self.entry = functools.lru_cache(_KEPT_ENTRIES)(
-            lambda layouts: bind(library, _signature(algorithm, layouts), constants)
-        )
+    entry: Callable[[Layouts], Entry]
 
-    @cached_property
-    def overwritable(self) -> str | None:
-        """The input, if any, in whose very place this code can write its result."""
-        return None if self._failures else overwritable(self.variant.specialized())
+    def __init__(self, variant: Variant, code: Code) -> None:
+        self.variant, self._failures = variant, code.failures
+        self.library = Library(code.elf)
+        self._constants = tuple(constant.data for constant in variant.algorithm.constants)
 
     def error(self, status: int, arguments: Sequence[Example]) -> Exception:
         """What to raise for a call that ended in `status`."""
@@ -60,6 +54,31 @@ class Executable:
             return ShapeError(located(requirement.message, requirement.line))
         stage, message = self._failures[number - len(algorithm.requirements)]
         return BoundsError(located(message + called, algorithm.by_name[stage].line or None))
+
+
+class Executable(_Loaded):
+    def __init__(self, variant: Variant, schedule: Schedule) -> None:
+        super().__init__(variant, code_for(variant, schedule, current()))
+        library, constants = self.library, self._constants
+        self.entry = functools.lru_cache(_KEPT_ENTRIES)(
+            lambda layouts: bind(library, _signature(variant.algorithm, layouts), constants)
+        )
+
+    @cached_property
+    def overwritable(self) -> str | None:
+        """The input, if any, in whose very place this code can write its result."""
+        return None if self._failures else overwritable(self.variant.specialized())
+
+
+class DeviceExecutable(_Loaded):
+    def __init__(self, variant: Variant, schedule: Schedule, device: Device) -> None:
+        made = code_for(variant, schedule, current(), device.gpu)
+        super().__init__(variant, made)
+        code = DeviceCode(self.library, device, made.cuda_source, made.functions, self._constants)
+        self.code, self.outputs = code, _outputs(variant.algorithm)
+        self.entry = functools.lru_cache(_KEPT_ENTRIES)(
+            lambda layouts: DeviceEntry(code, _signature(variant.algorithm, layouts))
+        )
 
 
 def slot_of(parameter: Parameter) -> Slot:
@@ -81,11 +100,16 @@ def _described(algorithm: Algorithm, arguments: Sequence[Example]) -> str:
     return f"{algorithm.name}({', '.join(parts)})"
 
 
-def _signature(algorithm: Algorithm, layouts: Layouts) -> Signature:
+def _outputs(algorithm: Algorithm) -> tuple[ArraySlot, ...]:
     ranks = [len(algorithm.by_name[output.stage].axes) for output in algorithm.outputs]
+    return tuple(map(ArraySlot, dtypes_of(algorithm), ranks))
+
+
+def _signature(algorithm: Algorithm, layouts: Layouts) -> Signature:
     parameters = tuple(
         replace(slot, layout=layout) if isinstance(slot, ArraySlot) else slot
         for slot, layout in zip(map(slot_of, algorithm.parameters), layouts, strict=False)
     )
-    outputs = tuple(map(ArraySlot, dtypes_of(algorithm), ranks, layouts[len(parameters) :]))
-    return Signature(parameters, outputs, algorithm.returns_tuple)
+    outputs = zip(_outputs(algorithm), layouts[len(parameters) :], strict=True)
+    placed = tuple(replace(slot, layout=layout) for slot, layout in outputs)
+    return Signature(parameters, placed, algorithm.returns_tuple)

@@ -71,7 +71,7 @@ def _derived(kernel: Kernel, wrt: Any, takes_cotangents: bool) -> Kernel:
         target: Schedules(pair.gradient or Schedule(target))
         for target, pair in kernel._schedules.items()
     }
-    return Kernel(_Gradient(_Derivative(kernel, wrt, takes_cotangents)), schedules)
+    return Kernel(_Gradient(_Derivative(kernel, wrt, takes_cotangents)), schedules, kernel._target)
 
 
 class _Gradient(Definition):

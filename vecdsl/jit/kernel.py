@@ -6,16 +6,17 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from vecdsl.errors import DefinitionError, ScheduleError, TargetError, located
-from vecdsl.jit.arguments import Example, cleaned, examples
+from vecdsl.errors import DefinitionError, ScheduleError, located
+from vecdsl.jit.arguments import Example, cleaned, examples, resident
 from vecdsl.jit.compiled import Compiled
 from vecdsl.jit.constants import frozen
 from vecdsl.jit.definition import KEPT, Definition
 from vecdsl.jit.lowered import Lowered
-from vecdsl.jit.program import Program
+from vecdsl.jit.program import program_for
 from vecdsl.jit.saving import Contents
 from vecdsl.jit.shortcuts import Shortcuts
-from vecdsl.jit.variants import extents_of, layouts_of, variant_of, with_large_ints
+from vecdsl.jit.targets import TARGETS, checked, device_for, gpu_for, target_for, views_among
+from vecdsl.jit.variants import exact_variant, extents_of
 from vecdsl.lang.reference import interpret
 from vecdsl.lang.stages import Algorithm, loop_names
 from vecdsl.lang.tracing.recorder import is_tracing
@@ -23,8 +24,6 @@ from vecdsl.schedule import Schedule
 from vecdsl.schedule.schedule import without
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-TARGETS = ("cpu", "cuda", "cuda-emulator")
 
 
 class Schedules(NamedTuple):
@@ -37,13 +36,20 @@ class Schedules(NamedTuple):
 class Kernel:
     """What `@vd.kernel` gives. Call it with arrays, and `out=` to write the result in place."""
 
-    def __init__(self, definition: Definition, schedules: Mapping[str, Schedules]) -> None:
+    def __init__(
+        self, definition: Definition, schedules: Mapping[str, Schedules], target: str | None = None
+    ) -> None:
         functools.update_wrapper(self, definition.function, updated=())
-        self._definition, self._schedules = definition, schedules
-        self._schedule = schedules["cpu"].forward
+        self._definition, self._schedules, self._target = definition, schedules, target
+        forward = self._forward = {
+            each: schedules[family].forward if family in schedules else Schedule(family)
+            for each, family in TARGETS.items()
+        }
         keep = functools.lru_cache(KEPT)
         self._program_of = keep(
-            lambda algorithm, gone: Program(algorithm, without(schedules["cpu"].forward, gone))
+            lambda algorithm, gone, target, device: program_for(
+                algorithm, without(forward[target], gone), device
+            )
         )
         self._shortcuts_for = keep(lambda constants: Shortcuts())
         self._shortcuts = Shortcuts()  # for calls with no keywords
@@ -73,7 +79,7 @@ class Kernel:
                 targets = f"{schedule.target!r}, but the gradient's is for {each.target!r}"
                 raise ScheduleError(located(f"the schedule is for {targets}."))
         pair = Schedules(schedule.copy(), None if gradient is None else gradient.copy())
-        return Kernel(self._definition, {**self._schedules, schedule.target: pair})
+        return Kernel(self._definition, {**self._schedules, schedule.target: pair}, self._target)
 
     def gradient(self, function: Function) -> Function:
         """Make `function(*inputs, *cotangents)` the gradient, in place of the derived one.
@@ -87,13 +93,11 @@ class Kernel:
         return function
 
     def on(self, target: str) -> "Kernel":
-        """A new kernel that runs on `target`."""
-        if target not in TARGETS:
-            known = ", ".join(map(repr, TARGETS))
-            raise TargetError(located(f"there is no target {target!r}. The targets are {known}."))
-        if target != "cpu":
-            raise TargetError(located(f"this release has no {target!r} target. Use 'cpu'."))
-        return Kernel(self._definition, self._schedules)
+        """A new kernel that runs on `target`, wherever its arrays lie. Those elsewhere are copied.
+
+        Without this, a kernel runs on a GPU if one of its arrays is there.
+        """
+        return Kernel(self._definition, self._schedules, checked(target))
 
     def reference(self, /, *arguments: Any, **keywords: Any) -> Any:
         """The result from a plain interpreter, which shares no code with the compiler."""
@@ -105,21 +109,19 @@ class Kernel:
 
     def stages(self, /, *arguments: Any, **keywords: Any) -> dict[str, tuple[str, ...]]:
         """Each stage's index names and then its reduction names, producers first."""
-        algorithm, _, _ = self._traced(arguments, keywords)
+        algorithm = self._traced(arguments, keywords)[0]
         return {stage.name: loop_names(stage) for stage in algorithm.stages}
 
     def lower(self, /, *arguments: Any, **keywords: Any) -> Lowered:
         """The schedule, the loops and the code for exactly these shapes and strides."""
-        algorithm, given, schedule = self._traced(arguments, keywords)
-        sizes = extents_of(algorithm, given)
-        algorithm, fixed = with_large_ints(algorithm, given)
-        sizes |= fixed
-        return Lowered(variant_of(algorithm, sizes, layouts_of(algorithm, given)), schedule)
+        algorithm, given, schedule, target = self._traced(arguments, keywords)
+        gpu = gpu_for(target, views_among(given))
+        return Lowered(exact_variant(algorithm, given), schedule, gpu)
 
     def compile(self, /, *arguments: Any, **keywords: Any) -> Compiled:
         """A callable for these types and shapes, which can be saved and pickled."""
-        algorithm, given, schedule = self._traced(arguments, keywords)
-        return Compiled(Contents(algorithm, schedule, extents_of(algorithm, given)), given)
+        algorithm, given, schedule, target = self._traced(arguments, keywords)
+        return Compiled(Contents(algorithm, schedule, extents_of(algorithm, given), target), given)
 
     def __repr__(self) -> str:
         return f"<kernel {self._definition.name}>"
@@ -135,17 +137,18 @@ class Kernel:
             return function.__qualname__
         is_replaced = isinstance(named, Kernel) and named._definition.function is function
         if is_replaced:
-            return unpickled, (named, self._schedules)
-        return unpickled, (function, self._schedules, self._definition.gradient)
+            return unpickled, (named, self._schedules, None, self._target)
+        return unpickled, (function, self._schedules, self._definition.gradient, self._target)
 
     def _traced(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[Algorithm, tuple[Example, ...], Schedule]:
+    ) -> tuple[Algorithm, tuple[Example, ...], Schedule, str]:
         arguments, values = self._definition.bind(arguments, keywords)
         given, constants = examples(arguments), frozen(values)
         algorithm = self._definition.algorithm(given, constants)
-        gone = self._definition.left_out(self._schedule, given, constants)
-        return algorithm, given, without(self._schedule, gone)
+        target = target_for(self._target, views_among(given))
+        gone = self._definition.left_out(self._forward[target], given, constants)
+        return algorithm, given, without(self._forward[target], gone), target
 
     def _dispatch(self, given: tuple[Any, ...], keywords: dict[str, Any], out: Any) -> Any:
         arguments, values = self._definition.bind(given, keywords)
@@ -154,13 +157,16 @@ class Kernel:
         is_untried = bool(keywords) or len(arguments) != len(given)
         if is_untried and (result := shortcuts.attempt(arguments, out)) is not None:
             return result
-        clean = cleaned(arguments)
+        clean = cleaned(arguments) if self._target == "cpu" else resident(arguments)
         is_untried = any(map(operator.is_not, clean, arguments))
         if is_untried and (result := shortcuts.attempt(clean, out)) is not None:
             return result
         algorithm = self._definition.algorithm(clean, constants)
-        gone = self._definition.left_out(self._schedule, clean, constants)
-        return self._program_of(algorithm, gone).run(clean, out, shortcuts)
+        views = views_among(clean, out)
+        target = target_for(self._target, views)
+        gone = self._definition.left_out(self._forward[target], clean, constants)
+        program = self._program_of(algorithm, gone, target, device_for(target, views))
+        return program.run(clean, out, shortcuts)
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
@@ -177,9 +183,10 @@ def unpickled(
     source: Callable[..., Any],
     schedules: Mapping[str, Schedules],
     gradient: Callable[..., Any] | None = None,
+    target: str | None = None,
 ) -> Kernel:
     """Pickles refer to this function by its name."""
-    made = Kernel(kernel(source)._definition, schedules)
+    made = Kernel(kernel(source)._definition, schedules, target)
     if gradient is not None:
         made.gradient(gradient)
     return made

@@ -3,16 +3,17 @@
 from vecdsl.jit.compiler import translated
 from vecdsl.lower.llvm import codegen
 from vecdsl.lower.variant import Variant
+from vecdsl.runtime.cuda.nvrtc import Resources, binary_of
 from vecdsl.schedule import Schedule
-from vecdsl.target import current
+from vecdsl.target import Gpu, current
 
 
 class Lowered:
     """What `Kernel.lower` gives."""
 
-    def __init__(self, variant: Variant, schedule: Schedule) -> None:
-        self._name, self._machine = variant.algorithm.name, current()
-        self._translation = translated(variant, schedule, self._machine)
+    def __init__(self, variant: Variant, schedule: Schedule, gpu: Gpu | None = None) -> None:
+        self._name, self._machine, self._gpu = variant.algorithm.name, current(), gpu
+        self._translation = translated(variant, schedule, gpu or self._machine)
 
     @property
     def schedule(self) -> Schedule:
@@ -26,13 +27,23 @@ class Lowered:
 
     @property
     def source(self) -> str:
-        """LLVM IR."""
-        return self._translation.source
+        """LLVM IR, or CUDA C for a GPU."""
+        return self._translation.cuda_source if self._gpu else self._translation.source
 
     @property
     def assembly(self) -> str:
-        """The machine code, as text."""
+        """The machine code as text, or PTX for a GPU."""
+        if self._gpu:
+            return binary_of(self.source, self._gpu.architecture).ptx
         return codegen.assembly(self.source, self._machine)
+
+    @property
+    def resources(self) -> tuple[Resources, ...]:
+        """The registers and memory of each CUDA function, by NVRTC's report. A CPU has none."""
+        if not self._gpu:
+            return ()
+        binary = binary_of(self.source, self._gpu.architecture)
+        return tuple(map(binary.resources, self._translation.functions))
 
     def __repr__(self) -> str:
         return f"<the kernel {self._name!r}, lowered>"

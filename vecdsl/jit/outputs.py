@@ -11,6 +11,9 @@ from vecdsl.jit.arguments import Argument, Array
 from vecdsl.lang.dtypes import DType
 from vecdsl.lang.stages import Algorithm
 from vecdsl.runtime.arrays import overlap, overlaps_itself
+from vecdsl.runtime.devices import Device
+from vecdsl.runtime.foreign import view_of
+from vecdsl.runtime.views import View
 
 
 def dtypes_of(algorithm: Algorithm) -> list[DType]:
@@ -34,12 +37,29 @@ def destinations(out: Any, algorithm: Algorithm) -> tuple[Array, ...]:
     return arrays
 
 
+def device_destinations(out: Any, algorithm: Algorithm, device: Device) -> list[Array | View]:
+    """The same for a kernel on `device`, which also writes to the arrays that lie there."""
+    given = out if isinstance(out, tuple) else (out,)
+    views = [view if view and view.device == device else None for view in map(view_of, given)]
+    outlines = tuple(
+        _outline(view, _name(position, given)) if view else each
+        for position, (view, each) in enumerate(zip(views, given, strict=True))
+    )
+    is_one = not isinstance(out, tuple) and len(algorithm.outputs) == 1
+    arrays = destinations(outlines if isinstance(out, tuple) or is_one else out, algorithm)
+    return [view or array for view, array in zip(views, arrays, strict=True)]
+
+
+def check_shapes(arrays: Sequence[Array | View], shapes: Sequence[tuple[int, ...]]) -> None:
+    for position, (array, shape) in enumerate(zip(arrays, shapes, strict=True)):
+        if array.shape != shape:
+            problem = f"has shape {array.shape}, but must have {shape}"
+            raise ShapeError(located(f"{_name(position, arrays)} {problem}."))
+
+
 def fill(arrays: Sequence[Array], results: Sequence[Array]) -> None:
     """Copy each result into its array, unless any has the wrong shape."""
-    for position, (array, result) in enumerate(zip(arrays, results, strict=True)):
-        if array.shape != result.shape:
-            problem = f"has shape {array.shape}, but must have {result.shape}"
-            raise ShapeError(located(f"{_name(position, arrays)} {problem}."))
+    check_shapes(arrays, [result.shape for result in results])
     for array, result in zip(arrays, results, strict=True):
         np.copyto(array, result)
 
@@ -55,9 +75,18 @@ def are_direct(arrays: Sequence[Array], arguments: Sequence[Argument]) -> bool:
     return True
 
 
+def _outline(view: View, name: str) -> Array:
+    if not view.is_aligned:
+        raise ShapeError(located(f"{name} has elements that are not aligned. Pass a copy of it."))
+    array = view.outline().view(view.dtype)
+    array.flags.writeable = view.writeable
+    return array
+
+
 def _destination(value: Any, dtype: DType, name: str) -> Array:
     if not isinstance(value, np.ndarray):
         problem = f"is a {type(value).__name__}, but must be a NumPy array"
+        problem += " or lie where the kernel runs" if view_of(value) else ""
     elif (value.dtype if value.dtype.isnative else value.dtype.newbyteorder()) != dtype:
         problem = f"has dtype {value.dtype}, but must have {dtype}"
     elif not value.flags.writeable:

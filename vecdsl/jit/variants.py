@@ -1,28 +1,34 @@
 """Which variant of an algorithm serves a call, so that any stream of calls compiles little."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from vecdsl.jit.arguments import Array, Example
+from vecdsl.jit.arguments import Example
 from vecdsl.lang.build import substitute
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import Expr, node, walk
 from vecdsl.lang.stages import Algorithm, ArrayParameter, ScalarParameter, expressions, transformed
 from vecdsl.lang.tracing.signature import known_sizes
 from vecdsl.lower.variant import DENSE, Layout, Variant
+from vecdsl.runtime import native
 from vecdsl.runtime.arrays import layout_of
+from vecdsl.runtime.views import View
 
 MOST_SIZE_STEPS = 4
 MOST_LAYOUTS = 4
+_KEPT_EXECUTABLES = 32
 
 # Code takes an int as a run-time size only if it is nearer to 0 than this.
 _INT_LIMIT = 2**31
 
 Layouts: TypeAlias = tuple[Layout, ...]
 """One for each parameter, and then one for each output."""
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -58,16 +64,45 @@ class Specialization:
         return (Layout(),) * len(layouts)
 
 
+class Executables(Generic[T]):
+    """What `make` gives for each variant of `algorithm` that calls need.
+
+    The extents of the first examples or arguments are fixed, until they are seen to vary.
+    """
+
+    def __init__(self, algorithm: Algorithm, make: Callable[[Variant], T]) -> None:
+        self._algorithm, self._specialization = algorithm, Specialization()
+        self._made = functools.lru_cache(_KEPT_EXECUTABLES)(
+            lambda algorithm, sizes, layouts: make(variant_of(algorithm, dict(sizes), layouts))
+        )
+
+    def __call__(self, examples: Sequence[Example], layouts: Layouts) -> T:
+        """The code for such arguments, compiled now if there is none."""
+        extents, chosen = extents_of(self._algorithm, examples), self._specialization
+        if chosen.covering(extents, layouts) is not chosen:
+            with native.LOCK:
+                self._specialization = chosen = self._specialization.covering(extents, layouts)
+        algorithm, fixed = with_large_ints(self._algorithm, examples)
+        sizes = frozenset({**chosen.extents, **fixed}.items())
+        return self._made(algorithm, sizes, chosen.serving(layouts))
+
+
 def _is_dense(layouts: Layouts) -> bool:
     return all(layout.dense for layout in layouts)
 
 
 def layouts_of(
-    algorithm: Algorithm, examples: Sequence[Example], outputs: Sequence[Array] | None = None
+    algorithm: Algorithm, examples: Sequence[Example], outputs: Sequence[Example] | None = None
 ) -> Layouts:
     """A `Spec` is dense, and so is an output that is not given."""
     given = (*examples, *outputs) if outputs else (*examples, *[None] * len(algorithm.outputs))
-    return tuple(layout_of(each) if isinstance(each, np.ndarray) else DENSE for each in given)
+    return tuple(map(_layout, given))
+
+
+def _layout(example: Example) -> Layout:
+    if isinstance(example, np.ndarray):
+        return layout_of(example)
+    return example.layout if isinstance(example, View) else DENSE
 
 
 def extents_of(algorithm: Algorithm, examples: Sequence[Example]) -> dict[Expr, int]:
@@ -100,6 +135,13 @@ def with_large_ints(
     scalars = {size: node("scalar", (), INT64, size.attr) for size in large if size not in sizing}
     fixed = {size: value for size, value in large.items() if size in sizing}
     return transformed(algorithm, lambda roots: substitute(roots, scalars)), fixed
+
+
+def exact_variant(algorithm: Algorithm, examples: Sequence[Example]) -> Variant:
+    """The variant for just these shapes and strides."""
+    sizes = extents_of(algorithm, examples)
+    algorithm, fixed = with_large_ints(algorithm, examples)
+    return variant_of(algorithm, sizes | fixed, layouts_of(algorithm, examples))
 
 
 def variant_of(algorithm: Algorithm, sizes: Mapping[Expr, int], layouts: Layouts) -> Variant:
