@@ -1,10 +1,11 @@
 # Each target installs what it needs into .venv first.
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: test lint demo digits bench
 
-test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/digits.stamp
+test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/digits.stamp .venv/pycuda.stamp
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev.stamp .venv/tf.stamp
@@ -28,6 +29,11 @@ $(BIN)/python:
 # Two runs of pip in one environment would trip over each other.
 .NOTPARALLEL:
 
+# pip would build pycuda only where there is a CUDA toolkit and a driver.
+.venv/pycuda.stamp: tools/build_pycuda | $(BIN)/python
+	wheel=$$(tools/build_pycuda $(BIN)/python) && $(INSTALL) "$$wheel"
+	touch $@
+
 .venv/%.stamp: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(INSTALL) --editable '.[$*]'
 	touch $@
