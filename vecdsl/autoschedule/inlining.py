@@ -3,12 +3,13 @@
 import math
 
 from vecdsl.analysis import sites
-from vecdsl.autoschedule.model import Model, cost
+from vecdsl.autoschedule.model import Model, cost, hull, length
 from vecdsl.lang.stages import Func, Stage, is_open_ended
 from vecdsl.schedule.plan import is_map
+from vecdsl.target import Gpu, Machine, Target
 
 # What storing an element costs: in a tile that stays in cache, and between separate loop nests.
-_NEAR_STORE, _FAR_STORE = 2, 16
+_STORES = {Machine: (2, 16), Gpu: (32, 64)}
 _MOST_READS = 64
 # An element computed by itself may take this many times as long as one of a tile.
 _THIN, _SMALL_BOX = 32, 1024
@@ -16,7 +17,7 @@ _THIN, _SMALL_BOX = 32, 1024
 _MOST_COST = 2000
 
 
-def must_inline(stage: Stage, model: Model) -> bool:
+def must_inline(stage: Stage, model: Model[Target]) -> bool:
     if not model.safe.domains[stage.name].is_bounded:
         return True
     return stage.name in model.safe.endless and any(
@@ -27,7 +28,7 @@ def must_inline(stage: Stage, model: Model) -> bool:
     )
 
 
-def pays_to_inline(stage: Stage, model: Model) -> bool:
+def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     reads = model.reads_of[stage.name]
     if not is_map(stage):
         return _is_thinly_read(stage, model)
@@ -39,11 +40,12 @@ def pays_to_inline(stage: Stage, model: Model) -> bool:
     if len(reads) > _MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
     repeats = count_reads(stage, model) / model.evaluations(stage, model.whole(stage), False)
+    near, far = _STORES[type(model.target)]
     is_near = len({read.host for read in reads}) == 1
-    return repeats * own <= own + repeats + (_NEAR_STORE if is_near else _FAR_STORE)
+    return repeats * own <= own + repeats + (near if is_near else far)
 
 
-def count_reads(stage: Stage, model: Model) -> int:
+def count_reads(stage: Stage, model: Model[Target]) -> int:
     total = 0
     for read in model.reads_of[stage.name]:
         host = model.stages[read.host]
@@ -54,14 +56,11 @@ def count_reads(stage: Stage, model: Model) -> int:
     return total
 
 
-def _is_thinly_read(stage: Stage, model: Model) -> bool:
+def _is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
     """Whether the box that a buffer would hold has far more elements than there are reads."""
     reads = model.reads_of[stage.name]
     hosts = [model.stages[read.host] for read in reads]
     if not isinstance(stage, Func) or stage.order or stage.step or any(map(is_open_ended, hosts)):
         return False
     each = [model.footprint(r, model.whole(host)) for r, host in zip(reads, hosts, strict=True)]
-    hull = [
-        max(e[1] for e in axis) - min(e[0] for e in axis) + 1 for axis in zip(*each, strict=True)
-    ]
-    return math.prod(hull) > _THIN * count_reads(stage, model) + _SMALL_BOX
+    return math.prod(map(length, hull(each))) > _THIN * count_reads(stage, model) + _SMALL_BOX

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
@@ -16,13 +16,17 @@ from vecdsl.autoschedule.sizes import assumed
 from vecdsl.lang.build import sub, substitute
 from vecdsl.lang.dtypes import INT64, DType, is_float
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
-from vecdsl.lang.stages import Func, Stage
+from vecdsl.lang.stages import Func, Stage, used_by_terms
 from vecdsl.lower import arguments
 from vecdsl.lower.variant import DENSE, Variant
-from vecdsl.target import Machine
+from vecdsl.target import Target
+
+T_co = TypeVar("T_co", bound=Target, covariant=True)
 
 # The values that each of a stage's axes takes.
 Box: TypeAlias = Mapping[Expr, Ends]
+# A tile's length along each variable that is cut, outermost first.
+Factors: TypeAlias = Mapping[Expr, int]
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,11 @@ class Read:
     is_guarded: bool
 
 
-class Model:
+class Model(Generic[T_co]):
     """Stages are entered readers first, each with `keep` or with `inline`."""
 
-    def __init__(self, safe: SafeAlgorithm, variant: Variant, machine: Machine) -> None:
-        self.safe, self.variant, self.machine = safe, variant, machine
+    def __init__(self, safe: SafeAlgorithm, variant: Variant, target: T_co) -> None:
+        self.safe, self.variant, self.target = safe, variant, target
         self.stages = safe.algorithm.by_name
         self.positions = {name: at for at, name in enumerate(self.stages)}
         self._sizes = assumed(safe.algorithm, variant)
@@ -91,6 +95,15 @@ class Model:
     def dtype(self, name: str) -> DType:
         return self.stages[name].dtypes[0] if name in self.stages else self._arrays[name]
 
+    def element_bytes(self, name: str) -> int:
+        """Of all the components together."""
+        dtypes = self.stages[name].dtypes if name in self.stages else [self._arrays[name]]
+        return sum(dtype.itemsize for dtype in dtypes)
+
+    def distance(self, a: Expr, b: Expr, box: Box) -> int:
+        """Between two indices, at the middle of `box`."""
+        return guess(sub(a, b), {**self._sizes, **middle(box)})
+
     def is_fixed(self, stage: Stage, var: Expr) -> bool:
         """Whether the length of the loop over `var` is known, and is no guess."""
         spans = zip(
@@ -116,6 +129,13 @@ class Model:
         return self.with_ranges(
             stage, dict(zip([a.var for a in stage.axes], self.ends(stage.name), strict=True))
         )
+
+    def one_step(self, stage: Stage) -> Box:
+        """A stage in a recurrence's body is computed once for each step."""
+        box = dict(self.whole(stage))
+        for var in [stage.axes[axis].var for step in stage.step for axis in step.axes]:
+            box[var] = (sum(box[var]) // 2,) * 2
+        return self.with_ranges(stage, box)
 
     def with_ranges(self, stage: Stage, box: Box) -> Box:
         """`box` and the stage's ranges, as they are at its middle."""
@@ -144,7 +164,17 @@ class Model:
         total = sum(
             self.cost(stage.name, part) * self.evaluations(stage, box, part) for part in parts
         )
-        return total * element_bytes(stage) / self.machine.vector_bytes
+        return total * element_bytes(stage) / self.target.vector_bytes
+
+    def needed(self, name: str, boxes: Mapping[str, Box]) -> Box:
+        """What the `boxes` of its readers read of a stage."""
+        stage = self.stages[name]
+        each = [self.footprint(r, boxes[r.host]) for r in self.reads_of[name] if r.host != name]
+        box = dict(self.whole(stage))
+        for axis, ends in zip(stage.axes, hull(each), strict=True):
+            if axis.var in self.independent(stage):
+                box[axis.var] = ends
+        return self.with_ranges(stage, box)
 
     def stride(self, read: Read, var: Expr, box: Box) -> float:
         """By how many elements `read` moves in memory when `var` moves by one."""
@@ -179,8 +209,41 @@ def length(ends: Ends) -> int:
     return int(ends[1] - ends[0]) + 1
 
 
+def hull(footprints: Sequence[Sequence[Ends]]) -> list[Ends]:
+    axes = zip(*footprints, strict=True)
+    return [(min(low for low, _ in ends), max(high for _, high in ends)) for ends in axes]
+
+
 def middle(box: Box) -> dict[Expr, int]:
     return {var: int(low + high) // 2 for var, (low, high) in box.items() if var.dtype == INT64}
+
+
+def tile_of(whole: Box, factors: Factors) -> Box:
+    """A tile in the middle."""
+    box = dict(whole)
+    for var, factor in factors.items():
+        first, last = box[var]
+        start = first + (length(box[var]) - 1) // factor // 2 * factor
+        box[var] = start, min(start + factor - 1, last)
+    return box
+
+
+def advancing(stage: Stage) -> list[Expr]:
+    """The axes along which a recurrence advances, most significant first."""
+    order = stage.order if isinstance(stage, Func) else None
+    return [stage.axes[axis].var for axis in order.over] if order else []
+
+
+def ignored(stage: Stage) -> list[Expr]:
+    """The axes along which a stage's reduction does not change."""
+    if not isinstance(stage, Func) or not stage.ranges or stage.order:
+        return []
+    used = used_by_terms(stage)
+    return [axis.var for axis in stage.axes if axis.var not in used]
+
+
+def box_bytes(stage: Stage, box: Box) -> int:
+    return element_bytes(stage) * math.prod(length(box[axis.var]) for axis in stage.axes)
 
 
 def element_bytes(stage: Stage) -> int:

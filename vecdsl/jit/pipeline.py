@@ -1,4 +1,4 @@
-"""From one variant of an algorithm to LLVM IR."""
+"""From one variant of an algorithm to LLVM IR, and for a GPU to CUDA C too."""
 
 from dataclasses import dataclass, replace
 
@@ -11,6 +11,8 @@ from vecdsl.autoschedule.sizes import assumed
 from vecdsl.forking import cached_property
 from vecdsl.lang.runnable import phases
 from vecdsl.lower import passes
+from vecdsl.lower.cuda.function import Function
+from vecdsl.lower.cuda.text.source import source_of
 from vecdsl.lower.llvm.abi import DeviceFunction
 from vecdsl.lower.llvm.kernel import Phase, emit
 from vecdsl.lower.printing import show
@@ -19,7 +21,7 @@ from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.plan import resolve
 from vecdsl.schedule.schedule import without
-from vecdsl.target import Machine
+from vecdsl.target import Gpu, Target
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Translation:
         return show(self.nest)
 
 
-def translate(variant: Variant, schedule: Schedule, machine: Machine) -> Translation:
+def translate(variant: Variant, schedule: Schedule, target: Target) -> Translation:
     plain = variant.specialized()
     algorithm, derived = with_derived_sizes(plain)
     if derived:
@@ -56,12 +58,14 @@ def translate(variant: Variant, schedule: Schedule, machine: Machine) -> Transla
     *earlier, last = phases(algorithm)
     gone = algorithm.by_name.keys() - last.by_name.keys()
     wishes = [*[Schedule(schedule.target) for _ in earlier], without(schedule, gone)]
-    parts, nests = [], list[Statement]()
+    parts, nests, functions = [], list[Statement](), list[Function]()
     for phase, wish in zip((*earlier, last), wishes, strict=True):
         safe = make_safe(phase)
-        schedule = complete(wish, safe, variant, machine)
-        nest = passes.loops(resolve(schedule, safe, machine), machine)
-        parts.append(Phase(safe, passes.flat_loops(nest, safe, variant)))
+        schedule = complete(wish, safe, variant, target)
+        nest = passes.loops(resolve(schedule, safe, target), target)
+        parts.append(Phase(safe, passes.flat_loops(nest, safe, variant, target, functions)))
         nests += nest
     failures = tuple(failure for part in parts for failure in part.safe.failures)
-    return Translation(schedule, tuple(nests), emit(parts, variant, derived, machine), failures)
+    source = emit(parts, variant, derived, target)
+    device = source_of(functions) if isinstance(target, Gpu) else ("", ())
+    return Translation(schedule, tuple(nests), source, failures, *device)

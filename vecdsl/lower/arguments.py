@@ -29,6 +29,11 @@ class Array:
         axes = range(len(self.shape))
         return [ONE if axis == self.layout.unit_axis else self.open_stride(axis) for axis in axes]
 
+    @property
+    def is_aligned(self) -> bool:
+        """Whether a GPU may take it to start where a vector can."""
+        return self.layout.dense and bool(self.shape)
+
     def open_stride(self, axis: int) -> Expr:
         return node("size", (), INT64, ("stride", self.position, axis))
 

@@ -2,6 +2,9 @@
 
 from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.lower import arguments
+from vecdsl.lower.cuda.function import Function
+from vecdsl.lower.cuda.launches import divided
+from vecdsl.lower.cuda.mapping import Host
 from vecdsl.lower.flatten import flattened
 from vecdsl.lower.partition import partitioned
 from vecdsl.lower.realize import realized
@@ -9,19 +12,28 @@ from vecdsl.lower.simplify import simplified
 from vecdsl.lower.statements import Block
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule.plan import Plan
-from vecdsl.target import Machine
+from vecdsl.target import Gpu, Target
 
 
-def loops(plan: Plan, machine: Machine) -> Block:
+def loops(plan: Plan, target: Target) -> Block:
     """The loop nest as the schedule describes it."""
-    return simplified(realized(plan, machine), plan.safe.sizes)
+    return simplified(realized(plan, target), plan.safe.sizes)
 
 
-def flat_loops(nest: Block, safe: SafeAlgorithm, variant: Variant) -> Block:
-    """`nest` with its edges split off, unrolled, and with one offset for each load."""
+def flat_loops(
+    nest: Block, safe: SafeAlgorithm, variant: Variant, target: Target, functions: list[Function]
+) -> Block:
+    """`nest` with its edges split off, and with one offset for each load.
+
+    For a GPU that is only the host's part, and what it launches is added to `functions`.
+    """
     arrays = [
         *arguments.inputs(safe.algorithm, variant),
         *arguments.outputs(safe.algorithm, variant),
     ]
     nest = partitioned(nest, safe.sizes, variant.estimates)
-    return flattened(nest, {array.buffer: array.strides for array in arrays})
+    strides = {array.buffer: array.strides for array in arrays}
+    if not isinstance(target, Gpu):
+        return flattened(nest, strides)
+    aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
+    return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

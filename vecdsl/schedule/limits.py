@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from vecdsl.lang.expr import Expr
+from vecdsl.lang.stages import used_by_terms
 from vecdsl.schedule import directives as d
 from vecdsl.schedule.nests import Halved, Loop, Nest
 from vecdsl.schedule.refusals import listed, refusal
@@ -54,12 +55,16 @@ def check_threads(
 ) -> None:
     """A loop asks for as many threads as its split's factor, or as its length, if that is given.
 
-    Any other makes do with the threads that there are.
+    Any other makes do with the threads that there are. So does one inside a reduction that does
+    not change along it, since it runs only once the reduction has ended.
     """
+    stage, inside = nest.stage, nest.loops[nest.first_reducing :]
+    used = used_by_terms(stage) if inside else set()
+    later = [loop for loop in inside if not loop.ranges and used.isdisjoint(loop.indices)]
     asked = [
         (loop, _factor(owner, loop) or lengths.get(loop.key, math.inf))
         for owner, loop in (*around, *[(nest, loop) for loop in nest.loops])
-        if loop.kind == "thread"
+        if loop.kind == "thread" and loop not in later
     ]
     counted = [(loop, int(count)) for loop, count in asked if count < math.inf]
     if (threads := math.prod(count for _, count in counted)) > Gpu.most_threads:

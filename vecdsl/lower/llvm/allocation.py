@@ -35,7 +35,7 @@ class Allocator:
     def free(self, buffer: Buffer) -> None:
         if buffer in self._heap:
             builder, (block, capacity) = self._frame.builder, self._heap[buffer]
-            external(builder, "free", _VOID, [builder.load(block, typ=POINTER)])
+            self._release(builder.load(block, typ=POINTER))
             _clear(builder, block, capacity)
 
     def free_all(self) -> None:
@@ -75,16 +75,24 @@ class Allocator:
         )
         with frame.only(builder.icmp_signed(">", size, builder.load(capacity, typ=I64))):
             self.free(statement.buffer)
-            is_huge = builder.icmp_signed(">=", size, I64(_LEAST_FOR_HUGE_PAGES))
-            alignment = builder.select(is_huge, I64(_PAGE), I64(CACHE_LINE))
-            rounded = builder.and_(builder.add(size, alignment), builder.neg(alignment))
-            fresh = external(builder, "aligned_alloc", POINTER, [alignment, rounded])
-            frame.fail_if(builder.icmp_unsigned("==", fresh, POINTER(None)), Status.NO_MEMORY)
-            builder.store(fresh, block)
+            self._acquire(size, block)
             builder.store(size, capacity)
-            with frame.only(is_huge):
-                external(builder, "madvise", I32, [fresh, rounded, I32(_MADV_HUGEPAGE)])
         return Memory(builder.load(block, typ=POINTER))
+
+    def _acquire(self, size: ir.Value, block: ir.Value) -> None:
+        """Store the address of `size` fresh bytes in `block`."""
+        frame, builder = self._frame, self._frame.builder
+        is_huge = builder.icmp_signed(">=", size, I64(_LEAST_FOR_HUGE_PAGES))
+        alignment = builder.select(is_huge, I64(_PAGE), I64(CACHE_LINE))
+        rounded = builder.and_(builder.add(size, alignment), builder.neg(alignment))
+        fresh = external(builder, "aligned_alloc", POINTER, [alignment, rounded])
+        frame.fail_if(builder.icmp_unsigned("==", fresh, POINTER(None)), Status.NO_MEMORY)
+        builder.store(fresh, block)
+        with frame.only(is_huge):
+            external(builder, "madvise", I32, [fresh, rounded, I32(_MADV_HUGEPAGE)])
+
+    def _release(self, address: ir.Value) -> None:
+        external(self._frame.builder, "free", _VOID, [address])
 
     def _longest(self, extent: ir.Value) -> ir.Value:
         builder, mask = self._frame.builder, self._frame.mask

@@ -15,6 +15,7 @@ from vecdsl.lower.statements import (
     Allocate,
     Block,
     Break,
+    Buffer,
     Check,
     For,
     Free,
@@ -41,6 +42,13 @@ class Body:
     def write(self, block: Block) -> None:
         for statement in block:
             self._statement(statement, Evaluation(self._frame, own_expressions(statement)))
+
+    def measure(self, buffer: Buffer, block: Block) -> ir.Value:
+        """Write `block`, and give the int64 that it stores in `buffer`."""
+        slot = self._frame.slot(I64)
+        self._frame.buffers[buffer] = Memory(slot)
+        self.write(block)
+        return self._builder.load(slot, typ=I64)
 
     def finish(self) -> None:
         status = self._frame.join_exits()

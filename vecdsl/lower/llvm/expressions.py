@@ -62,7 +62,7 @@ class Evaluation:
     def _computed(self, node: Expr) -> ir.Value:
         assert node.args, f"{node} is not bound"
         if node.op == "load":
-            return self.access(node).load()
+            return self._loaded(node)
         if node.op == "rare":
             return self._rare(*node.args)
         if self._can_skip(node):
@@ -72,6 +72,9 @@ class Evaluation:
         return self._expanded(node, operands) or primitive(
             self._frame.builder, node, operands, self._frame.machine
         )
+
+    def _loaded(self, load: Expr) -> ir.Value:
+        return self.access(load).load()
 
     def _branch(self, select: Expr, at: int) -> ir.Value:
         """The value of a branch, which means nothing unless some lane chooses it."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from vecdsl.analysis.bounds import SafeAlgorithm
-from vecdsl.lang.build import all_of, any_of, equal, less, mul, negation
+from vecdsl.lang.build import all_of, any_of, equal, less, mod, mul, negation
 from vecdsl.lang.dtypes import BOOL, INT64
 from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, const, node
 from vecdsl.lang.runnable import measured_size
@@ -19,10 +19,11 @@ from vecdsl.lower.llvm.abi import ARRAY, I8, I64, Status
 from vecdsl.lower.llvm.body import Body
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame, Memory
+from vecdsl.lower.llvm.host import HostBody
 from vecdsl.lower.llvm.instructions import memory_type
 from vecdsl.lower.statements import Block
 from vecdsl.lower.variant import Variant
-from vecdsl.target import Machine
+from vecdsl.target import Gpu, Target, current
 
 # Index arithmetic trusts that sizes are small. A larger int gets code in which it is a constant.
 _INTEGER_LIMIT = 1 << 31
@@ -36,21 +37,21 @@ class Phase(NamedTuple):
 
 
 def emit(
-    phases: Sequence[Phase], variant: Variant, derived: Mapping[Expr, Expr], machine: Machine
+    phases: Sequence[Phase], variant: Variant, derived: Mapping[Expr, Expr], target: Target
 ) -> str:
     """`derived` defines further sizes. Each phase numbers its failures after the last one's."""
     module, algorithm = ir.Module("kernel"), phases[-1].safe.algorithm
     outputs = arguments.outputs(algorithm, variant)
     first_failure = Status.FIRST_FAILURE + len(algorithm.requirements)
 
-    shapes = _Entry(module, abi.SHAPES_SYMBOL, machine)
+    shapes = _Entry(module, abi.SHAPES_SYMBOL, target)
     shapes.check_inputs(algorithm, variant, derived)
     shapes.check_bounds(phases[0].safe, first_failure)
     for at, extent in enumerate(extent for output in outputs for extent in output.shape):
         shapes.builder.store(shapes.value(extent), shapes.item(shapes.frame.function.args[1], at))
     shapes.frame.finish(shapes.frame.join_exits())
 
-    run = _Entry(module, abi.RUN_SYMBOL, machine)
+    run = _Entry(module, abi.RUN_SYMBOL, target)
     frame = run.frame
     run.check_inputs(algorithm, variant, derived)
     run.check_bounds(phases[0].safe, first_failure)
@@ -58,13 +59,14 @@ def emit(
         run.take_shape(output, Status.WRONG_OUTPUT)
     for output in outputs:
         run.take_memory(output)
-    writer = Body(frame, first_failure, frame.function.args[1])
+    writer = (HostBody if isinstance(target, Gpu) else Body)(
+        frame, first_failure, frame.function.args[1]
+    )
     for phase, following in pairwise(phases):
-        (measure,), slot = phase.safe.algorithm.outputs, frame.slot(I64)
+        (measure,) = phase.safe.algorithm.outputs
         with frame.nested():
-            frame.buffers[measure.stage, measure.component] = Memory(slot)
-            writer.write(phase.body)
-        frame.values[measured_size(measure.stage)] = run.builder.load(slot, typ=I64)
+            measured = writer.measure((measure.stage, measure.component), phase.body)
+        frame.values[measured_size(measure.stage)] = measured
         writer.first_failure += len(phase.safe.failures)
         run.check_bounds(following.safe, writer.first_failure)
     writer.write(phases[-1].body)
@@ -73,7 +75,9 @@ def emit(
 
 
 class _Entry:
-    def __init__(self, module: ir.Module, name: str, machine: Machine) -> None:
+    def __init__(self, module: ir.Module, name: str, target: Target) -> None:
+        machine = current() if isinstance(target, Gpu) else target
+        self._alignment = target.vector_bytes if isinstance(target, Gpu) else 0
         self.frame = Frame(ir.Function(module, abi.ENTRY, name), machine)
         self.builder, self.value = self.frame.builder, Evaluation(self.frame).value
 
@@ -110,8 +114,13 @@ class _Entry:
         self._require(all_of(agreements), otherwise)
 
     def take_memory(self, array: Array) -> None:
-        self.frame.buffers[array.buffer] = Memory(self._field(array.position, "data"))
+        data = self._field(array.position, "data")
+        self.frame.buffers[array.buffer] = Memory(data)
         size, agreements = array.dtype.itemsize, []
+        if self._alignment and array.is_aligned:
+            address = node("size", (), INT64, ("given", array.position, "data"))
+            self.frame.values[address] = self.builder.ptrtoint(data, I64)
+            agreements.append(equal(mod(address, const(self._alignment)), ZERO))
         for axis, (stride, actual) in enumerate(
             zip(array.strides, self._numbers(array, "strides"), strict=True)
         ):

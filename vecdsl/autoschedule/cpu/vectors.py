@@ -3,7 +3,14 @@
 import math
 from dataclasses import dataclass, field
 
-from vecdsl.autoschedule.model import Box, Model, Read, length
+from vecdsl.autoschedule.model import (
+    Box,
+    Model,
+    Read,
+    advancing,
+    ignored,
+    length,
+)
 from vecdsl.lang.dtypes import INT64, widened
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import (
@@ -13,9 +20,9 @@ from vecdsl.lang.stages import (
     Stage,
     expressions,
     is_open_ended,
-    used_by_terms,
 )
 from vecdsl.schedule.widths import natural_lanes
+from vecdsl.target import Machine
 
 # Costs in simple vector instructions: for each lane of a gather and of a scatter's update, and to
 # add up a vector's lanes.
@@ -56,26 +63,12 @@ class Core:
         return max(self.step(var), self.sweep * (var is self.vector))
 
 
-def advancing(stage: Stage) -> list[Expr]:
-    """The axes along which a recurrence advances, most significant first."""
-    order = stage.order if isinstance(stage, Func) else None
-    return [stage.axes[axis].var for axis in order.over] if order else []
-
-
-def ignored(stage: Stage) -> list[Expr]:
-    """The axes along which a stage's reduction does not change."""
-    if not isinstance(stage, Func) or not stage.ranges or stage.order:
-        return []
-    used = used_by_terms(stage)
-    return [axis.var for axis in stage.axes if axis.var not in used]
-
-
-def core_of(stage: Stage, box: Box, model: Model) -> Core:
+def core_of(stage: Stage, box: Box, model: Model[Machine]) -> Core:
     return _Chooser(stage, box, model).core()
 
 
 class _Chooser:
-    def __init__(self, stage: Stage, box: Box, model: Model) -> None:
+    def __init__(self, stage: Stage, box: Box, model: Model[Machine]) -> None:
         self._stage, self._box, self._model = stage, box, model
         self._reduces = isinstance(stage, Func) and isinstance(stage.reduction, Reduce)
         fixed = (*advancing(stage), *ignored(stage))
@@ -85,10 +78,10 @@ class _Chooser:
         self._reads = list(model.reads_by[stage.name])
         self._hot = [read for read in self._reads if read.in_terms]
         sizes = [widened(model.dtype(read.source)).itemsize for read in self._reads]
-        self._lanes = natural_lanes(stage, model.machine)
+        self._lanes = natural_lanes(stage, model.target)
         if stage.ranges and isinstance(stage, Func):
             sizes += [max(widened(each.dtype).itemsize for each in _states(stage))]
-            self._lanes = model.machine.vector_bytes // max(min(sizes), min(sizes[-1], 4))
+            self._lanes = model.target.vector_bytes // max(min(sizes), min(sizes[-1], 4))
 
     def core(self) -> Core:
         orderless = self._reduces or isinstance(self._stage, Scatter)
@@ -100,7 +93,7 @@ class _Chooser:
         if vector in self._ranges:
             vectors = _MOST_VECTORS if self._reduces and extent >= 2 * _MOST_VECTORS * lanes else 1
             if vectors > 1 and (row := self._row(vector)):
-                rows = _evenly(length(self._box[row]), self._model.machine.vector_registers // 4)
+                rows = _evenly(length(self._box[row]), self._model.target.vector_registers // 4)
                 return Core(vector, lanes * (2 if rows > 2 else vectors), {row: rows})
             return Core(vector, self._fitted(vector, vectors * lanes))
         if not self._ranges:
@@ -172,7 +165,7 @@ class _Chooser:
         )
 
     def _tile(self, vector: Expr, extent: int) -> Core:
-        machine, lanes, row = self._model.machine, self._lanes, self._row(vector)
+        machine, lanes, row = self._model.target, self._lanes, self._row(vector)
         assert isinstance(self._stage, Func | Scatter)
         states = sum(
             -(-widened(e.dtype).itemsize * lanes // machine.vector_bytes)

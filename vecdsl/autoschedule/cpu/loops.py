@@ -3,18 +3,25 @@
 From the outside in: tiles, the other loops over elements, the reduction, unrolled copies, lanes.
 """
 
-import itertools
 import math
 from dataclasses import dataclass
 
-from vecdsl.autoschedule.fusion import LEAST_FOR_THREADS, Tiling
-from vecdsl.autoschedule.model import Box, Model, element_bytes, length
-from vecdsl.autoschedule.vectors import Core, advancing, ignored
-from vecdsl.lang.dtypes import is_float
+from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
+from vecdsl.autoschedule.cpu.vectors import Core
+from vecdsl.autoschedule.directing import Directing
+from vecdsl.autoschedule.model import (
+    Box,
+    Model,
+    advancing,
+    element_bytes,
+    ignored,
+    length,
+)
 from vecdsl.lang.expr import Expr
-from vecdsl.lang.stages import Func, Reduce, Stage, is_open_ended, loop_names
+from vecdsl.lang.stages import Stage, is_open_ended
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.widths import natural_lanes
+from vecdsl.target import Machine
 
 # A float sum adds at most this many terms in a row. A tile of a contraction is dearer to add up.
 _BLOCK, _CONTRACTION_BLOCK = 128, 1024
@@ -30,21 +37,10 @@ class Sites:
     row: str | None
 
 
-class Shaper:
-    def __init__(self, stage: Stage, box: Box, model: Model, schedule: Schedule) -> None:
-        self._stage, self._model, self._s = stage, model, schedule[stage.name]
-        self._order = list(loop_names(stage))
-        self._taken = set(self._order)
-        self._ranges = [each.var for each in stage.ranges]
-        self._rest: dict[Expr, str] = {
-            v: v.attr for v in (*[a.var for a in stage.indices], *self._ranges)
-        }
-        self._lengths = {name: length(box[var]) for var, name in self._rest.items()}
-        self._open = {name for var, name in self._rest.items() if not model.is_fixed(stage, var)}
-        # A loop that is marked without a split takes its width from the whole stage.
-        whole = model.whole(stage)
-        self._open |= {a.var.attr for a in stage.indices if box[a.var] != whole[a.var]}
-        self._box = box
+class Shaper(Directing):
+    def __init__(self, stage: Stage, box: Box, model: Model[Machine], schedule: Schedule) -> None:
+        super().__init__(stage, box, model, schedule)
+        self._model = model
         self._copies: dict[Expr, str] = {}
 
     def shape(
@@ -65,10 +61,11 @@ class Shaper:
         last = [rest.pop(var) for var in ignored(stage)]
         is_long = last and (self._lengths[last[-1]] > 1 or last[-1] in self._open)
         if is_long and core.vector not in [axis.var for axis in stage.axes]:
-            last[-1:] = self._split(last[-1], natural_lanes(stage, self._model.machine))
+            last[-1:] = self._split(last[-1], natural_lanes(stage, self._model.target))
             self._s.vectorize(last[-1])
         terms = sorted(self._ranges, key=self._nearness) if core.is_contraction else self._ranges
-        ranges = self._blocked([rest.pop(var) for var in terms if var in rest], core)
+        block = _CONTRACTION_BLOCK if core.is_contraction else _BLOCK
+        ranges = self._blocked([rest.pop(var) for var in terms if var in rest], block)
         ranges += [copies.pop(var) for var in self._ranges if var in copies]
 
         strip = rest.get(core.vector) if core.packed and core.vector else None
@@ -87,10 +84,9 @@ class Shaper:
             order = [*outer, *inside, *lanes, *ranges, *last]
         else:
             order = [*outer, *ranges, *last, *inside, *lanes]
-        if order != self._order:
-            self._s.reorder(*order)
+        self._reorder(order)
 
-        tile = self._fused(tiles)
+        tile = self._fused(tiles, "tile") if tiles else None
         for name in lanes:
             self._s.vectorize(name)
         for var in core.unrolled:
@@ -128,7 +124,7 @@ class Shaper:
         stage, at = self._stage, 0
         if not core.is_contraction or stage.step or advancing(stage):
             return []
-        most = self._model.machine.l2_bytes // 2 // (core.lanes * element_bytes(stage))
+        most = self._model.target.l2_bytes // 2 // (core.lanes * element_bytes(stage))
         terms = [math.prod(self._lengths[n] for n in ranges[at:]) for at in range(len(ranges) + 1)]
         while terms[at] > most and terms[at + 1] >= _FEWEST_TERMS:
             at += 1
@@ -140,22 +136,6 @@ class Shaper:
         )
         if work >= LEAST_FOR_THREADS:
             self._s.parallel(max(inside, key=lambda name: min(self._lengths[name], 64)))
-
-    def _blocked(self, names: list[str], core: Core) -> list[str]:
-        """Split a long float sum, since the inner half of a split is summed by itself."""
-        reduction = self._stage.reduction if isinstance(self._stage, Func) else None
-        parts = reduction.accumulators if isinstance(reduction, Reduce) else ()
-        if not any(part.combiner == "add" and is_float(part.terms[0].dtype) for part in parts):
-            return names
-        block = _CONTRACTION_BLOCK if core.is_contraction else _BLOCK
-        run = 1
-        for at, name in reversed(list(enumerate(names))):
-            if name in self._open or run * self._lengths[name] > block:
-                # The loop inside may be block enough. Splitting it marks it as one.
-                at += run >= block // 8
-                return [*names[:at], *self._split(names[at], block), *names[at + 1 :]]
-            run *= self._lengths[name]
-        return names
 
     def _outer_part(self, var: Expr, factor: int) -> str:
         if factor == 1:
@@ -171,28 +151,3 @@ class Shaper:
             self._rest[var], inner = self._split(name, factor)
         self._copies[var] = inner
         return inner
-
-    def _split(self, name: str, factor: int) -> tuple[str, str]:
-        usual = f"{name}o", f"{name}i"
-        outer, inner = halves = self._fresh(usual[0]), self._fresh(usual[1])
-        self._s.split(name, factor, None if halves == usual else halves)
-        at = self._order.index(name)
-        self._order[at : at + 1] = halves
-        self._lengths |= {outer: math.ceil(self._lengths[name] / factor), inner: factor}
-        self._open |= {outer} if name in self._open else set()
-        return halves
-
-    def _fused(self, names: list[str]) -> str | None:
-        if not names:
-            return None
-        whole = names[0]
-        for name in names[1:]:
-            outer, whole = whole, self._fresh("tile")
-            self._s.fuse(outer, name, into=whole)
-        return whole
-
-    def _fresh(self, name: str) -> str:
-        names = (f"{name}{n or ''}" for n in itertools.count())
-        fresh = next(each for each in names if each not in self._taken)
-        self._taken.add(fresh)
-        return fresh

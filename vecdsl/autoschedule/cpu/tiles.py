@@ -1,17 +1,20 @@
 """Ways to cut a stage that is computed at root into tiles for threads."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from collections.abc import Iterator
 
-from vecdsl.autoschedule.model import Box, Model, length
-from vecdsl.autoschedule.vectors import Core, advancing, ignored
+from vecdsl.autoschedule.cpu.vectors import Core
+from vecdsl.autoschedule.model import (
+    Factors,
+    Model,
+    advancing,
+    ignored,
+    length,
+)
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Reduce, Scatter, Stage
 from vecdsl.schedule.directives import LARGEST_FACTOR
-
-# A tile's length along each variable that is cut, outermost first.
-Factors: TypeAlias = Mapping[Expr, int]
+from vecdsl.target import Machine
 
 _TILES_PER_CORE = 8
 _TILE_POINTS = (1 << 17, 1 << 14, 1 << 11, 1 << 7)
@@ -21,13 +24,13 @@ _COPY_OVER_VECTOR = 8
 
 
 class Tiler:
-    def __init__(self, stage: Stage, core: Core, model: Model) -> None:
+    def __init__(self, stage: Stage, core: Core, model: Model[Machine]) -> None:
         self._stage, self._core, self._model = stage, core, model
         self._whole = model.whole(stage)
 
     def candidates(self) -> Iterator[Factors]:
         """The best for the stage by itself comes first."""
-        stage, cores = self._stage, self._model.machine.cores
+        stage, cores = self._stage, self._model.target.cores
         axes = [axis.var for axis in stage.indices if axis.var not in ignored(stage)]
         wanted = _TILES_PER_CORE * cores
         if advancing(stage):
@@ -58,7 +61,7 @@ class Tiler:
                 # In order, the last write wins, which is the one that the gradient goes to.
                 return False
             size = math.prod(map(length, model.ends(stage.name)))
-            copies = size * model.machine.cores * (_COPY_OVER_VECTOR if self._core.vector else 1)
+            copies = size * model.target.cores * (_COPY_OVER_VECTOR if self._core.vector else 1)
             return model.evaluations(stage, self._whole, True) > copies
         return isinstance(stage.reduction, Reduce) and bool(stage.ranges)
 
@@ -86,13 +89,3 @@ class Tiler:
     def _rounded(self, var: Expr, factor: int) -> int:
         step = self._core.span(var)
         return min(math.ceil(factor / step), LARGEST_FACTOR // step) * step
-
-
-def tile_of(whole: Box, factors: Factors) -> Box:
-    """A tile in the middle."""
-    box = dict(whole)
-    for var, factor in factors.items():
-        first, last = box[var]
-        start = first + (length(box[var]) - 1) // factor // 2 * factor
-        box[var] = start, min(start + factor - 1, last)
-    return box

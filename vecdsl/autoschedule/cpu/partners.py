@@ -2,17 +2,27 @@
 
 from collections.abc import Iterable
 
-from vecdsl.autoschedule.model import Box, Model, length
-from vecdsl.autoschedule.tiles import Factors, tile_of
-from vecdsl.autoschedule.vectors import advancing, core_of, ignored
+from vecdsl.autoschedule.cpu.vectors import core_of
+from vecdsl.autoschedule.model import (
+    Box,
+    Factors,
+    Model,
+    advancing,
+    ignored,
+    length,
+    tile_of,
+)
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Stage, expressions
+from vecdsl.target import Machine
 
 # Threads that share a reduction each hold all its results, which must be few beside its terms.
 _LEAST_TERMS_PER_CORE = 32
 
 
-def cut_alike(stage: Stage, factors: Factors, leader: Stage, model: Model) -> Factors | None:
+def cut_alike(
+    stage: Stage, factors: Factors, leader: Stage, model: Model[Machine]
+) -> Factors | None:
     """The stage's first axes, or else its first ranges, cut as `factors` cut `leader`."""
     if not isinstance(stage, Func) or advancing(stage):
         return None
@@ -29,16 +39,18 @@ def cut_alike(stage: Stage, factors: Factors, leader: Stage, model: Model) -> Fa
     return None
 
 
-def _can_share_terms(stage: Func, whole: Box, model: Model) -> bool:
+def _can_share_terms(stage: Func, whole: Box, model: Model[Machine]) -> bool:
     if not isinstance(stage.reduction, Reduce) or ignored(stage):
         return False
     ends = list(expressions(tuple((each.start, each.stop) for each in stage.ranges)))
     terms, results = (model.evaluations(stage, whole, in_terms) for in_terms in (True, False))
-    is_long = terms >= _LEAST_TERMS_PER_CORE * model.machine.cores * results
+    is_long = terms >= _LEAST_TERMS_PER_CORE * model.target.cores * results
     return is_long and not any(end.reads or end.variables for end in ends)
 
 
-def _lengths(stage: Stage, variables: Iterable[Expr], model: Model) -> list[tuple[int, bool]]:
+def _lengths(
+    stage: Stage, variables: Iterable[Expr], model: Model[Machine]
+) -> list[tuple[int, bool]]:
     """A guessed length does not match a known one, even if it is the same number."""
     whole = model.whole(stage)
     return [(length(whole[var]), model.is_fixed(stage, var)) for var in variables]

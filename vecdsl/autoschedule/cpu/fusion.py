@@ -4,25 +4,33 @@ Each tiling is tried. A producer joins if computing it again where tiles overlap
 trip to memory, and the tiling that saves the most is taken.
 """
 
-import heapq
 import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from vecdsl.analysis.estimates import Ends
-from vecdsl.autoschedule.model import Box, Model, Read, element_bytes, length
-from vecdsl.autoschedule.partners import cut_alike
-from vecdsl.autoschedule.tiles import Factors, Tiler, tile_of
-from vecdsl.autoschedule.vectors import Core, advancing, core_of
+from vecdsl.autoschedule.cpu.partners import cut_alike
+from vecdsl.autoschedule.cpu.tiles import Tiler
+from vecdsl.autoschedule.cpu.vectors import Core, core_of
+from vecdsl.autoschedule.members import members
+from vecdsl.autoschedule.model import (
+    Box,
+    Factors,
+    Model,
+    advancing,
+    box_bytes,
+    length,
+    tile_of,
+)
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage
+from vecdsl.target import Machine
 
 # In cycles: the least work for threads and for a row, and the cost of a loop nest of its own.
 LEAST_FOR_THREADS, _LEAST_FOR_A_ROW, _NEST = 20_000, 32, 2_000
 _BYTES_PER_CYCLE = 4
 # What a producer's work falls by when its own inputs are likely to be in cache.
 _WARMTH = 0.1
-_MOST_FUSED = 48
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,12 @@ class Fuser:
     """`free` are the stages that may be fused into `stage`, and `siblings` may share its tiles."""
 
     def __init__(
-        self, stage: Stage, core: Core, model: Model, free: Set[str], siblings: Sequence[Stage]
+        self,
+        stage: Stage,
+        core: Core,
+        model: Model[Machine],
+        free: Set[str],
+        siblings: Sequence[Stage],
     ) -> None:
         self._siblings, self._whole = siblings, model.whole(stage)
         self._stage, self._core, self._model, self._free = stage, core, model, free
@@ -85,61 +98,16 @@ class Fuser:
         tiling = self._by_rows(tiling)
         for name, box in tiling.members.items():
             stage = model.stages[name]
-            if _bytes(stage, box) > model.machine.l2_bytes / 2:
-                gains[name] -= _bytes(stage, model.whole(stage)) / _BYTES_PER_CYCLE
+            if box_bytes(stage, box) > model.target.l2_bytes / 2:
+                gains[name] -= box_bytes(stage, model.whole(stage)) / _BYTES_PER_CYCLE
         return tiling, sum(gains.values())
 
     def _members(self, tiling: Tiling) -> tuple[dict[str, Box], dict[str, float]]:
-        """What a tile computes of each stage, readers first, and the gains of the producers."""
-        model, leader, factors = self._model, self._stage, tiling.factors
+        leader, factors = self._stage, tiling.factors
         if self._cuts_ranges(tiling):
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
-        cuts, gains = {leader.name: factors, **tiling.partners}, dict[str, float]()
-        boxes = {name: tile_of(model.whole(model.stages[name]), cuts[name]) for name in cuts}
-        count = math.prod(length(self._whole[v]) / length(boxes[leader.name][v]) for v in factors)
-        summing = {n for n in cuts if any(r.var in cuts[n] for r in model.stages[n].ranges)}
-        unbounded = {var for var in factors if not model.is_fixed(leader, var)}
-        follows = {n: {v: {cut} for v, cut in zip(cuts[n], factors, strict=False)} for n in cuts}
-        pending, seen = [(-math.inf, name) for name in sorted(cuts)], set(cuts)
-        while pending and len(gains) < _MOST_FUSED:
-            _, name = heapq.heappop(pending)
-            if name not in cuts:
-                reads = [read for read in model.reads_of[name] if read.host != name]
-                if any(
-                    r.host not in boxes or (r.host in summing and not r.in_terms) for r in reads
-                ):
-                    continue
-                # What all tiles along a guessed length compute again could cost its square.
-                follows[name] = self._followed(name, reads, follows)
-                if unbounded.difference(*follows[name].values()):
-                    continue
-                stage = model.stages[name]
-                if model.evaluations(stage, model.whole(stage), False) < count:
-                    continue
-                box = self._needed(name, boxes)
-                if (gain := self._gain(stage, box, count)) <= 0:
-                    continue
-                boxes[name], gains[name] = box, gain
-            for source in {read.source for read in model.reads_by[name]} & self._free - seen:
-                seen.add(source)
-                heapq.heappush(pending, (-model.positions[source], source))
-        return boxes, gains
-
-    def _followed(
-        self, name: str, reads: Sequence[Read], follows: Mapping[str, Mapping[Expr, set[Expr]]]
-    ) -> dict[Expr, set[Expr]]:
-        """For each variable of a producer, the leader's cut variables that its part moves with."""
-        stage = self._model.stages[name]
-
-        def moved(index: Expr, by: Mapping[Expr, set[Expr]]) -> set[Expr]:
-            return {cut for v in index.variables if not index.reads for cut in by.get(v, ())}
-
-        found = {
-            axis.var: set.intersection(*[moved(r.indices[at], follows[r.host]) for r in reads])
-            for at, axis in enumerate(stage.axes)
-            if axis.var in self._model.independent(stage)
-        }
-        return found | {r.var: moved(r.start, found) & moved(r.stop, found) for r in stage.ranges}
+        cuts = {leader.name: factors, **tiling.partners}
+        return members(self._model, cuts, self._free, lambda m: self._gain(m.stage, m.box, m.tiles))
 
     def _gain_of_sharing(self, tiling: Tiling, boxes: Mapping[str, Box]) -> float:
         """Partners find in cache what another stage has read, if the tile is small enough."""
@@ -153,7 +121,7 @@ class Fuser:
         def size(source: str, ends: Sequence[Ends]) -> int:
             return model.dtype(source).itemsize * math.prod(map(length, ends))
 
-        if sum(size(*part) for part in readers) > model.machine.l2_bytes / 2:
+        if sum(size(*part) for part in readers) > model.target.l2_bytes / 2:
             return -math.inf
         shared = sum(
             size(source, model.ends(source))
@@ -167,7 +135,7 @@ class Fuser:
         whole = model.whole(stage)
         once, tiled = model.work(stage, whole), count * model.work(stage, box)
         extra = max(tiled * self._slowdown(stage, box) - once, 0)
-        return _NEST + _bytes(stage, whole) / _BYTES_PER_CYCLE + _WARMTH * once - extra
+        return _NEST + box_bytes(stage, whole) / _BYTES_PER_CYCLE + _WARMTH * once - extra
 
     def _slowdown(self, stage: Stage, box: Box) -> float:
         """A contraction on few rows has little to share its loads among, and needs its lanes."""
@@ -176,15 +144,6 @@ class Fuser:
             return 1
         rows = min(length(box[var]) for var in core.unrolled)
         return (1 + 4 / rows) * max(core.lanes / length(box[core.vector]), 1)
-
-    def _needed(self, name: str, boxes: Mapping[str, Box]) -> Box:
-        model, stage = self._model, self._model.stages[name]
-        each = [model.footprint(r, boxes[r.host]) for r in model.reads_of[name] if r.host != name]
-        box = dict(model.whole(stage))
-        for axis, ends in zip(stage.axes, zip(*each, strict=True), strict=True):
-            if axis.var in model.independent(stage):
-                box[axis.var] = min(low for low, _ in ends), max(high for _, high in ends)
-        return model.with_ranges(stage, box)
 
     def _by_rows(self, tiling: Tiling) -> Tiling:
         """Producers computed row by row are read back from a nearer cache."""
@@ -198,9 +157,9 @@ class Fuser:
         boxes, sliding = {leader.name: tile_of(self._whole, {**tiling.factors, row: 1})}, set()
         for name, tile in tiling.members.items():
             stage = model.stages[name]
-            box = boxes[name] = self._needed(name, boxes)
+            box = boxes[name] = model.needed(name, boxes)
             moving = sum(length(box[axis.var]) != length(tile[axis.var]) for axis in stage.axes)
-            if tiling.factors[row] * _bytes(stage, box) > 1.1 * _bytes(stage, tile):
+            if tiling.factors[row] * box_bytes(stage, box) > 1.1 * box_bytes(stage, tile):
                 if not isinstance(stage, Func) or stage.order or moving > 1:
                     return tiling
                 sliding.add(name)
@@ -211,7 +170,3 @@ class Fuser:
             return tiling
         del boxes[leader.name]
         return replace(tiling, members=boxes, row=row, sliding=frozenset(sliding))
-
-
-def _bytes(stage: Stage, box: Box) -> int:
-    return element_bytes(stage) * math.prod(length(box[axis.var]) for axis in stage.axes)

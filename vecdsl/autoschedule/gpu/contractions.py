@@ -1,0 +1,156 @@
+"""Tiles for a reduction whose terms read each element many times, as a matrix product does."""
+
+import math
+from dataclasses import dataclass
+from itertools import permutations
+
+from vecdsl.autoschedule.directing import adds_floats
+from vecdsl.autoschedule.gpu.sharing import BLOCKS_PER_CORE
+from vecdsl.autoschedule.gpu.traffic import SECTOR, Traffic, power_of_two
+from vecdsl.autoschedule.model import Read, advancing, hull, ignored, length, tile_of
+from vecdsl.lang.dtypes import widened
+from vecdsl.lang.expr import Expr, walk
+from vecdsl.lang.stages import Func, Reduce
+from vecdsl.target import Gpu
+
+# A float sum adds at most this many terms in a row. Longer ones need a second tile, in float64.
+LONGEST_RUN = 4096
+_SHORTEST_SIDE, _LONGEST_SIDE, _THREADS_PER_SIDE = 16, 128, 16
+_DEPTH, _STATE_BYTES, _MOST_TERM_COST = 16, 256, 16
+_MOST_CACHED_BYTES = 20 << 10
+_LEAST_PER_PART = 256
+
+
+@dataclass(frozen=True)
+class Side:
+    """A block's tile along `var` has `threads`, each of which has `groups` of `lanes` elements."""
+
+    var: Expr
+    threads: int
+    groups: int
+    lanes: int = 1
+
+    @property
+    def length(self) -> int:
+        return self.threads * self.groups * self.lanes
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """A block copies `cached` for `depth` terms at a time. `blocks` share each tile's terms."""
+
+    rows: Side
+    columns: Side
+    ranges: list[Expr]
+    depth: int
+    blocks: int
+    cached: list[str]
+
+
+def contraction_for(traffic: Traffic) -> Contraction | None:
+    sides = _sides(traffic)
+    if sides is None:
+        return None
+    ranges = traffic.nearest_last(traffic.ranges)
+    lengths = [min(power_of_two(length(traffic.box[var])), _LONGEST_SIDE) for var in sides]
+    cores = traffic.model.target.cores
+
+    def tiles() -> float:
+        cuts = [math.ceil(length(traffic.box[v]) / n) for v, n in zip(sides, lengths, strict=True)]
+        return traffic.elements / traffic.count(sides) * math.prod(cuts)
+
+    can_part = traffic.terms >= 4 * _LEAST_PER_PART and not traffic.stage.step
+    while tiles() < cores and max(lengths) > 2 * _SHORTEST_SIDE and not can_part:
+        lengths[lengths.index(max(lengths))] //= 2
+    wanted = int(BLOCKS_PER_CORE * cores / 2 / tiles()) if can_part else 1
+    blocks = max(min(wanted, traffic.terms // _LEAST_PER_PART), 1)
+    each = [max(n // _THREADS_PER_SIDE, min(n // SECTOR, 4)) for n in lengths]
+    while math.prod(each) > _most_elements(traffic, blocks):
+        at = each.index(max(each))
+        each[at], lengths[at] = each[at] // 2, min(lengths[at], each[at] // 2 * _THREADS_PER_SIDE)
+    lanes = math.gcd(each[1], _column_lanes(traffic, sides[1]))
+    rows = Side(sides[0], lengths[0] // each[0], each[0])
+    columns = Side(sides[1], lengths[1] // each[1], each[1] // lanes, lanes)
+    depth = min(length(traffic.box[ranges[-1]]), _DEPTH)
+    depth = depth if traffic.model.is_fixed(traffic.stage, ranges[-1]) else _DEPTH
+    return Contraction(rows, columns, ranges, depth, blocks, _cached(traffic, rows, columns, depth))
+
+
+def _sides(traffic: Traffic) -> tuple[Expr, Expr] | None:
+    """Two axes, along each of which some read stays where it is while the other moves it."""
+    stage = traffic.stage
+    if not isinstance(stage, Func) or not isinstance(stage.reduction, Reduce):
+        return None
+    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
+    is_even = not any(end.variables or end.reads for end in ends)
+    is_cheap = traffic.model.cost(stage.name, True) <= _MOST_TERM_COST
+    if not is_even or not is_cheap or traffic.terms < SECTOR or ignored(stage):
+        return None
+    moving = [v for r in traffic.reads if not (v := _variables(r)).isdisjoint(traffic.ranges)]
+    long = [var for var in traffic.axes if length(traffic.box[var]) >= _SHORTEST_SIDE]
+    pairs = [
+        (a, b)
+        for a, b in permutations(reversed(long), 2)
+        if traffic.axes.index(a) < traffic.axes.index(b) and not {a, b} & {*advancing(stage)}
+        if all(any(x in each and y not in each for each in moving) for x, y in ((a, b), (b, a)))
+    ]
+    return max(
+        pairs,
+        key=lambda pair: math.prod(min(length(traffic.box[v]), _LONGEST_SIDE) for v in pair),
+        default=None,
+    )
+
+
+def _most_elements(traffic: Traffic, blocks: int) -> int:
+    """That one thread can keep in its registers."""
+    stage, model = traffic.stage, traffic.model
+    assert isinstance(stage, Func)
+    assert isinstance(stage.reduction, Reduce)
+    terms = [term for part in stage.reduction.accumulators for term in part.terms]
+    size = sum(max(widened(term.dtype).itemsize, 4) for term in terms)
+    is_short = traffic.terms <= LONGEST_RUN * blocks
+    is_short &= all(model.is_fixed(stage, var) for var in traffic.ranges)
+    return max(_STATE_BYTES // size // (2 if adds_floats(stage) and not is_short else 1), 1)
+
+
+def _column_lanes(traffic: Traffic, column: Expr) -> int:
+    moving = [read for read in traffic.reads if column in _variables(read)]
+    is_contiguous = all(column in read.indices[-1].variables for read in moving)
+    return Gpu.vector_bytes // 4 if is_contiguous else 1
+
+
+def _cached(traffic: Traffic, rows: Side, columns: Side, depth: int) -> list[str]:
+    cuts = dict.fromkeys((*traffic.axes, *traffic.ranges, *advancing(traffic.stage)), 1)
+    cuts |= {rows.var: rows.length, columns.var: columns.length}
+    cuts[traffic.nearest_last(traffic.ranges)[-1]] = depth
+    shared = [r for r in traffic.reads if not {rows.var, columns.var} <= _variables(r)]
+    return cacheable(traffic, list(dict.fromkeys(read.source for read in shared)), cuts)
+
+
+def cacheable(traffic: Traffic, sources: list[str], cuts: dict[Expr, int]) -> list[str]:
+    """Those of `sources` of which a tile reads a small box."""
+    model, tile, found = traffic.model, tile_of(traffic.box, cuts), []
+    left = 2 * _MOST_CACHED_BYTES
+    for source in sources:
+        reads = [read for read in traffic.reads if read.source == source]
+        is_stored = model.safe.domains[source].is_bounded and source not in model.per_read
+        if not is_stored or not all(_is_affine(i) for read in reads for i in read.indices):
+            continue
+        count = math.prod(map(length, hull([model.footprint(read, tile) for read in reads])))
+        size = count * model.element_bytes(source)
+        if count > 1 and size <= min(_MOST_CACHED_BYTES, left):
+            found.append(source)
+            left -= size
+    return found
+
+
+def _variables(read: Read) -> set[Expr]:
+    return {var for index in read.indices for var in index.variables}
+
+
+def _is_affine(index: Expr) -> bool:
+    def is_linear(node: Expr) -> bool:
+        scales = node.op == "mul" and any(each.op == "const" for each in node.args)
+        return scales or not node.variables or node.op in ("var", "add", "sub", "neg", "min", "max")
+
+    return not index.reads and all(map(is_linear, walk([index])))

@@ -1,0 +1,97 @@
+"""Choose the producers that a stage's blocks compute for themselves, in rows or in tiles."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from functools import partial
+
+from vecdsl.autoschedule.gpu.contractions import contraction_for
+from vecdsl.autoschedule.gpu.sharing import FEW_TERMS, Sharing, sharing_for
+from vecdsl.autoschedule.gpu.traffic import Traffic, power_of_two
+from vecdsl.autoschedule.members import Candidate, members
+from vecdsl.autoschedule.model import Box, Factors, box_bytes, ignored, length
+from vecdsl.lang.stages import Func, is_open_ended
+from vecdsl.schedule.widths import USUAL_THREADS
+
+# In the units of `Model.work`: a launch, and a byte's trip to global memory and back.
+_LAUNCH, _BYTE = 1 << 20, 4
+# More shared memory for each thread would leave a multiprocessor with too few of them.
+_BYTES_PER_THREAD = 128
+_TILE_ROWS, _TILE_COLUMNS, _TILE_POINTS = 16, 64, 1024
+_LONGEST_LONE_ROW, _PER_THREAD = 1 << 15, 8
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """`threads` compute the `members` for each tile. A tile whose `factors` are all 1 is a row."""
+
+    factors: Factors = field(default_factory=dict)
+    members: Mapping[str, Box] = field(default_factory=dict)
+    threads: int = 1
+    gain: float = 0
+
+    @property
+    def is_by_rows(self) -> bool:
+        return set(self.factors.values()) == {1}
+
+
+def fusion_for(leader: Traffic, sharing: Sharing, free: Set[str]) -> Fusion:
+    """The members of a reduction can only be in the teams that its `sharing` gives it."""
+    axes, stage = leader.axes, leader.stage
+    if not axes or not isinstance(stage, Func) or sharing.blocks > 1 or is_open_ended(stage):
+        return Fusion()
+    if sharing.team > 1:
+        return _trial(leader, dict.fromkeys(axes, 1), sharing.team, free)
+    trials = [Fusion()]
+    for rank in range(len(axes), 0, -1) if not leader.ranges else ():
+        width, rows = leader.count(axes[rank:]), leader.count(axes[:rank])
+        if width <= _LONGEST_LONE_ROW or rows >= leader.model.target.cores:
+            trials.append(_by_rows(leader, dict.fromkeys(axes[:rank], 1), width, free))
+    if leader.terms <= FEW_TERMS and not ignored(stage):
+        sides = [_TILE_ROWS, _TILE_COLUMNS] if len(axes) > 1 else [_TILE_POINTS]
+        if all(length(leader.box[var]) >= _TILE_ROWS for var in axes[-2:]):
+            factors = dict.fromkeys(axes, 1) | dict(zip(axes[-2:], sides, strict=True))
+            trials.append(_trial(leader, factors, USUAL_THREADS, free))
+    return max(trials, key=lambda each: each.gain)
+
+
+def _by_rows(leader: Traffic, factors: Factors, width: int, free: Set[str]) -> Fusion:
+    """The team is as large as the row, or the longest of the reductions in it, can use."""
+    model, found = leader.model, _trial(leader, factors, USUAL_THREADS, free)
+    parts = [Traffic(model.stages[name], box, model) for name, box in found.members.items()]
+    points = max([width, *[each.elements * each.terms for each in parts]])
+    if points <= FEW_TERMS // 2:
+        return _trial(leader, factors, 1, free)
+    return _trial(leader, factors, min(power_of_two(points / _PER_THREAD), USUAL_THREADS), free)
+
+
+def _trial(leader: Traffic, factors: Factors, threads: int, free: Set[str]) -> Fusion:
+    left = [_BYTES_PER_THREAD * threads]
+    gain_of = partial(_gain, leader, set(factors.values()) == {1}, left)
+    boxes, gains = members(leader.model, {leader.stage.name: factors}, free, gain_of)
+    return Fusion(factors, {name: boxes[name] for name in gains}, threads, sum(gains.values()))
+
+
+def _gain(leader: Traffic, is_by_rows: bool, left: list[int], member: Candidate) -> float:
+    """`left` holds the bytes of shared memory that earlier members have not taken."""
+    stage, model = member.stage, leader.model
+    whole = model.whole(stage)
+    is_small = box_bytes(stage, member.box) <= left[0]
+    is_fixed = all(a.var in member.cut or model.is_fixed(stage, a.var) for a in stage.axes)
+    if not is_small or not is_fixed or not _suits(Traffic(stage, whole, model), is_by_rows):
+        return 0
+    extra = member.tiles * model.work(stage, member.box) - model.work(stage, whole)
+    gain = _LAUNCH + _BYTE * box_bytes(stage, whole) - max(extra, 0)
+    left[0] -= box_bytes(stage, member.box) if gain > 0 else 0
+    return gain
+
+
+def _suits(member: Traffic, is_by_rows: bool) -> bool:
+    """Whether a stage would run as well inside a block as in a grid of its own."""
+    stage = member.stage
+    if not isinstance(stage, Func) or stage.order or ignored(stage) or is_open_ended(stage):
+        return False
+    if contraction_for(member):
+        return False
+    sharing = sharing_for(member)
+    is_row = is_by_rows and sharing.team > 1 and sharing.blocks == 1
+    return is_row or member.terms <= FEW_TERMS

@@ -1,0 +1,82 @@
+"""The producers that are worth computing inside a stage's tiles."""
+
+import heapq
+import math
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import NamedTuple, TypeAlias
+
+from vecdsl.autoschedule.model import Box, Factors, Model, Read, length, tile_of
+from vecdsl.lang.expr import Expr
+from vecdsl.lang.stages import Stage
+from vecdsl.target import Target
+
+_MOST_MEMBERS = 48
+
+# For each variable of a stage, the leader's cut variables that its part moves with.
+_Follows: TypeAlias = Mapping[Expr, set[Expr]]
+
+
+class Candidate(NamedTuple):
+    """Each of the `tiles` would compute `box` of `stage`, which the tiles `cut` along some axes."""
+
+    stage: Stage
+    box: Box
+    tiles: float
+    cut: Set[Expr]
+
+
+def members(
+    model: Model[Target],
+    cuts: Mapping[str, Factors],
+    free: Set[str],
+    gain_of: Callable[[Candidate], float],
+) -> tuple[dict[str, Box], dict[str, float]]:
+    """What a tile computes of each stage, readers first, and the gains of the producers.
+
+    The first of `cuts` is the leader's, and the others are cut alike.
+    """
+    first, factors = next(iter(cuts.items()))
+    leader, gains = model.stages[first], dict[str, float]()
+    boxes = {name: tile_of(model.whole(model.stages[name]), cuts[name]) for name in cuts}
+    tiles = math.prod(length(model.whole(leader)[v]) / length(boxes[first][v]) for v in factors)
+    summing = {n for n in cuts if any(r.var in cuts[n] for r in model.stages[n].ranges)}
+    unbounded = {var for var in factors if not model.is_fixed(leader, var)}
+    follows = {n: {v: {cut} for v, cut in zip(cuts[n], factors, strict=False)} for n in cuts}
+    pending, seen = [(-math.inf, name) for name in sorted(cuts)], set(cuts)
+    while pending and len(gains) < _MOST_MEMBERS:
+        _, name = heapq.heappop(pending)
+        if name not in cuts:
+            stage, reads = model.stages[name], [r for r in model.reads_of[name] if r.host != name]
+            if any(r.host not in boxes or (r.host in summing and not r.in_terms) for r in reads):
+                continue
+            # What all tiles along a guessed length compute again could cost its square.
+            follows[name] = _followed(stage, model.independent(stage), reads, follows)
+            if unbounded.difference(*follows[name].values()):
+                continue
+            if model.evaluations(stage, model.whole(stage), False) < tiles:
+                continue
+            box, cut = model.needed(name, boxes), {v for v, by in follows[name].items() if by}
+            if (gain := gain_of(Candidate(stage, box, tiles, cut))) <= 0:
+                continue
+            boxes[name], gains[name] = box, gain
+        for source in {read.source for read in model.reads_by[name]} & free - seen:
+            seen.add(source)
+            heapq.heappush(pending, (-model.positions[source], source))
+    return boxes, gains
+
+
+def _followed(
+    stage: Stage,
+    independent: Sequence[Expr],
+    reads: Sequence[Read],
+    follows: Mapping[str, _Follows],
+) -> dict[Expr, set[Expr]]:
+    def moved(index: Expr, by: _Follows) -> set[Expr]:
+        return {cut for v in index.variables if not index.reads for cut in by.get(v, ())}
+
+    found = {
+        axis.var: set.intersection(*[moved(r.indices[at], follows[r.host]) for r in reads])
+        for at, axis in enumerate(stage.axes)
+        if axis.var in independent
+    }
+    return found | {r.var: moved(r.start, found) & moved(r.stop, found) for r in stage.ranges}
