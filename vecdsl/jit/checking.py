@@ -10,6 +10,7 @@ from vecdsl.errors import DefinitionError, located
 from vecdsl.jit.arguments import Array, cleaned
 from vecdsl.jit.kernel import Kernel
 from vecdsl.lang.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, is_float
+from vecdsl.runtime.foreign import view_of
 
 # Room for a reordered sum, and for halves that are held in float32 between stores.
 _TOLERANCES = {BFLOAT16: 3e-2, FLOAT16: 4e-3, FLOAT32: 1e-4, FLOAT64: 1e-10}
@@ -49,13 +50,18 @@ def check(
         raise AssertionError(located(f"{name} gives {len(result)} results, expected {count}."))
     inputs = [each for each in cleaned(arguments) if isinstance(each, np.ndarray)]
     for subject, pair in pairs.items():
-        got, want = map(np.asarray, pair)
+        got, want = map(_on_host, pair)
         if got.shape != want.shape:
             raise AssertionError(
                 located(f"{subject} has shape {got.shape}, expected {want.shape}.")
             )
         usual = max(_TOLERANCES.get(each.dtype, 0) for each in (got, want, *inputs))
         compare(subject, got, want, _excess(got, want, usual if rtol is None else rtol, atol))
+
+
+def _on_host(value: Any) -> Array:
+    view = view_of(value)
+    return view.downloaded() if view else np.asarray(value)
 
 
 def _excess(got: Array, want: Array, rtol: float, atol: float | None) -> Array:

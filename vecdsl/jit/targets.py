@@ -58,8 +58,9 @@ def device_for(target: str, views: Sequence[View]) -> Device | None:
     """The device of `target` that holds `views`, or else its first. The CPU is None."""
     if target == "cpu":
         return None
-    # An empty array has no address by which to tell its card.
-    own = [view.device for view in views if view.target == target and view.address]
+    there = [view for view in views if view.target == target]
+    # An empty array may have no address by which to tell its card.
+    own = [view.device for view in [view for view in there if view.address] or there[:1]]
     if len(ordinals := {each.ordinal for each in own if isinstance(each, Card)}) > 1:
         cause = f"the arrays are on the GPUs {sorted(ordinals)}"
         raise TargetError(located(f"{cause}, and a kernel runs on one. Copy them to it."))

@@ -13,6 +13,7 @@ from vecdsl.runtime.views import Geometry, View
 from vecdsl.target import Gpu
 
 _KEPT_CASES = 256
+_ALIGNMENT = Gpu.vector_bytes
 _SCALARS = frozenset((int, float, bool, type(None)))
 _MISMATCH = int(Status.MISMATCH)
 
@@ -22,7 +23,7 @@ class DeviceEntry:
 
     def __init__(self, code: DeviceCode, signature: Signature) -> None:
         self._code, self._signature = code, signature
-        self._results: dict[Hashable, Sequence[Geometry]] = {}
+        self._results: dict[Hashable, Sequence[Geometry] | int] = {}
 
     def __call__(self, arguments: tuple[Any, ...], out: Any) -> Any:
         given = arguments if out is None else arguments + (out if type(out) is tuple else (out,))
@@ -31,15 +32,19 @@ class DeviceEntry:
         for value in given:
             if (kind := type(value)) in _SCALARS:
                 case.append((value,) if kind is int else kind)
-            elif value := view_of(value):
-                case += value.device, value.geometry, value.address % Gpu.vector_bytes
+            elif value := value._view if kind is DeviceArray else view_of(value):
+                case += value.device, value.geometry, value.address % _ALIGNMENT
             else:
                 return _MISMATCH
             operands.append(value)
-        results = self._results.get(key := tuple(case)) or self._learn(key, operands, out is None)
-        if type(results) is int:
-            return results
         code, count = self._code, len(arguments)
+        if (results := self._results.get(key := tuple(case))) is None:
+            if len(self._results) >= _KEPT_CASES:
+                self._results.clear()
+            written = None if out is None else operands[count:]
+            results = self._results[key] = self._learn(operands[:count], written)
+        if isinstance(results, int):
+            return results
         if out is not None:
             is_safe = _may_write(operands, count)
             return code.run(operands[:count], operands[count:]) or out if is_safe else _MISMATCH
@@ -49,25 +54,23 @@ class DeviceEntry:
         views = [View.empty(code.device, each) for each in results]
         return code.run(operands, views) or tuple(map(DeviceArray, views))
 
-    def _learn(self, key: Hashable, operands: Sequence[Operand], allocates: bool) -> Any:
+    def _learn(
+        self, inputs: Sequence[Operand], written: Sequence[Operand] | None
+    ) -> Sequence[Geometry] | int:
         """The results' geometries, or a status."""
-        parameters, outputs = self._signature.parameters, self._signature.outputs
-        slots = parameters if allocates else parameters + outputs
-        if key[1] != len(parameters) or len(operands) != len(slots):  # type: ignore[index]
-            return _MISMATCH
-        if not all(map(self._fits, operands, slots)):
-            return _MISMATCH
-        if allocates and not all(each.layout and each.layout.dense for each in outputs):
-            return _MISMATCH
-        written = [each for each in operands[len(parameters) :] if isinstance(each, View)]
-        if any(overlaps_itself(each.outline()) for each in written):
-            return _MISMATCH
-        results = self._code.results(operands[: len(parameters)], outputs)
-        if not isinstance(results, int):
-            if len(self._results) >= _KEPT_CASES:
-                self._results.clear()
-            self._results[key] = results
-        return results
+        outputs = self._signature.outputs
+        if written is None:
+            is_suitable = all(each.layout and each.layout.dense for each in outputs)
+        else:
+            is_suitable = self._all_fit(written, outputs) and not any(
+                overlaps_itself(each.outline()) for each in written if isinstance(each, View)
+            )
+        if is_suitable and self._all_fit(inputs, self._signature.parameters):
+            return self._code.results(inputs, outputs)
+        return _MISMATCH
+
+    def _all_fit(self, values: Sequence[Operand], slots: Sequence[Slot]) -> bool:
+        return len(values) == len(slots) and all(map(self._fits, values, slots))
 
     def _fits(self, value: Operand, slot: Slot) -> bool:
         if not isinstance(value, View):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from vecdsl.errors import TargetError, located
 from vecdsl.lang.dtypes import BY_NAME, DType
 from vecdsl.runtime import dlpack
 from vecdsl.runtime.arrays import REFUSALS, refusal
@@ -38,7 +39,7 @@ def view_of(value: Any) -> View | None:
     try:
         interface = getattr(value, "__cuda_array_interface__", None)
     except REFUSALS as error:
-        if not _is_on_cuda(value):
+        if not hasattr(value, "__dlpack_device__"):
             raise refusal(value, str(error), "Convert it to a plain array.") from error
         interface = None
     # Only from version 3 on does the interface tell of pending work.
@@ -60,6 +61,11 @@ def _from_interface(value: Any, interface: Mapping[str, Any], stream: int) -> Vi
     address = int(address or 0)
     where = geometry(tuple(interface["shape"]), None if strides is None else tuple(strides), dtype)
     device = card(driver().ordinal_of(address))
+    # Libraries that name a stream use the primary context. pycuda names none.
+    if not interface.get("stream") and driver().context_of(address) not in (None, device.context):
+        advice = "Import `pycuda.autoprimaryctx` in place of `pycuda.autoinit`."
+        cause = f"this {type(value).__name__} is not in its GPU's primary context"
+        raise TargetError(located(f"{cause}, where kernels run.\n  {advice}"))
     return View(device, address, where, value, stream, not is_read_only)
 
 
@@ -71,12 +77,12 @@ def _is_on_cuda(value: Any) -> bool:
 
 
 def _from_dlpack(value: Any) -> View:
-    """The exporter lets our stream wait for its own, but does not say which that is."""
+    """An exporter does not tell its stream. No stream means ours, and TensorFlow takes no other."""
     try:
         try:
-            capsule = value.__dlpack__(stream=OUR_STREAM, max_version=dlpack.VERSION)
+            capsule = value.__dlpack__(stream=None, max_version=dlpack.VERSION)
         except TypeError:
-            capsule = value.__dlpack__(stream=OUR_STREAM)
+            capsule = value.__dlpack__(stream=None)
     except REFUSALS as error:
         raise refusal(value, str(error), "Convert it to a plain array.") from error
     tensor = dlpack.tensor_in(capsule)
@@ -93,8 +99,10 @@ def _from_dlpack(value: Any) -> View:
 
 def _from_torch(torch: Any, tensor: Any) -> View | None:
     """Neither protocol tells PyTorch's stream, and each takes longer there than a launch."""
-    if tensor.requires_grad or tensor.layout is not torch.strided or tensor.is_neg():
+    if tensor.requires_grad or tensor.layout is not torch.strided:
         return None
+    if tensor.is_neg():
+        raise refusal(tensor, "its memory holds its negation", "Pass `tensor.resolve_neg()`.")
     where = _torch_geometry(tensor.shape, tensor.stride(), tensor.dtype)
     if where is None:
         return None

@@ -51,6 +51,7 @@ class Card:
             context = device.retain_primary_context()
         except pycuda.Error as error:
             raise self._driver.failure(error) from error
+        self.context: int = context.handle
         self._push, self._pop = context.push, context.pop
         self.pool = Pool(
             functools.partial(self.within, pycuda.mem_alloc),
@@ -64,10 +65,12 @@ class Card:
         return [*self.within(self._load, cubin, functions)]
 
     def allocate(self, size: int) -> Memory:
+        block = self.pool.allocate(size)
+        # A loan of this very block may have ended just now, so the question comes second.
         if (ended := self._loans_ended) != self._loans_awaited:
             self.order(UNKNOWN_STREAM, OUR_STREAM)
             self._loans_awaited = ended
-        return self.pool.allocate(size)
+        return block
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
         self.within(self._pycuda.memcpy_htod, address, _bytes_of(array))
@@ -108,30 +111,29 @@ class Card:
 
     def _load(self, cubin: bytes, functions: Sequence[DeviceFunction]) -> list[Launcher]:
         module = self._pycuda.module_from_buffer(cubin)
-        return [_Function(self, self._prepared(module, each), each.threads) for each in functions]
-
-    def _prepared(self, module: Any, function: DeviceFunction) -> Callable[..., None]:
-        loaded, dynamic_bytes = module.get_function(function.name), function.dynamic_bytes
-        if dynamic_bytes:
-            # A block gets more than 48 KB, its static arrays included, only if it asks.
-            limit = self._pycuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
-            loaded.set_attribute(limit, dynamic_bytes)
-        loaded.prepare([f"{8 * function.parameters}s"])
-        return functools.partial(loaded.prepared_call, shared_size=dynamic_bytes)
+        return [_Function(self, module, each).launch for each in functions]
 
 
 class _Function:
-    """A `Launcher`. Its module is unloaded with the last of them."""
+    """It is made and dropped in the card's context. Its module is unloaded with the last one."""
 
-    def __init__(self, card: Card, start: Callable[..., None], threads: int) -> None:
-        self._within, self._start, self._block = card.within, start, (threads, 1, 1)
+    def __init__(self, card: Card, module: Any, function: DeviceFunction) -> None:
+        # pycuda ties the module to its functions by weak references, which a collection clears.
+        self._within, self._module, self._block = card.within, module, (function.threads, 1, 1)
+        loaded = module.get_function(function.name)
+        self._start = loaded.prepare([f"{8 * function.parameters}s"]).prepared_call
+        if size := function.dynamic_bytes:
+            # A block gets more than 48 KB, its static arrays included, only if it asks.
+            names = driver().pycuda.function_attribute
+            loaded.set_attribute(names.MAX_DYNAMIC_SHARED_SIZE_BYTES, size)
+            self._start = functools.partial(self._start, shared_size=size)
 
-    def __call__(self, grid: tuple[int, int, int], parameters: bytes) -> None:
+    def launch(self, grid: tuple[int, int, int], parameters: bytes) -> None:
         self._within(self._start, grid, self._block, parameters)
 
     def __del__(self) -> None:
         try:
-            self._within(delattr, self, "_start")
+            self._within(vars(self).clear)
         except TargetError:
             _keep(vars(self))
 

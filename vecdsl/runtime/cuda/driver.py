@@ -1,6 +1,7 @@
 """Reach NVIDIA's driver: through pycuda, and directly for what pycuda lacks."""
 
 import ctypes
+import functools
 import importlib
 import os
 from typing import Any
@@ -11,12 +12,12 @@ from vecdsl.runtime import native
 _ADDRESS, _INT = ctypes.c_void_p, ctypes.c_int
 _PARAMETERS = {
     "cuGetErrorString": (_INT, ctypes.POINTER(ctypes.c_char_p)),
-    "cuPointerGetAttribute": (ctypes.POINTER(_INT), _INT, ctypes.c_uint64),
+    "cuPointerGetAttribute": (_ADDRESS, _INT, ctypes.c_uint64),
     "cuEventCreate": (ctypes.POINTER(_ADDRESS), ctypes.c_uint),
     "cuEventRecord": (_ADDRESS, _ADDRESS),
     "cuStreamWaitEvent": (_ADDRESS, _ADDRESS, ctypes.c_uint),
 }
-_DEVICE_ORDINAL, _DISABLE_TIMING = 9, 2
+_CONTEXT, _DEVICE_ORDINAL, _DISABLE_TIMING = 1, 9, 2
 _ELSEWHERE = "Without a GPU, `.on('cuda-emulator')` runs the same code."
 
 
@@ -39,8 +40,14 @@ class Driver:
         if self.cards == 1 or not address:
             return 0
         ordinal = _INT()
-        self._call("cuPointerGetAttribute", ordinal, _DEVICE_ORDINAL, address)
+        self._call("cuPointerGetAttribute", ctypes.byref(ordinal), _DEVICE_ORDINAL, address)
         return ordinal.value
+
+    def context_of(self, address: int) -> int | None:
+        """The context that allocated `address`. Memory from a stream's pool has none."""
+        context = _ADDRESS()
+        status = self._library.cuPointerGetAttribute(ctypes.byref(context), _CONTEXT, address)
+        return None if status else context.value
 
     def new_event(self) -> ctypes.c_void_p:
         event = _ADDRESS()
@@ -68,6 +75,7 @@ class Driver:
             raise self.failure(f"{name} failed: {text.value.decode() if text.value else status}")
 
 
+@functools.cache  # A warm call must not wait for the lock, which is held during a compilation.
 @native.once
 def driver() -> Driver:
     return Driver()
