@@ -10,6 +10,7 @@ import vecdsl as vd
 from example_kernels import data, dense, dense_numpy, same, take
 from vecdsl.jit.device_program import DeviceProgram
 from vecdsl.jit.program import Program
+from vecdsl.runtime import device_calls
 
 EMULATOR = "cuda-emulator"
 VERSION_2 = Path(__file__).with_name("kernel_version_2.vd")
@@ -79,6 +80,32 @@ def test_the_arguments_decide_and_the_result_stays_with_them():
         assert type(dense(x, w, b)) is np.ndarray
     same(dense.on("cpu")(put(x), w, b), dense_numpy(x, w, b))
     same(dense.reference(put(x), w, b), dense_numpy(x, w, b))
+
+
+def test_a_device_array_converts_as_numpys_does():
+    zero, half = put(np.int8(0)), put(np.float16(2.5))
+    assert (bool(zero), bool(half), int(half), float(half)) == (False, True, 2, 2.5)
+    assert len(put(data(4, 6))) == 4
+    with pytest.raises(ValueError, match="more than one element is ambiguous"):
+        bool(put(data(2)))
+
+
+def test_an_interrupt_between_launches_ends_the_call(monkeypatch):
+    def interrupt(self, address):
+        raise KeyboardInterrupt
+
+    @vd.kernel
+    def chain(x):
+        for name in "abcdef":
+            x = vd.func(x.shape, lambda i, x=x: x[x.shape[0] - 1 - i] + 1, name=name)
+        return x
+
+    s = vd.Schedule("cuda")
+    for name in "abcdef":
+        s[name].compute_root().gpu_tile(i=32)
+    monkeypatch.setattr(device_calls._Services, "release", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        chain.with_schedule(s)(put(data(5)))
 
 
 def test_warm_calls_take_a_shortcut(monkeypatch):

@@ -60,6 +60,18 @@ class DeviceArray:
             raise ValueError(located("an array on a GPU reaches NumPy only as a copy."))
         return np.asarray(self.numpy(), dtype)
 
+    def __len__(self) -> int:
+        return len(self._view.outline())
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickled, (self.numpy(), self.target)
 

@@ -60,6 +60,10 @@ def _begin(
 ) -> tuple[Routine, Record, list[ir.Value]]:
     b = Routine(module, f"vecdsl_{name}", type.return_type, type.args, exported=True)
     runtime, *others = b.parameters
+    if type is not abi.RELEASE:
+        # The caller goes on after a release that was interrupted, and Python must not run then.
+        has_failed = b.test(b.call_c("PyErr_Occurred", POINTER), "!=", NULL)
+        b.return_if(has_failed, I32(Status.DEVICE_FAULT.value))
     return b, b.record(RUNTIME, runtime), others
 
 
