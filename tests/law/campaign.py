@@ -13,6 +13,7 @@ from pathlib import Path
 from law.cases import draw_case
 from law.tally import Tally
 from law.worker import Worker, verdict_of
+from vecdsl.jit.targets import TARGETS
 
 
 def shrunk(worker, case, verdict):
@@ -35,6 +36,7 @@ def campaign_parser(module, description, timeout):
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
     parser.add_argument("--folder", type=Path, default=Path(__file__).parents[2] / "build/law")
     parser.add_argument("--timeout", type=float, default=timeout, help="seconds for one case")
+    parser.add_argument("--target", choices=TARGETS, default="cpu")
     return parser
 
 
@@ -47,10 +49,10 @@ def _arguments(argv):
 
 def main(argv=None):
     options = _arguments(argv)
-    tally, reasons, failures = Tally(), Counter(), 0
+    tally, reasons, failures = Tally(options.target), Counter(), 0
     with Worker(options.timeout) as worker:
         for number in range(options.first, options.first + options.cases):
-            case = draw_case(random.Random(f"{options.seed} {number}"))
+            case = draw_case(random.Random(f"{options.seed} {number}"), options.target)
             verdict = verdict_of(worker, case)
             tally.count(case, verdict)
             if verdict.kind == "refused":

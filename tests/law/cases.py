@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from law.algorithms import Program, draw_program
 from law.schedules import Directive, draw_schedule
 from law.terms import as_tuple, chance, spelled
+from vecdsl.jit.targets import TARGETS
 
 _DEFINITION = """\
 import ml_dtypes
@@ -74,11 +75,13 @@ class Case:
     directives: tuple[Directive, ...]
     specs: str
     call: str
+    target: str
 
     @property
     def script(self):
-        lines = ["s = vd.Schedule()", *map(str, self.directives)]
-        lines.append(f"kernel = program.with_schedule(s){self.specs and f'.compile({self.specs})'}")
+        lines = [f's = vd.Schedule("{TARGETS[self.target]}")', *map(str, self.directives)]
+        compiled = self.specs and f".compile({self.specs})"
+        lines.append(f'kernel = program.with_schedule(s).on("{self.target}"){compiled}')
         on_bounds_error = "raise" if self.program.in_range else "return None"
         parts = [definition(self.program), _RESULTS.format(on_bounds_error=on_bounds_error)]
         return "\n".join([*parts, *lines, self.call + _COMPARISON])
@@ -114,7 +117,7 @@ def plain_function(program):
     return scope["program"], scope["args"]
 
 
-def draw_case(rng):
+def draw_case(rng, target="cpu"):
     program = draw_program(rng)
     try:
         scope = executed(definition(program))
@@ -122,8 +125,8 @@ def draw_case(rng):
     except Exception:
         # The script traces the kernel again, and so reports this failure as it would any other.
         stages = {}
-    directives = tuple(draw_schedule(rng, program, stages))
-    return Case(program, directives, _draw_specs(rng, program), _draw_call(rng, program))
+    directives = tuple(draw_schedule(rng, program, stages, TARGETS[target]))
+    return Case(program, directives, _draw_specs(rng, program), _draw_call(rng, program), target)
 
 
 def _draw_specs(rng, program):

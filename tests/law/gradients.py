@@ -32,6 +32,7 @@ class GradientCase:
     kernel: str
     first: str
     second: str
+    target: str = "cpu"
 
     @property
     def script(self):
@@ -39,7 +40,7 @@ class GradientCase:
             "from law import slopes",
             "from law.slopes import reals",
             definition(self.program),
-            f"kernel, wrt = {_KERNELS[self.kernel]}, {self.wrt}",
+            f"kernel, wrt = {_KERNELS[self.kernel]}.on({self.target!r}), {self.wrt}",
             f"slopes.check_first_order(kernel, args, wrt, {self.first})",
             f"slopes.check_second_order(kernel, args, wrt, {self.second})\n",
         ]
@@ -79,7 +80,7 @@ def main(argv=None):
     options, verdicts = _arguments(argv), Counter()
     with Worker(options.timeout) as worker:
         for number in range(options.first, options.first + options.cases):
-            case = draw_gradient_case(options.seed, number)
+            case = replace(draw_gradient_case(options.seed, number), target=options.target)
             if options.longest and len(case.program.source) > options.longest:
                 continue
             if options.interpreted:

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field, replace
 
 from law.terms import chance, pick
 
-DIRECTIVES = (
-    *("split", "tile", "reorder", "fuse", "vectorize", "unroll", "parallel"),
-    *("inline", "compute_root", "compute_at", "store_at", "compute_with", "cache_read"),
-)
+_SHAPING = ("split", "tile", "reorder", "fuse", "vectorize", "unroll")
+_PLACING = ("inline", "compute_root", "compute_at", "store_at", "compute_with", "cache_read")
+_CONCURRENT = {"cpu": ("parallel",), "cuda": ("gpu_blocks", "gpu_threads", "gpu_tile")}
+
+# By the target of the schedule.
+DIRECTIVES = {target: (*_SHAPING, *own, *_PLACING) for target, own in _CONCURRENT.items()}
 
 # A placement may compute a whole producer again at each step of its consumer. These bound the
 # worst such work, and the copies of a loop's body, so that a slow case is a fault of the compiler.
@@ -66,9 +68,9 @@ class Stage:
         return {site.kind for site in self.sites}
 
 
-def draw_schedule(rng, program, stages):
+def draw_schedule(rng, program, stages, target):
     """Directives for `program`, whose `kernel.stages` are `stages`."""
-    return _Schedule(rng, program, stages).draw()
+    return {"cpu": _Schedule, "cuda": _GpuSchedule}[target](rng, program, stages).draw()
 
 
 def _quoted(*names):
@@ -82,6 +84,8 @@ def _shared(nests):
 
 
 class _Schedule:
+    most_work = MOST_WORK
+
     def __init__(self, rng, program, stages):
         self.rng, self.program = rng, program
         self.reckless = chance(rng, 8)
@@ -177,7 +181,7 @@ class _Schedule:
         depths = [
             depth
             for depth, loop in enumerate(nest, 1)
-            if set(tied) <= set(nest[:depth]) and self.repeats(loop) * stage.points < MOST_WORK
+            if set(tied) <= set(nest[:depth]) and self.repeats(loop) * stage.points < self.most_work
         ]
         readers = [self.homes[site] for site in self.readers(stage.name)]
         reads = sum(each.repeats * each.points for each in readers)
@@ -186,7 +190,7 @@ class _Schedule:
             (bool(readers) or unnamed_map)
             and stage.name not in (*self.outputs, *self.caches)
             and not stage.kinds & {"recurrence", "scatter"}
-            and reads * stage.points < MOST_WORK
+            and reads * stage.points < self.most_work
         )
         weights = {"root": 3 * (not tied), "at": 9 * bool(depths), "inline": 2 * inlinable}
         weights["inline"] *= 6 if "extend" in stage.kinds or unnamed_map else 1
@@ -206,7 +210,9 @@ class _Schedule:
         self.add(stage, "compute_at", _quoted(nest[-1].stage, nest[-1].name))
         stage.around, stage.repeats = nest, self.repeats(nest[-1])
         # Storage outside a parallel loop would be shared by its threads.
-        threads = [at for at, loop in enumerate(nest) if loop.mark == "parallel"]
+        threads = [
+            at for at, loop in enumerate(nest) if loop.mark in ("parallel", *_CONCURRENT["cuda"])
+        ]
         outer = nest[0 if self.reckless else max(threads, default=0) : -1]
         if outer and chance(self.rng, 50):
             loop = self.rng.choice(outer)
@@ -242,7 +248,7 @@ class _Schedule:
         plain = len(other.sites) == 1
         if plain:
             for directive in [d for d in self.directives if d.stage == other.name]:
-                if directive.name in DIRECTIVES[:7]:
+                if directive.name not in _PLACING:
                     self.add(stage, directive.name, directive.arguments)
             reducing = [loop for loop in stage.loops if loop.kind != "free"]
             stage.loops = [replace(loop, stage=stage.name) for loop in other.loops] + reducing
@@ -263,7 +269,7 @@ class _Schedule:
         depths = [
             depth
             for depth, loop in enumerate(nest, 1)
-            if loop.stage == stage.name and self.repeats(loop) * 5000 < MOST_WORK
+            if loop.stage == stage.name and self.repeats(loop) * 5000 < self.most_work
         ]
         if depths:
             self.caches[source] = nest = nest[: self.rng.choice(depths)]
@@ -352,18 +358,62 @@ class _Schedule:
         if (loops := self.unmarked(stage, False)) and copies <= 4 and chance(rng, 30):
             most = MOST_COPIES // copies
             self.mark_lanes(stage, rng.choice(loops), "unroll", most, rng.randint(2, min(most, 4)))
+        self.mark_concurrent(stage)
+
+    def mark_concurrent(self, stage):
+        rng = self.rng
         if (loops := self.unmarked(stage, True)) and chance(rng, 10 if stage.around else 40):
-            loop = rng.choice(loops) if chance(rng, 35) else loops[-1]
-            self.add(stage, "parallel", _quoted(loop.name))
-            stage.loops[stage.loops.index(loop)] = replace(loop, mark="parallel")
+            self.mark_whole(stage, rng.choice(loops) if chance(rng, 35) else loops[-1], "parallel")
+
+    def mark_whole(self, stage, loop, mark):
+        self.add(stage, mark, _quoted(loop.name))
+        stage.loops[stage.loops.index(loop)] = replace(loop, mark=mark)
 
     def mark_lanes(self, stage, loop, mark, most, factor):
         """Vectorize or unroll `loop`: whole if its length is known and small, or else split."""
         at = stage.loops.index(loop)
         if loop.length and loop.length <= most and not chance(self.rng, 20):
-            self.add(stage, mark, _quoted(loop.name))
-            stage.loops[at] = replace(loop, mark=mark)
+            self.mark_whole(stage, loop, mark)
         else:
             self.add(stage, mark, f'"{loop.name}", {min(factor, most)}')
             outer, inner = self.halves(loop, min(factor, most))
             stage.loops[at : at + 1] = outer, replace(inner, mark=mark)
+
+
+class _GpuSchedule(_Schedule):
+    # The emulator checks every access, and may run a statement in each of a block's threads.
+    most_work = MOST_WORK // 300
+
+    def mark_concurrent(self, stage):
+        rng, is_inside = self.rng, any(loop.mark in _CONCURRENT["cuda"] for loop in stage.around)
+        if chance(rng, 25) and not is_inside and self.gpu_tile(stage):
+            return
+        for mark, percent, usual in (("gpu_threads", 70, 0), ("gpu_blocks", 70, -1)):
+            percent //= 7 if is_inside and mark == "gpu_blocks" else 1
+            for _ in range(rng.choice([1, 1, 2, 3]) * chance(rng, percent)):
+                if loops := self.unmarked(stage, True):
+                    loop = rng.choice(loops) if chance(rng, 30) else loops[usual]
+                    self.mark_whole(stage, self.narrowed(stage, loop, mark), mark)
+
+    def narrowed(self, stage, loop, mark):
+        """As a rule, threads get the inner half of a split."""
+        if mark != "gpu_threads" or loop.length or chance(self.rng, 35):
+            return loop
+        at, factor = stage.loops.index(loop), self.factor()
+        self.add(stage, "split", f'"{loop.name}", {factor}')
+        stage.loops[at : at + 1] = self.halves(loop, factor)
+        return stage.loops[at + 1]
+
+    def gpu_tile(self, stage):
+        loops = self.unmarked(stage, True)[::-1][: self.rng.randint(1, 2)]
+        factors = {loop: self.factor() for loop in loops}
+        halves = {}
+        for loop, factor in factors.items():
+            outer, inner = self.halves(loop, factor)
+            halves[loop] = replace(outer, mark="gpu_blocks"), replace(inner, mark="gpu_threads")
+        before = [half for loop in stage.loops for half in halves.get(loop, [loop])]
+        after = [pair[side] for side in (0, 1) for pair in halves.values()]
+        if not loops or not self.rearrange(stage, before, after):
+            return False
+        self.add(stage, "gpu_tile", ", ".join(f"{loop.name}={n}" for loop, n in factors.items()))
+        return True

@@ -7,7 +7,10 @@ from law.algorithms import draw_program
 from law.cases import draw_case
 
 programs = st.randoms(use_true_random=False).map(draw_program)
-cases = st.randoms(use_true_random=False).map(draw_case)
+
+
+def cases(target):
+    return st.randoms(use_true_random=False).map(lambda rng: draw_case(rng, target))
 
 
 def seeded(examples):

@@ -3,14 +3,14 @@
 from collections import Counter
 
 from law.schedules import DIRECTIVES
-
-ROWS = (*DIRECTIVES, "automatic", "any")
+from vecdsl.jit.targets import TARGETS
 
 
 class Tally:
     """A directive counts once for each case that has it, and is accepted if the whole case is."""
 
-    def __init__(self):
+    def __init__(self, target):
+        self.rows = (*DIRECTIVES[TARGETS[target]], "automatic", "any")
         self.drawn, self.accepted, self.verdicts = Counter(), Counter(), Counter()
 
     def count(self, case, verdict):
@@ -24,6 +24,6 @@ class Tally:
 
     def __str__(self):
         lines = [f"{'directive':14}{'drawn':>7}{'accepted':>10}{'rate':>6}"]
-        for row in ROWS:
+        for row in self.rows:
             lines.append(f"{row:14}{self.drawn[row]:7}{self.accepted[row]:10}{self.rate(row):6.0%}")
         return "\n".join([*lines, ", ".join(f"{n} {k}" for k, n in self.verdicts.most_common())])

@@ -1,15 +1,17 @@
+import pytest
 from hypothesis import given
 
 from law.strategies import cases, seeded
-from law.tally import ROWS, Tally
+from law.tally import Tally
 from law.worker import Worker, verdict_of
 
 
-def test_no_schedule_changes_a_result():
-    tally = Tally()
+@pytest.mark.parametrize("target, examples, least", [("cpu", 400, 5), ("cuda-emulator", 150, 2)])
+def test_no_schedule_changes_a_result(target, examples, least):
+    tally = Tally(target)
 
-    @seeded(400)
-    @given(cases)
+    @seeded(examples)
+    @given(cases(target))
     def holds(case):
         verdict = verdict_of(worker, case)
         tally.count(case, verdict)
@@ -20,6 +22,6 @@ def test_no_schedule_changes_a_result():
 
     print(tally)
     assert tally.rate("any") >= 0.75, tally
-    for row in ROWS:
-        assert tally.accepted[row] >= 5, f"{row} is hardly tested\n{tally}"
+    for row in tally.rows:
+        assert tally.accepted[row] >= least, f"{row} is hardly tested\n{tally}"
         assert tally.rate(row) >= 0.5, f"{row} is mostly refused\n{tally}"

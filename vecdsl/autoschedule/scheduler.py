@@ -60,6 +60,12 @@ class Scheduler(ABC, Generic[T_co]):
                 kept.append(stage)
         return kept
 
+    def _sinks(self, kept: list[Stage]) -> list[Stage]:
+        """The outputs that nothing reads. The largest leads, since others may sum over its rows."""
+        model, placed = self._model, {*self.given.named_loops, *self.given.confined}
+        sinks = [s for s in kept if not model.reads_of[s.name] and s.name not in placed]
+        return sorted(sinks, key=lambda s: -model.evaluations(s, model.whole(s), False))
+
     def _confine(self, stage: Stage) -> None:
         """Place a stage at the innermost of the loops that hold its producers."""
 

@@ -136,13 +136,14 @@ def _is_better_outside(loop: For, own: list[Term], place: _Place, inner: Scope) 
 
 
 def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
-    scope, (atom,) = place.scope, inner.scope.term(loop.var).atoms
+    # The variable of a loop that runs once is a constant, which has no atom.
+    scope, atom = place.scope, next(iter(inner.scope.term(loop.var).atoms), None)
     low, high = place.value(loop.start), place.value(loop.stop)
     enough = max(_LEAST_SHARE * (high - low), 1)
     first, last, granted, invariant, unsolved = loop.start, loop.stop, [], [], False
     for term in terms:
         condition = at_most(ZERO, scope.expr(term))
-        solved = rules.solve(term, atom, scope.facts)
+        solved = None if atom is None else rules.solve(term, atom, scope.facts)
         if solved is None or loop.var in solved[1].variables:
             if inner.value(condition) == 1:
                 granted.append(condition)

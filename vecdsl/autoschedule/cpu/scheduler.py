@@ -19,15 +19,8 @@ from vecdsl.target import Machine
 class CpuScheduler(Scheduler[Machine]):
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         model, given = self._model, self.given
-        sinks = [
-            s
-            for s in kept
-            if not model.reads_of[s.name]
-            and s.name not in given.named_loops
-            and s.name not in given.confined
-        ]
-        # The largest output leads, since the others may be sums over its rows.
-        for stage in sorted(sinks, key=lambda s: -model.evaluations(s, model.whole(s), False)):
+        sinks = self._sinks(kept)
+        for stage in sinks:
             if stage.name not in self._schedule:
                 siblings = [s for s in sinks if s is not stage and s.name not in self._schedule]
                 self._lead(stage, model.whole(stage), free, siblings)

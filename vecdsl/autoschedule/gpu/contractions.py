@@ -7,7 +7,7 @@ from itertools import permutations
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.gpu.sharing import BLOCKS_PER_CORE
 from vecdsl.autoschedule.gpu.traffic import SECTOR, Traffic, power_of_two
-from vecdsl.autoschedule.model import Read, advancing, hull, ignored, length, tile_of
+from vecdsl.autoschedule.model import Read, advancing, hull, length, tile_of
 from vecdsl.lang.dtypes import widened
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Func, Reduce
@@ -84,7 +84,7 @@ def _sides(traffic: Traffic) -> tuple[Expr, Expr] | None:
     ends = [end for each in stage.ranges for end in (each.start, each.stop)]
     is_even = not any(end.variables or end.reads for end in ends)
     is_cheap = traffic.model.cost(stage.name, True) <= _MOST_TERM_COST
-    if not is_even or not is_cheap or traffic.terms < SECTOR or ignored(stage):
+    if not is_even or not is_cheap or traffic.terms < SECTOR or traffic.constant:
         return None
     moving = [v for r in traffic.reads if not (v := _variables(r)).isdisjoint(traffic.ranges)]
     long = [var for var in traffic.axes if length(traffic.box[var]) >= _SHORTEST_SIDE]

@@ -1,15 +1,16 @@
 """Choose the producers that a stage's blocks compute for themselves, in rows or in tiles."""
 
-from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from vecdsl.autoschedule.gpu.contractions import contraction_for
 from vecdsl.autoschedule.gpu.sharing import FEW_TERMS, Sharing, sharing_for
 from vecdsl.autoschedule.gpu.traffic import Traffic, power_of_two
 from vecdsl.autoschedule.members import Candidate, members
-from vecdsl.autoschedule.model import Box, Factors, box_bytes, ignored, length
+from vecdsl.autoschedule.model import Box, Factors, box_bytes, length
 from vecdsl.lang.stages import Func, is_open_ended
+from vecdsl.schedule.plan import is_map
 from vecdsl.schedule.widths import USUAL_THREADS
 
 # In the units of `Model.work`: a launch, and a byte's trip to global memory and back.
@@ -22,9 +23,13 @@ _LONGEST_LONE_ROW, _PER_THREAD = 1 << 15, 8
 
 @dataclass(frozen=True)
 class Fusion:
-    """`threads` compute the `members` for each tile. A tile whose `factors` are all 1 is a row."""
+    """`threads` compute the `members` for each tile. A tile whose `factors` are all 1 is a row.
+
+    `partners` are other outputs that have the same rows, along the variables given.
+    """
 
     factors: Factors = field(default_factory=dict)
+    partners: Mapping[str, Factors] = field(default_factory=dict)
     members: Mapping[str, Box] = field(default_factory=dict)
     threads: int = 1
     gain: float = 0
@@ -34,41 +39,62 @@ class Fusion:
         return set(self.factors.values()) == {1}
 
 
-def fusion_for(leader: Traffic, sharing: Sharing, free: Set[str]) -> Fusion:
+def fusion_for(
+    leader: Traffic, sharing: Sharing, free: Set[str], siblings: Sequence[Traffic] = ()
+) -> Fusion:
     """The members of a reduction can only be in the teams that its `sharing` gives it."""
     axes, stage = leader.axes, leader.stage
     if not axes or not isinstance(stage, Func) or sharing.blocks > 1 or is_open_ended(stage):
         return Fusion()
     if sharing.team > 1:
-        return _trial(leader, dict.fromkeys(axes, 1), sharing.team, free)
+        return _trial(leader, Fusion(dict.fromkeys(axes, 1), threads=sharing.team), free)
     trials = [Fusion()]
     for rank in range(len(axes), 0, -1) if not leader.ranges else ():
         width, rows = leader.count(axes[rank:]), leader.count(axes[:rank])
         if width <= _LONGEST_LONE_ROW or rows >= leader.model.target.cores:
-            trials.append(_by_rows(leader, dict.fromkeys(axes[:rank], 1), width, free))
-    if leader.terms <= FEW_TERMS and not ignored(stage):
+            alike = [each for each in siblings if _rows(each, rank) == (_rows(leader, rank) or ())]
+            for partners in ([], alike) if alike else ([],):
+                trials.append(_by_rows(leader, partners, rank, free))
+    if leader.terms <= FEW_TERMS and not leader.constant:
         sides = [_TILE_ROWS, _TILE_COLUMNS] if len(axes) > 1 else [_TILE_POINTS]
         if all(length(leader.box[var]) >= _TILE_ROWS for var in axes[-2:]):
             factors = dict.fromkeys(axes, 1) | dict(zip(axes[-2:], sides, strict=True))
-            trials.append(_trial(leader, factors, USUAL_THREADS, free))
+            trials.append(_trial(leader, Fusion(factors, threads=USUAL_THREADS), free))
     return max(trials, key=lambda each: each.gain)
 
 
-def _by_rows(leader: Traffic, factors: Factors, width: int, free: Set[str]) -> Fusion:
+def _rows(each: Traffic, rank: int) -> list[tuple[int, bool]] | None:
+    """Stages that are cut alike have equal ones. A guessed length does not match a known one."""
+    stage, model = each.stage, each.model
+    if not is_map(stage) or each.units:
+        return None
+    return [(length(each.box[var]), model.is_fixed(stage, var)) for var in each.axes[:rank]]
+
+
+def _by_rows(leader: Traffic, partners: Sequence[Traffic], rank: int, free: Set[str]) -> Fusion:
     """The team is as large as the row, or the longest of the reductions in it, can use."""
-    model, found = leader.model, _trial(leader, factors, USUAL_THREADS, free)
+    factors, *others = (dict.fromkeys(each.axes[:rank], 1) for each in (leader, *partners))
+    cut = Fusion(factors, {e.stage.name: own for e, own in zip(partners, others, strict=True)})
+    model, found = leader.model, _trial(leader, replace(cut, threads=USUAL_THREADS), free)
     parts = [Traffic(model.stages[name], box, model) for name, box in found.members.items()]
-    points = max([width, *[each.elements * each.terms for each in parts]])
-    if points <= FEW_TERMS // 2:
-        return _trial(leader, factors, 1, free)
-    return _trial(leader, factors, min(power_of_two(points / _PER_THREAD), USUAL_THREADS), free)
+    points = max(
+        [each.count(each.axes[rank:]) for each in (leader, *partners)]
+        + [each.elements * each.terms for each in parts]
+    )
+    threads = 1 if points <= FEW_TERMS // 2 else power_of_two(points / _PER_THREAD)
+    return _trial(leader, replace(cut, threads=min(threads, USUAL_THREADS)), free)
 
 
-def _trial(leader: Traffic, factors: Factors, threads: int, free: Set[str]) -> Fusion:
-    left = [_BYTES_PER_THREAD * threads]
-    gain_of = partial(_gain, leader, set(factors.values()) == {1}, left)
-    boxes, gains = members(leader.model, {leader.stage.name: factors}, free, gain_of)
-    return Fusion(factors, {name: boxes[name] for name in gains}, threads, sum(gains.values()))
+def _trial(leader: Traffic, cut: Fusion, free: Set[str]) -> Fusion:
+    """`cut` with its members and its gain."""
+    gain_of = partial(_gain, leader, cut.is_by_rows, [_BYTES_PER_THREAD * cut.threads])
+    cuts = {leader.stage.name: cut.factors, **cut.partners}
+    boxes, gains = members(leader.model, cuts, free, gain_of)
+    gain = sum(gains.values()) + _LAUNCH * len(cut.partners) if gains else 0
+    if cut.threads == 1 and len(cut.factors) == len(leader.axes):
+        # One element for each thread leaves nothing to read in vectors.
+        gain *= 0.9
+    return replace(cut, members={name: boxes[name] for name in gains}, gain=gain)
 
 
 def _gain(leader: Traffic, is_by_rows: bool, left: list[int], member: Candidate) -> float:
@@ -88,7 +114,7 @@ def _gain(leader: Traffic, is_by_rows: bool, left: list[int], member: Candidate)
 def _suits(member: Traffic, is_by_rows: bool) -> bool:
     """Whether a stage would run as well inside a block as in a grid of its own."""
     stage = member.stage
-    if not isinstance(stage, Func) or stage.order or ignored(stage) or is_open_ended(stage):
+    if not isinstance(stage, Func) or stage.order or member.constant or is_open_ended(stage):
         return False
     if contraction_for(member):
         return False

@@ -7,7 +7,7 @@ from vecdsl.autoschedule.directing import Directing
 from vecdsl.autoschedule.gpu.contractions import LONGEST_RUN, Contraction, Side, cacheable
 from vecdsl.autoschedule.gpu.sharing import FEW_TERMS, Sharing, sharing_for
 from vecdsl.autoschedule.gpu.traffic import SECTOR, Traffic, power_of_two
-from vecdsl.autoschedule.model import Factors, advancing, ignored
+from vecdsl.autoschedule.model import Factors, advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import is_open_ended
 from vecdsl.schedule import Schedule
@@ -28,8 +28,10 @@ class Shaper(Directing):
         super().__init__(traffic.stage, traffic.box, traffic.model, schedule)
         self._traffic = traffic
         self._steps = self._names(advancing(self._stage))
-        self._ignored = self._names(ignored(self._stage))
+        self._ignored = self._names(traffic.constant)
         self._cost = traffic.model.cost(self._stage.name, bool(self._ranges))
+        units = self._names(traffic.units)
+        self._reorder([*units, *[name for name in self._order if name not in units]])
 
     def serial(self) -> None:
         """For one thread."""
@@ -37,11 +39,11 @@ class Shaper(Directing):
         self._reorder([*self._steps, *axes, *ranges, *self._ignored])
         self._run_through(ranges)
 
-    def in_a_team(self, threads: int, each_block: Sequence[Expr] = ()) -> None:
+    def in_a_team(self, threads: int, each_block: Sequence[Expr] | None = None) -> None:
         """For `threads` that work together. With `each_block`, a block for each point of those."""
         traffic = self._traffic
-        axes = [var for var in traffic.axes if var not in each_block]
-        blocks, elements = self._names(each_block), self._names(axes)
+        axes = [var for var in traffic.axes if var not in (each_block or ())]
+        blocks, elements = self._names(each_block or ()), self._names(axes)
         count, sharing = traffic.count(axes), Sharing()
         if count < threads:
             sharing = sharing_for(traffic, threads if count == 1 else min(threads, Gpu.warp))
@@ -49,7 +51,7 @@ class Shaper(Directing):
         if blocks:
             self._s.gpu_blocks(self._fused(blocks, "block"))
         long = [name for name in elements if self._lengths[name] > 1]
-        if blocks and long:
+        if each_block is not None and long:
             # The grid's own stage sets the size of its blocks.
             self._reorder([*[name for name in elements if name not in long], *long])
             width = min(max(threads // sharing.team, 1), power_of_two(count))
@@ -141,10 +143,6 @@ class Shaper(Directing):
         self._reorder([*self._steps, helper, thread, *ranges])
         self._s.gpu_threads(helper, thread)
         self._run_through(ranges)
-
-    def last(self) -> None:
-        """Only put the last axis on threads."""
-        self._s.gpu_threads(self._split(self._stage.indices[-1].var.attr, _LEAST_THREADS)[1])
 
     def contracting(self, plan: Contraction) -> None:
         rows, columns = self._side(plan.rows), self._side(plan.columns)

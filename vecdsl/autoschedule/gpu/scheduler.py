@@ -1,5 +1,7 @@
 """Complete a schedule for a GPU: give each stage a grid, or a place in the blocks of another."""
 
+from collections.abc import Sequence
+
 from vecdsl.autoschedule import inlining
 from vecdsl.autoschedule.gpu.contractions import contraction_for
 from vecdsl.autoschedule.gpu.fusion import fusion_for
@@ -24,6 +26,11 @@ _MOST_HELPERS = 16
 class GpuScheduler(Scheduler[Gpu]):
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         model, given = self._model, self.given
+        sinks = [Traffic(stage, model.whole(stage), model) for stage in self._sinks(kept)]
+        for each in sinks:
+            if each.stage.name not in self._schedule and not advancing(each.stage):
+                rest = [s for s in sinks if s is not each and s.stage.name not in self._schedule]
+                self._lead(each, free, rest)
         for stage in kept:
             name, box = stage.name, model.one_step(stage)
             if name in self._schedule and name not in model.per_read:
@@ -58,19 +65,24 @@ class GpuScheduler(Scheduler[Gpu]):
         is_read_once &= inlining.count_reads(stage, model) <= elements
         return is_few and is_read_once and not (stage.order or stage.step)
 
-    def _lead(self, traffic: Traffic, free: set[str]) -> None:
+    def _lead(self, traffic: Traffic, free: set[str], siblings: Sequence[Traffic] = ()) -> None:
         shaper, name = Shaper(traffic, self._schedule), traffic.stage.name
         if contraction := contraction_for(traffic):
             shaper.contracting(contraction)
             return
         sharing = sharing_for(traffic)
-        fusion = fusion_for(traffic, sharing, free)
+        fusion = fusion_for(traffic, sharing, free, siblings)
         if not fusion.members or sharing.team > 1:
             site = shaper.on_a_grid(sharing)
         elif fusion.is_by_rows:
             site = shaper.by_rows(list(fusion.factors), fusion.threads)
         else:
             site = shaper.by_tiles(fusion.factors)
+        for each in siblings:
+            if rows := fusion.partners.get(each.stage.name):
+                assert site is not None
+                Shaper(each, self._schedule).by_rows(list(rows), fusion.threads)
+                self._schedule[each.stage.name].compute_with(name, site)
         for member, box in fusion.members.items():
             assert site is not None
             free.remove(member)
@@ -142,7 +154,8 @@ class GpuScheduler(Scheduler[Gpu]):
         elif names and not is_confined and not stage.step and stage.name not in self.given.shared:
             own.gpu_blocks(names[0])
             if names[-1] not in (names[0], *self.given.named_loops[stage.name]):
-                Shaper(Traffic(stage, self._model.whole(stage), self._model), self._schedule).last()
+                outer, inner = (f"{names[-1]}.{half}" for half in ("strip", "thread"))
+                own.split(names[-1], USUAL_THREADS, (outer, inner)).gpu_threads(inner)
 
     def _shape_caches(self) -> None:
         """A block's threads copy together, 16 bytes each where the rows allow."""

@@ -15,12 +15,18 @@ _MOST_LANES = 16
 
 
 class Traffic:
-    """`axes` are those along which the elements of `box` can be computed all at once."""
+    """`axes` are those along which the elements of `box` can be computed all at once.
+
+    They leave out the `units`, whose length is 1, and those along which a reduction is `constant`.
+    """
 
     def __init__(self, stage: Stage, box: Box, model: Model[Gpu]) -> None:
         self.stage, self.box, self.model = stage, box, model
-        fixed = (*advancing(stage), *ignored(stage))
-        self.axes = [axis.var for axis in stage.indices if axis.var not in fixed]
+        whole, steps = model.whole(stage), advancing(stage)
+        own = [axis.var for axis in stage.indices if axis.var not in steps]
+        self.units = [var for var in own if length(whole[var]) == 1 and model.is_fixed(stage, var)]
+        self.constant = [var for var in ignored(stage) if var not in self.units]
+        self.axes = [var for var in own if var not in (*self.units, *self.constant)]
         self.ranges = [each.var for each in stage.ranges]
         self.elements, self.terms = self.count(self.axes), self.count(self.ranges)
         self.reads = [r for r in model.reads_by[stage.name] if r.in_terms or not stage.ranges]

@@ -1,10 +1,11 @@
 """Write the statements of one thread."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
-from vecdsl.lang.build import add, apply
+from vecdsl.lang.build import add, apply, mul
 from vecdsl.lang.dtypes import INT32, INT64
-from vecdsl.lang.expr import TRUE, Expr, const
+from vecdsl.lang.expr import TRUE, ZERO, Expr, const
 from vecdsl.lower.cuda.function import Spread, count_of
 from vecdsl.lower.cuda.text import ranges
 from vecdsl.lower.cuda.text.code import Code, Value, binary, stored_name, type_name
@@ -25,9 +26,11 @@ from vecdsl.lower.statements import (
     Store,
     Update,
     statements,
+    variable,
 )
 
 _LONGEST_BOUND = 24
+_FEW_TURNS, _SHORT_BODY = 8, 16
 
 
 def buffer_name(buffer: Buffer) -> str:
@@ -55,6 +58,8 @@ class Body:
         match statement:
             case Spread(step=0):
                 self._one_iteration(statement)
+            case Spread() if turns := self._few_turns(statement):
+                self._in_turns(statement, turns)
             case For():
                 self._loop(statement)
             case If(condition, then, otherwise):
@@ -102,6 +107,19 @@ class Body:
             results = [writer.named(result) if each.reads else result for each, result in pairs]
         for target, offset, result in zip(targets, offsets, results, strict=True):
             writer.line(f"{writer.place(target.attr, offset).text} = {result.code.text};")
+
+    def _few_turns(self, loop: Spread) -> int:
+        """How many, if they are worth writing out so that all their reads are under way at once."""
+        if loop.stop.reads or loop.start.reads or len(list(statements(loop.body))) > _SHORT_BODY:
+            return 0
+        turns = -(-self._computed([loop.stop])[0].range.high // loop.step)
+        is_flat = not any(type(e) is For and e.kind == "serial" for e in statements(loop.body))
+        return turns if is_flat and 0 < turns <= _FEW_TURNS else 0
+
+    def _in_turns(self, loop: Spread, turns: int) -> None:
+        turn = variable((loop.var.attr[0], "turn", loop.var.attr), INT64)
+        one = replace(loop, lane=add(loop.lane, mul(turn, const(loop.step))), step=0)
+        self._loop(For(turn, ZERO, const(turns), (one,), "unrolled", turns))
 
     def _one_iteration(self, loop: Spread) -> None:
         writer = self._writer
