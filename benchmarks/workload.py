@@ -92,9 +92,18 @@ class Workload:
 
     def compare(self, result: Any, reference: Sequence[Array]) -> None:
         for got, want in zip(as_tuple(result), reference, strict=True):
-            bound = self.tolerance * np.abs(want).max() if want.dtype.kind == "f" else 0
-            widened = np.asarray(got).astype(want.dtype)
-            np.testing.assert_allclose(widened, want, rtol=0, atol=bound, strict=True)
+            bound = self.tolerance * max(want.max(), -want.min()) if want.dtype.kind == "f" else 0
+            if not _is_close(got := np.asarray(got), want, bound):
+                widened = got.astype(want.dtype)
+                np.testing.assert_allclose(widened, want, rtol=0, atol=bound, strict=True)
+
+
+def _is_close(got: Array, want: Array, bound: float) -> bool:
+    """NumPy's assertion takes seconds and gigabytes at a GPU's sizes. This stays in the cache."""
+    if got.shape != want.shape:
+        return False
+    parts = (np.array_split(each.reshape(-1), 1 + want.size // 2**15) for each in (got, want))
+    return all(np.abs(a - b).max() <= bound for a, b in zip(*parts, strict=True))
 
 
 def as_tuple(result: Any) -> tuple[Any, ...]:

@@ -6,6 +6,8 @@ import vecdsl as vd
 from benchmarks.workload import Array, Work, Workload
 
 DECAY = 0.9
+# The steps that a peer's compiler may fuse.
+UNROLLED = 16
 
 
 def formula(x: Array) -> Array:
