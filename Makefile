@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: test lint demo digits bench
+.PHONY: test lint demo digits bench gpu-wheels gpu-check
 
 test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/digits.stamp .venv/pycuda.stamp
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
@@ -22,6 +22,16 @@ digits: .venv/tf.stamp .venv/digits.stamp
 
 bench: .venv/bench.stamp .venv/tf.stamp
 	$(BIN)/python -m benchmarks
+
+# These two leave .venv alone. The wheels are for a machine with a GPU and no network, whose
+# version of Python GPU_PYTHON must have.
+GPU_PYTHON ?= $(PYTHON)
+
+gpu-wheels:
+	tools/gpu_wheels $(GPU_PYTHON)
+
+gpu-check:
+	$(GPU_PYTHON) tools/gpu_check.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
