@@ -232,7 +232,9 @@ def with_blocks(statement: Statement, change: Callable[[Block], Block]) -> State
     if isinstance(statement, For):
         return replace(statement, body=change(statement.body))
     if isinstance(statement, If):
-        return If(statement.condition, change(statement.then), change(statement.otherwise))
+        return replace(
+            statement, then=change(statement.then), otherwise=change(statement.otherwise)
+        )
     return statement
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from vecdsl.autoschedule.directing import adds_floats
-from vecdsl.autoschedule.gpu.sharing import BLOCKS_PER_CORE
 from vecdsl.autoschedule.gpu.traffic import SECTOR, Traffic, power_of_two
 from vecdsl.autoschedule.model import Read, advancing, hull, length, tile_of
 from vecdsl.lang.dtypes import widened
@@ -52,18 +51,7 @@ def contraction_for(traffic: Traffic) -> Contraction | None:
     if sides is None:
         return None
     ranges = traffic.nearest_last(traffic.ranges)
-    lengths = [min(power_of_two(length(traffic.box[var])), _LONGEST_SIDE) for var in sides]
-    cores = traffic.model.target.cores
-
-    def tiles() -> float:
-        cuts = [math.ceil(length(traffic.box[v]) / n) for v, n in zip(sides, lengths, strict=True)]
-        return traffic.elements / traffic.count(sides) * math.prod(cuts)
-
-    can_part = traffic.terms >= 4 * _LEAST_PER_PART and not traffic.stage.step
-    while tiles() < cores and max(lengths) > 2 * _SHORTEST_SIDE and not can_part:
-        lengths[lengths.index(max(lengths))] //= 2
-    wanted = int(BLOCKS_PER_CORE * cores / 2 / tiles()) if can_part else 1
-    blocks = max(min(wanted, traffic.terms // _LEAST_PER_PART), 1)
+    lengths, blocks = _tile(traffic, sides)
     each = [max(n // _THREADS_PER_SIDE, min(n // SECTOR, 4)) for n in lengths]
     while math.prod(each) > _most_elements(traffic, blocks):
         at = each.index(max(each))
@@ -99,6 +87,27 @@ def _sides(traffic: Traffic) -> tuple[Expr, Expr] | None:
         key=lambda pair: math.prod(min(length(traffic.box[v]), _LONGEST_SIDE) for v in pair),
         default=None,
     )
+
+
+def _tile(traffic: Traffic, sides: tuple[Expr, Expr]) -> tuple[list[int], int]:
+    """A tile's lengths, and how many blocks share its terms, so that every core has work."""
+    model, stage = traffic.model, traffic.stage
+    whole = [length(traffic.box[var]) for var in sides]
+    lengths = [min(power_of_two(each), _LONGEST_SIDE) for each in whole]
+    if not all(model.is_fixed(stage, var) for var in traffic.axes):
+        return lengths, 1
+    # Each part leaves a whole result to be gathered, which must be small beside what it read.
+    is_known = all(model.is_fixed(stage, var) for var in traffic.ranges)
+    parts = traffic.terms // max(_LEAST_PER_PART, 0 if is_known else 4 * min(whole))
+    parts = 1 if stage.step or advancing(stage) or parts < 4 else parts
+
+    def tiles() -> int:
+        cuts = [math.ceil(a / b) for a, b in zip(whole, lengths, strict=True)]
+        return traffic.elements // math.prod(whole) * math.prod(cuts)
+
+    while tiles() < model.target.cores and max(lengths) > _SHORTEST_SIDE * (4 if parts > 1 else 2):
+        lengths[lengths.index(max(lengths))] //= 2
+    return lengths, max(min(2 * model.target.cores // tiles(), parts), 1)
 
 
 def _most_elements(traffic: Traffic, blocks: int) -> int:

@@ -117,6 +117,8 @@ def _parts(block: Block) -> list[Statement | _Run]:
 
     for statement in reversed(block):
         if isinstance(statement, Free):
+            if not run:
+                end_run()
             parts.append(statement)
         elif isinstance(statement, Allocate) and not _stays_inside(statement, later):
             before.append(statement)

@@ -88,7 +88,8 @@ class _Builder:
             kept = self._state(top, _first_of(top.private))
             gathering, held = (*gathering, *[Store(kept, held)] * (kept != held)), kept
         state = finished(self._parts, _like(held, self._identities))
-        first.after = results(header, gathering, state)
+        is_rolled = any(loop.kind == "block" for loop in top.private)
+        first.after = results(header, gathering, state, is_rolled)
         return skeleton
 
     def _inner_runs(self) -> list[int]:
@@ -167,8 +168,16 @@ class _Builder:
             for role in ("total", "other")
         )
         block += (self._taking(totals, held),)
-        for loop in reversed([each for each in level.private if each not in own]):
-            block = (For(loop.counter, ZERO, self._room(loop, level), block, "thread"),)
+        shared = [each for each in level.private if each not in own]
+        # Threads that each have an element read the blocks' states side by side.
+        is_alone = all(each.kind == "block" for each in shared)
+        is_alone &= any(each.kind == "thread" for each in level.tile)
+        for loop in reversed(shared):
+            room = self._room(loop, level)
+            block = (For(loop.counter, ZERO, room, block, "serial" if is_alone else "thread"),)
+        if is_alone:
+            rooms = [Allocate(each.attr, each.dtype, ()) for each in totals]
+            return (*rooms, Store(totals, level.identities), *block), totals
         return (
             *[Allocate(each.attr, each.dtype, ()) for each in (*totals, *others)],
             Store(totals, level.identities),

@@ -1,6 +1,7 @@
 """Store a func's values: directly if it is a map, or after its reduction."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from vecdsl.lang.build import substitute
 from vecdsl.lang.expr import Expr, state
@@ -9,6 +10,7 @@ from vecdsl.lower.nests.counting import Counting, Point
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.skeleton import Skeleton, layered
 from vecdsl.lower.statements import Block, Store, element
+from vecdsl.schedule.nests import Loop
 
 
 def at_point(roots: Sequence[Expr], point: Point, held: Sequence[Expr]) -> tuple[Expr, ...]:
@@ -22,8 +24,13 @@ def plain(stage: Func, counting: Counting) -> Skeleton:
     return layered(counting, (_stored(stage, point, ()),), point.guards)
 
 
-def results(header: Header, finishing: Block, held: Sequence[Expr]) -> Block:
-    """The values of a tile. `finishing` must run once for each state before it is used."""
+def results(
+    header: Header, finishing: Block, held: Sequence[Expr], is_rolled: bool = False
+) -> Block:
+    """The values of a tile. `finishing` must run once for each state before it is used.
+
+    With `is_rolled` the states are in memory, so nothing is gained by unrolling.
+    """
     stage, counting = header.stage, header.counting
     assert isinstance(stage, Func)
     everything, with_state = counting.tile(header.first), header.tile(header.first)
@@ -32,10 +39,16 @@ def results(header: Header, finishing: Block, held: Sequence[Expr]) -> Block:
         [each for each in point.guards if each not in known],
         _stored(stage, point, held),
     )
+    if is_rolled:
+        everything, with_state = (list(map(_rolled, each)) for each in (everything, with_state))
     if everything == with_state:
         return counting.around(everything, (*finishing, store), guards, sites=True)
     first = counting.across(with_state, finishing) if finishing else ()
     return (*first, *counting.around(everything, (store,), guards, sites=True))
+
+
+def _rolled(loop: Loop) -> Loop:
+    return replace(loop, kind="serial", width=0) if loop.kind == "unrolled" else loop
 
 
 def _stored(stage: Func, point: Point, held: Sequence[Expr]) -> Store:
