@@ -167,6 +167,11 @@ def headers():
         ("uint8_t buf[16];", "uint8_t buf[64];"),
         ("  int32_t scope_id = 0;", "  int32_t scope_id = 0;\n  int64_t stream = 0;"),
         ("int num_threads_;", "long num_threads_;"),
+        ("  const StreamInterface* stream_;", "  int flags_;\n  const StreamInterface* stream_;"),
+        (
+            "virtual const gpuStream_t& stream()",
+            "virtual int id();\nvirtual const gpuStream_t& stream()",
+        ),
         ("virtual void Schedule(", "virtual void Pause();\n  virtual void Schedule("),
         ("Schedule(std::function<void()> fn) =", "Schedule(absl::AnyInvocable<void()> fn) ="),
     ],

@@ -1,17 +1,20 @@
 """Apply a program to tensors: run it at once, or add it to the graph that is being traced."""
 
 import functools
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from vecdsl.lang.stages import ScalarParameter
 from vecdsl.tf import hooks, xla
 from vecdsl.tf.program import KEPT, Program, parse
 from vecdsl.tf.shapes import static_shapes
 
 OP = "VecdslKernel"
+USES_GPU = os.environ.get("VECDSL_TF_GPU") == "1"
 
 
 def apply(program: Program, inputs: Sequence[tf.Tensor], in_xla: bool = False) -> list[tf.Tensor]:
@@ -48,6 +51,9 @@ def _add_node(program: Program, inputs: Sequence[tf.Tensor]) -> Sequence[tf.Tens
     name = re.sub("[^A-Za-z0-9_]", "", program.algorithm.name).lstrip("_") or "kernel"
     dtypes = [tf.as_dtype(result.dtype) for result in program.results]
     results = hooks.apply_op(OP, name, arguments=list(inputs), Tout=dtypes, program=program.text)
+    numbers = [at for at, each in enumerate(program.inputs) if isinstance(each, ScalarParameter)]
+    if USES_GPU and numbers:
+        hooks.take_from_host(results[0].op, numbers)
     for result, shape in zip(results, static_shapes(program, inputs), strict=True):
         result.set_shape(shape)
     return list(results)

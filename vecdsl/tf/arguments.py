@@ -15,6 +15,7 @@ from vecdsl.lang.dtypes import BY_NAME
 from vecdsl.lang.tracing.signature import Spec
 from vecdsl.lang.tracing.tensor import Tensor
 from vecdsl.tf import hooks
+from vecdsl.tf.applying import USES_GPU
 
 Argument: TypeAlias = Any
 """A `tf.Tensor`, a Python number or None."""
@@ -99,7 +100,15 @@ def _key(argument: Argument) -> object:
 
 def inputs_of(arguments: Sequence[Argument]) -> list[tf.Tensor]:
     return [
-        each if isinstance(each, tf.Tensor) else tf.constant(each, _SCALARS[type(each)])
+        each if isinstance(each, tf.Tensor) else _number(each)
         for each in arguments
         if each is not None
     ]
+
+
+def _number(value: bool | int | float) -> tf.Tensor:
+    if not USES_GPU:
+        return tf.constant(value, _SCALARS[type(value)])
+    # Code reads it on the host, and a copy from the GPU would wait for all earlier work.
+    with tf.device("CPU:0"):
+        return tf.constant(value, _SCALARS[type(value)])

@@ -25,13 +25,15 @@ TESTED = ("2.22",)
 FFI_VERSION = (0, 4)
 
 # C++ methods, which take and give only pointers and integers. The C interface has no way to the
-# threads, and it allocates twice for each tensor that it hands over.
+# threads, or to a CUDA stream (`TF_GetStream` serves only plug-in devices), and it allocates twice
+# for each tensor that it hands over.
 _CONTEXT, _TENSOR = "10tensorflow15OpKernelContext", "10tensorflow6Tensor"
 _SHAPE = "10tensorflow15TensorShapeBaseINS_11TensorShapeEE"
 METHODS = {
     "OpKernelContext::eigen_device": (
         f"_ZNK{_CONTEXT}12eigen_deviceIN5Eigen16ThreadPoolDeviceEEERKT_v"
     ),
+    "OpKernelContext::eigen_gpu_device": f"_ZNK{_CONTEXT}12eigen_deviceIN5Eigen9GpuDeviceEEERKT_v",
     "OpKernelContext::forward_input": (
         f"_ZN{_CONTEXT}34forward_input_to_output_with_shapeEiiRKNS_11TensorShapeEPPNS_6TensorE"
     ),
@@ -57,7 +59,7 @@ _C_FUNCTIONS = """
     TF_NewKernelBuilder TF_RegisterKernelBuilder
     TF_OpKernelConstruction_GetAttrSize TF_OpKernelConstruction_GetAttrString
     TF_OpKernelConstruction_Failure TF_OpKernelContext_Failure
-    TF_NumInputs TF_NumOutputs TF_InputDatatype TF_ExpectedOutputDataType
+    TF_NumInputs TF_NumOutputs TF_InputDatatype TF_ExpectedOutputDataType TF_IsHostMemoryInput
     XLA_FFI_GetApi
 """
 
@@ -69,6 +71,10 @@ LAYOUTS = {
     "framework/allocator.h": r"\}uint32(_t)?value=0;int32(_t)?scope_id=0;[^;]*\(\)const;\};",
     "TensorDeviceThreadPool.h": (
         rf"structThreadPoolDevice{_NO_FIELDS}ThreadPoolInterface\*pool_;intnum_threads_;"
+    ),
+    "TensorDeviceGpu.h": (
+        r"classStreamInterface\{public:virtual~StreamInterface\(\)[^v]*virtualconstgpuStream_t&"
+        rf"stream\(\).*structGpuDevice{_NO_FIELDS}constStreamInterface\*stream_;intmax_blocks_;"
     ),
     "ThreadPoolInterface.h": (
         r"classThreadPoolInterface\{public:virtualvoidSchedule\(std::function<void\(\)>\w*\)"
@@ -122,6 +128,7 @@ unconverted = _hook("python.autograph.impl.api:autograph_artifact")
 _autograph = _hook("python.autograph.core:config")
 _conversion_rules = _hook("python.autograph.core.config:CONVERSION_RULES")
 _DoNotConvert = _hook("python.autograph.core.config:DoNotConvert")
+_set_attribute = _hook("python.framework.ops:Operation._set_attr", "attr_name attr_value")
 context = _hook("python.eager.context:context")
 _eager = _hook("python.eager:execute")
 _hook("python.eager.execute:execute", "op_name num_outputs inputs attrs ctx")
@@ -151,6 +158,12 @@ def execute(*arguments: Any) -> Any:
 def unwanted_inputs(operation: Any) -> frozenset[int]:
     """The inputs whose gradients a tape has no use for."""
     return frozenset(getattr(operation, "skip_input_indices", None) or ())
+
+
+def take_from_host(operation: Any, inputs: list[int]) -> None:
+    """Have these inputs of a node given in host memory, wherever it runs."""
+    value = tf.compat.v1.AttrValue
+    _set_attribute(operation, "_input_hostmem", value(list=value.ListValue(i=inputs)))
 
 
 def keep_through_autograph(error: BaseException) -> None:

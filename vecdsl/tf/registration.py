@@ -1,20 +1,26 @@
-"""Tell TensorFlow of the op, its kernel, its XLA handler, its gradient and its vectorized form."""
+"""Tell TensorFlow of the op, its kernels, its XLA handler, its gradient and its vectorized form."""
 
 import ctypes
 from typing import Any
 
 import tensorflow as tf
+from llvmlite import ir
 
 from vecdsl.runtime import native
+from vecdsl.runtime.guest_ir import Guests
 from vecdsl.runtime.loader import Library
+from vecdsl.target import Machine
 from vecdsl.tf import hooks, xla
-from vecdsl.tf.applying import OP
+from vecdsl.tf.applying import OP, USES_GPU
 from vecdsl.tf.gradients import gradient
-from vecdsl.tf.native import ffi
-from vecdsl.tf.native.call_ir import RELEASE_SYMBOL
+from vecdsl.tf.native import cuda, ffi
+from vecdsl.tf.native.call_ir import RELEASE_SYMBOL, Calls
 from vecdsl.tf.native.callbacks import Callbacks
-from vecdsl.tf.native.executor_ir import COMPUTE_SYMBOL, CREATE_SYMBOL
-from vecdsl.tf.native.handler_ir import REGISTER_SYMBOL
+from vecdsl.tf.native.executor_ir import COMPUTE_SYMBOL, CREATE_SYMBOL, define_cpu_kernel
+from vecdsl.tf.native.gpu_ir import DRIVER_SYMBOL, define_gpu_kernel
+from vecdsl.tf.native.gpu_node import GpuNode
+from vecdsl.tf.native.handler_ir import REGISTER_SYMBOL, define_handler
+from vecdsl.tf.native.node import CpuNode
 from vecdsl.tf.native.records import mirror
 from vecdsl.tf.vectorizing import vectorize
 
@@ -38,12 +44,23 @@ def register() -> Callbacks:
     table = mirror(ffi.API).from_address(api)
     if (table.major, table.minor) != hooks.FFI_VERSION:
         raise hooks.unsupported(f"its XLA has version {table.major}.{table.minor} of the FFI")
+    # In any other build, a device named GPU has no CUDA stream.
+    if USES_GPU and not tf.test.is_built_with_cuda():
+        raise ImportError(
+            "VECDSL_TF_GPU is 1, but this TensorFlow was built without CUDA. "
+            "Unset it, or install 'tensorflow[and-cuda]'."
+        )
 
-    callbacks = Callbacks()
+    callbacks = Callbacks("tensorflow", _define_for_cpu, CpuNode, {})
     library = callbacks.library
     if not ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)(library.address(REGISTER_SYMBOL))(api):
         raise hooks.unsupported("its XLA refuses vecdsl's handler")
-    _register_op(library)
+    _register_op()
+    _register_kernel(b"CPU", library)
+    if USES_GPU:
+        imports = {DRIVER_SYMBOL: ctypes.addressof(cuda.TABLE)}
+        on_gpu = Callbacks("tensorflow gpu", define_gpu_kernel, GpuNode, imports)
+        _register_kernel(b"GPU", on_gpu.library)
     hooks.exempt_from_autograph("vecdsl")
     # TensorFlow has no rules for XLA's op. Ours leave a module that is not ours as it was.
     for name in OP, xla.OP:
@@ -53,8 +70,14 @@ def register() -> Callbacks:
     return callbacks
 
 
-def _register_op(library: Library) -> None:
-    name, definition = OP.encode(), _c_call("TF_NewOpDefinitionBuilder", OP.encode())
+def _define_for_cpu(module: ir.Module, machine: Machine) -> None:
+    calls, guests = Calls(module), Guests(module, machine.architecture)
+    define_cpu_kernel(module, calls, guests)
+    define_handler(module, calls, guests)
+
+
+def _register_op() -> None:
+    definition = _c_call("TF_NewOpDefinitionBuilder", OP.encode())
     for part, specifications in _DEFINITION.items():
         for each in specifications:
             _c_call(f"TF_OpDefinitionBuilderAdd{part}", definition, each.encode())
@@ -62,9 +85,12 @@ def _register_op(library: Library) -> None:
     unknown = hooks.ADDRESSES["TF_ShapeInferenceContextSetUnknownShape"]
     _c_call("TF_OpDefinitionBuilderSetShapeInferenceFunction", definition, unknown)
     _checked("TF_RegisterOpDefinition", definition)
+
+
+def _register_kernel(device: bytes, library: Library) -> None:
     functions = map(library.address, (CREATE_SYMBOL, COMPUTE_SYMBOL, RELEASE_SYMBOL))
-    kernel = _c_call("TF_NewKernelBuilder", name, b"CPU", *functions)
-    _checked("TF_RegisterKernelBuilder", name, kernel)
+    kernel = _c_call("TF_NewKernelBuilder", OP.encode(), device, *functions)
+    _checked("TF_RegisterKernelBuilder", OP.encode(), kernel)
 
 
 def _c_call(name: str, *arguments: int | bytes, result: Any = ctypes.c_void_p) -> Any:

@@ -1,4 +1,4 @@
-"""One call of a node, for either host: TensorFlow's executor or XLA's.
+"""One call of a node, for any host: TensorFlow's executor, on a CPU or a GPU, or XLA's.
 
 It describes the inputs, finds the first code that takes their sizes, allocates the outputs and
 runs. Only a call that finds no code, or that fails, enters Python and so takes the GIL.
@@ -7,6 +7,7 @@ The hosts' threads flush denormals. All of this runs in the default mode instead
 too, since it folds constants.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,7 +22,6 @@ from vecdsl.lower.llvm.abi import (
     I64,
     PARALLEL_FOR,
     POINTER,
-    RUNTIME,
     TASK,
     Status,
     Struct,
@@ -40,15 +40,12 @@ _DOUBLE = ir.DoubleType()
 _OK = I32(0)
 
 _CALL = Struct(
-    {"node": POINTER, "frame": POINTER, "batch": POINTER, "code": POINTER, "runtime": POINTER}
+    dict.fromkeys(("node", "frame", "batch", "code", "runtime", "parallel_for"), POINTER)
 )
 
 
 class Host(Protocol):
     """Writes the code that differs between hosts. `context` is the host's own pointer."""
-
-    threads: ir.Function
-    schedule: ir.Function
 
     def counts(self, b: Routine, context: ir.Value) -> tuple[ir.Value, ir.Value]:
         """The numbers of inputs and of outputs."""
@@ -67,6 +64,28 @@ class Host(Protocol):
         self, b: Routine, context: ir.Value, index: ir.Value, slot: Record, shape: ir.Value
     ) -> ir.Value:
         """An output's data, for the extents in `shape`. It may return a `Refusal`."""
+
+
+class Runner(Protocol):
+    def __call__(
+        self, b: Routine, context: ir.Value, call: Record, run: Callable[[], ir.Value]
+    ) -> ir.Value:
+        """Set the `runtime` of a call, and the `parallel_for` for its batch, and give `run()`."""
+
+
+def on_threads(guests: Guests, threads: ir.Function, schedule: ir.Function) -> Runner:
+    """Run on the CPU, with a host's own threads."""
+
+    def runner(
+        b: Routine, context: ir.Value, call: Record, run: Callable[[], ir.Value]
+    ) -> ir.Value:
+        guest = guests.begin(b, context, threads, schedule)
+        call["runtime"], call["parallel_for"] = guest.address, guest["parallel_for"]
+        status = run()
+        guests.end(b, guest)
+        return status
+
+    return runner
 
 
 def refuse_if(b: Routine, condition: ir.Value, refusal: Refusal) -> None:
@@ -132,18 +151,18 @@ class Calls:
     void vecdsl_publish(int64 *address, int64 word)
     """
 
-    def __init__(self, module: ir.Module, architecture: str) -> None:
-        self._module, self._guests = module, Guests(module, architecture)
+    def __init__(self, module: ir.Module) -> None:
+        self._module = module
         self.create = _define_gated(module, "create", CREATE)
         self.release = _define_release(module)
         _define_publish(module)
         self._consult = _define_gated(module, "consult", CONSULT)
         self._select, self._run = _define_select(module), _define_run(module)
 
-    def define(self, host: Host) -> ir.Function:
+    def define(self, host: Host, runner: Runner) -> ir.Function:
         """int32 call(Node *, context, char *message) gives 0 or an error code."""
         module = self._module
-        take, finish = _define_take(module, host), self._define_finish(host)
+        take, finish = _define_take(module, host), self._define_finish(host, runner)
         b = Routine(module, module.get_unique_name("call"), I32, [POINTER] * 3)
         address, context, message = b.parameters
         call, node = b.record(_CALL, b.stack(_CALL.type)), b.record(NODE, address)
@@ -177,7 +196,7 @@ class Calls:
         b.ret(error.get())
         return b.function
 
-    def _define_finish(self, host: Host) -> ir.Function:
+    def _define_finish(self, host: Host, runner: Runner) -> ir.Function:
         """int32 finish(call, context) allocates the outputs and runs the code."""
         b, call = _begin(self._module, "finish", I32, POINTER)
         context, node, extents = b.parameters[1], call.node, b.variable(call.extents())
@@ -205,11 +224,7 @@ class Calls:
             with b.if_then(b.not_(is_reused.get())):
                 data.set(host.allocate(b, context, position, slot, call.shape(slot)))
             call.describe(index, data.get())
-        guest = self._guests.begin(b, context, host.threads, host.schedule)
-        call.own["runtime"] = guest.address
-        status = b.call(self._run, [call.own.address])
-        self._guests.end(b, guest)
-        b.ret(status)
+        b.ret(runner(b, context, call.own, lambda: b.call(self._run, [call.own.address])))
         return b.function
 
 
@@ -296,7 +311,7 @@ def _define_run(module: ir.Module) -> ir.Function:
         b.ret(b.call_address(run, ENTRY, call.own["frame"], runtime))
     with b.loop(call.node["batch_rank"]) as axis:
         count.set(b.mul(count.get(), call.batch(axis).get()))
-    parallel_for = b.record(RUNTIME, runtime)["parallel_for"]
+    parallel_for = call.own["parallel_for"]
     b.ret(b.call_address(parallel_for, PARALLEL_FOR, runtime, task, call.own.address, count.get()))
     return b.function
 

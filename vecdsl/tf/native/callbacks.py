@@ -6,19 +6,18 @@ import ctypes
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from ctypes import c_int32, c_int64, c_void_p
+from typing import Any
 
 import tensorflow as tf
 from llvmlite import ir
 
-from vecdsl.errors import Error
+from vecdsl.errors import Error, TargetError
 from vecdsl.runtime import native
 from vecdsl.target import Machine
 from vecdsl.tf import hooks
-from vecdsl.tf.native.call_ir import GATE_SYMBOL, PUBLISH_SYMBOL, Calls
-from vecdsl.tf.native.executor_ir import define_kernel
-from vecdsl.tf.native.handler_ir import define_handler
+from vecdsl.tf.native.call_ir import GATE_SYMBOL, PUBLISH_SYMBOL
 from vecdsl.tf.native.node import Node
 from vecdsl.tf.native.records import GATE, MESSAGE_BYTES, mirror
 from vecdsl.tf.program import parse
@@ -29,8 +28,17 @@ _PUBLISH = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p)
 
 
 class Callbacks:
-    def __init__(self) -> None:
-        self.nodes: dict[int, Node] = {}
+    """For one kind of device: the code that `define` writes, with nodes of the class `kind`."""
+
+    def __init__(
+        self,
+        name: str,
+        define: Callable[[ir.Module, Machine], None],
+        kind: type[Node[Any]],
+        imports: Mapping[str, int],
+    ) -> None:
+        self.nodes: dict[int, Node[Any]] = {}
+        self._kind = kind
         self._sweep_at = 0
         self._functions = (
             _CREATE(lambda *arguments: _reporting(self._create, *arguments)),
@@ -38,15 +46,15 @@ class Callbacks:
         )
         create, consult = (ctypes.cast(each, c_void_p).value for each in self._functions)
         self._gate = mirror(GATE)(create=create, consult=consult)
-        imports = hooks.ADDRESSES | {GATE_SYMBOL: ctypes.addressof(self._gate)}
-        self.library = native.permanent("tensorflow", _define, imports)
+        imports = {**imports, **hooks.ADDRESSES, GATE_SYMBOL: ctypes.addressof(self._gate)}
+        self.library = native.permanent(name, define, imports)
         self._publish = _PUBLISH(self.library.address(PUBLISH_SYMBOL))
         # TensorFlow's threads may still run nodes, and delete them, after the interpreter is gone.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         atexit.register(self._close)
 
     def _create(self, text: int, length: int, result: "ctypes._Pointer[c_void_p]") -> None:
-        node = Node(parse(ctypes.string_at(text, length)), self._publish)
+        node = self._kind(parse(ctypes.string_at(text, length)), self._publish)
         with native.LOCK:
             # Sweeping each time their number has doubled costs a constant for each node.
             if len(self.nodes) >= self._sweep_at:
@@ -66,17 +74,13 @@ class Callbacks:
             time.sleep(0.001)
 
 
-def _define(module: ir.Module, machine: Machine) -> None:
-    calls = Calls(module, machine.architecture)
-    define_kernel(module, calls)
-    define_handler(module, calls)
-
-
 def _reporting(action: Callable[..., None], *arguments: int) -> int:
     """Run `action`, and turn its error into a code and a message, which is the last argument."""
     *own, message = arguments
     try:
         action(*own)
+    except TargetError as error:
+        code, text = tf.errors.INTERNAL, str(error)
     except Error as error:
         code, text = tf.errors.INVALID_ARGUMENT, str(error)
     except MemoryError as error:

@@ -11,19 +11,20 @@ import tensorflow as tf
 from llvmlite import ir
 
 from vecdsl.lower.llvm.abi import I1, I8, I32, I64, POINTER, Struct
-from vecdsl.runtime.guest_ir import JOB, SCHEDULE, THREADS
+from vecdsl.runtime.guest_ir import JOB, SCHEDULE, THREADS, Guests
 from vecdsl.runtime.routine import FALSE, NULL, VOID, Record, Routine
 from vecdsl.tf import hooks
-from vecdsl.tf.native.call_ir import Calls, refuse_if
+from vecdsl.tf.native.call_ir import Calls, Host, Runner, on_threads, refuse_if
 from vecdsl.tf.native.records import MESSAGE_BYTES, Refusal
 
 CREATE_SYMBOL = "vecdsl_create"
 COMPUTE_SYMBOL = "vecdsl_compute"
 
-_CONTEXT = Struct({"kernel": POINTER, "results": POINTER, "made": I64})
+# `numbers` has a word for each input, into which one that lies on a GPU may be copied.
+CONTEXT = Struct({"kernel": POINTER, "results": POINTER, "made": I64, "numbers": POINTER})
 
 # Room for a Tensor or a TensorShape, with as much again to spare.
-_OBJECT = ir.ArrayType(I64, 8)
+OBJECT = ir.ArrayType(I64, 8)
 _DEFAULT_ALLOCATOR = I64(0)
 
 # Eigen::ThreadPoolDevice, and the start of its ThreadPoolInterface's virtual table.
@@ -36,21 +37,29 @@ _FUNCTION = Struct({"job": POINTER, "data": POINTER, "manager": POINTER, "invoke
 _GET_TYPE, _GET_TARGET, _CLONE = range(3)
 
 
-def define_kernel(module: ir.Module, calls: Calls) -> None:
+def define_cpu_kernel(module: ir.Module, calls: Calls, guests: Guests) -> None:
+    runner = on_threads(guests, _define_threads(module), _define_schedule(module))
+    define_kernel(module, calls, Executor(), runner)
+
+
+def define_kernel(module: ir.Module, calls: Calls, host: Host, runner: Runner) -> None:
     _define_create(module, calls)
-    call = calls.define(_Executor(module))
+    call = calls.define(host, runner)
     b = Routine(module, COMPUTE_SYMBOL, VOID, [POINTER, POINTER], exported=True)
     node, kernel = b.parameters
-    context, message = b.record(_CONTEXT, b.stack(_CONTEXT.type)), b.stack(I8, MESSAGE_BYTES)
+    context, message = b.record(CONTEXT, b.stack(CONTEXT.type)), b.stack(I8, MESSAGE_BYTES)
     count = b.sext(b.call_c("TF_NumOutputs", I32, kernel), I64)
-    with b.scratch(b.mul(count, I64(_OBJECT.count))) as results:
+    inputs = b.sext(b.call_c("TF_NumInputs", I32, kernel), I64)
+    words = b.mul(count, I64(OBJECT.count))
+    with b.scratch(b.add(words, inputs)) as results:
+        context["numbers"] = b.element(I64, results, words).address
         context["kernel"], context["results"], context["made"] = kernel, results, I64(0)
         error = b.call(call, [node, context.address, message])
         with b.loop(context["made"]) as index:
-            tensor = b.element(_OBJECT, results, index).address
+            tensor = b.element(OBJECT, results, index).address
             with b.if_then(b.test(error, "==", 0)):
-                _method(b, "OpKernelContext::set_output", VOID, kernel, b.trunc(index, I32), tensor)
-            _method(b, "Tensor::~Tensor", VOID, tensor)
+                method(b, "OpKernelContext::set_output", VOID, kernel, b.trunc(index, I32), tensor)
+            method(b, "Tensor::~Tensor", VOID, tensor)
     with b.if_then(b.test(error, "!=", 0)):
         status = b.call_c("TF_NewStatus", POINTER)
         b.call_c("TF_SetStatus", VOID, status, error, message)
@@ -82,74 +91,77 @@ def _define_create(module: ir.Module, calls: Calls) -> None:
     b.ret(node.get())
 
 
-class _Executor:
-    """A `Host` whose context is a `_CONTEXT`."""
-
-    def __init__(self, module: ir.Module) -> None:
-        self.threads, self.schedule = _define_threads(module), _define_schedule(module)
+class Executor:
+    """A `Host` whose context is a `CONTEXT`."""
 
     def counts(self, b: Routine, context: ir.Value) -> tuple[ir.Value, ir.Value]:
-        kernel = b.record(_CONTEXT, context)["kernel"]
+        kernel = b.record(CONTEXT, context)["kernel"]
         inputs = b.call_c("TF_NumInputs", I32, kernel)
         return b.sext(inputs, I64), b.sext(b.call_c("TF_NumOutputs", I32, kernel), I64)
 
     def take(
         self, b: Routine, context: ir.Value, index: ir.Value, slot: Record, shape: ir.Value
     ) -> ir.Value:
-        which = b.record(_CONTEXT, context)["kernel"], b.trunc(index, I32)
+        which = b.record(CONTEXT, context)["kernel"], b.trunc(index, I32)
         dtype = b.call_c("TF_InputDatatype", I32, *which)
         refuse_if(b, b.test(dtype, "!=", slot["tf_type"]), Refusal.SIGNATURE)
         # A tensor starts with its shape.
-        tensor = _method(b, "OpKernelContext::input", POINTER, *which)
-        rank = b.sext(_method(b, "TensorShape::dims", I32, tensor), I64)
+        tensor = method(b, "OpKernelContext::input", POINTER, *which)
+        rank = b.sext(method(b, "TensorShape::dims", I32, tensor), I64)
         refuse_if(b, b.test(rank, "!=", slot["rank"]), Refusal.SIGNATURE)
         with b.loop(rank) as axis:
-            extent = _method(b, "TensorShape::dim_size", I64, tensor, b.trunc(axis, I32))
+            extent = method(b, "TensorShape::dim_size", I64, tensor, b.trunc(axis, I32))
             b.element(I64, shape, axis).set(extent)
-        return _method(b, "Tensor::data", POINTER, tensor)
+        return method(b, "Tensor::data", POINTER, tensor)
 
     def reuse(
         self, b: Routine, context: ir.Value, index: ir.Value, slot: Record, shape: ir.Value
     ) -> ir.Value:
-        kernel, extents = b.record(_CONTEXT, context)["kernel"], b.stack(_OBJECT)
-        _method(b, "TensorShape::TensorShape", VOID, extents, shape, slot["rank"])
+        kernel, extents = b.record(CONTEXT, context)["kernel"], b.stack(OBJECT)
+        method(b, "TensorShape::TensorShape", VOID, extents, shape, slot["rank"])
         arguments = kernel, b.trunc(index, I32), I32(0), extents, b.stack(POINTER)
-        is_reused = _method(b, "OpKernelContext::forward_input", I1, *arguments)
-        _method(b, "TensorShape::Clear", VOID, extents)
+        is_reused = method(b, "OpKernelContext::forward_input", I1, *arguments)
+        method(b, "TensorShape::Clear", VOID, extents)
         return is_reused
 
     def allocate(
         self, b: Routine, context: ir.Value, index: ir.Value, slot: Record, shape: ir.Value
     ) -> ir.Value:
-        own, count = b.record(_CONTEXT, context), b.variable(I64(1))
+        own, count = b.record(CONTEXT, context), b.variable(I64(1))
         kernel = own["kernel"]
         dtype = b.call_c("TF_ExpectedOutputDataType", I32, kernel, b.trunc(index, I32))
         refuse_if(b, b.test(dtype, "!=", slot["tf_type"]), Refusal.SIGNATURE)
         refuse_if(b, b.test(own["results"], "==", NULL), Refusal.NO_ROOM)
-        tensor, extents = b.element(_OBJECT, own["results"], index).address, b.stack(_OBJECT)
-        allocator = _method(
-            b, "OpKernelContext::get_allocator", POINTER, kernel, _DEFAULT_ALLOCATOR
-        )
-        _method(b, "TensorShape::TensorShape", VOID, extents, shape, slot["rank"])
-        _method(b, "Tensor::Tensor", VOID, tensor, allocator, dtype, extents)
-        _method(b, "TensorShape::Clear", VOID, extents)
+        tensor = b.element(OBJECT, own["results"], index).address
+        data = construct(b, tensor, kernel, dtype, shape, slot["rank"])
         own.field("made").add(I64(1))
         with b.loop(slot["rank"]) as axis:
             count.set(b.mul(count.get(), b.element(I64, shape, axis).get()))
-        data = _method(b, "Tensor::data", POINTER, tensor)
         has_failed = b.and_(b.test(data, "==", NULL), b.test(count.get(), ">", 0))
         refuse_if(b, has_failed, Refusal.NO_ROOM)
         return data
 
 
-def _method(b: Routine, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+def construct(
+    b: Routine, tensor: ir.Value, kernel: ir.Value, dtype: ir.Value, shape: ir.Value, rank: ir.Value
+) -> ir.Value:
+    """Make a tensor on the op's device. Its data is NULL if it is empty, or there is no room."""
+    allocator = method(b, "OpKernelContext::get_allocator", POINTER, kernel, _DEFAULT_ALLOCATOR)
+    extents = b.stack(OBJECT)
+    method(b, "TensorShape::TensorShape", VOID, extents, shape, rank)
+    method(b, "Tensor::Tensor", VOID, tensor, allocator, dtype, extents)
+    method(b, "TensorShape::Clear", VOID, extents)
+    return method(b, "Tensor::data", POINTER, tensor)
+
+
+def method(b: Routine, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
     return b.call_c(hooks.METHODS[name], result, *arguments)
 
 
 def _device(b: Routine, context: ir.Value) -> Record:
     """The intra-op pool, with the limit that holds for this op, such as a `tf.data` pipeline's."""
-    kernel = b.record(_CONTEXT, context)["kernel"]
-    return b.record(_DEVICE, _method(b, "OpKernelContext::eigen_device", POINTER, kernel))
+    kernel = b.record(CONTEXT, context)["kernel"]
+    return b.record(_DEVICE, method(b, "OpKernelContext::eigen_device", POINTER, kernel))
 
 
 def _define_threads(module: ir.Module) -> ir.Function:

@@ -12,11 +12,11 @@ import tensorflow as tf
 from llvmlite import ir
 
 from vecdsl.lower.llvm.abi import I8, I32, I64, POINTER, Struct
-from vecdsl.runtime.guest_ir import JOB, SCHEDULE, THREADS
+from vecdsl.runtime.guest_ir import JOB, SCHEDULE, THREADS, Guests
 from vecdsl.runtime.routine import FALSE, NULL, Record, Routine
 from vecdsl.tf import hooks
 from vecdsl.tf.native import ffi
-from vecdsl.tf.native.call_ir import Calls, refuse_if
+from vecdsl.tf.native.call_ir import Calls, on_threads, refuse_if
 from vecdsl.tf.native.records import MESSAGE_BYTES, Refusal, mirror
 
 REGISTER_SYMBOL = "vecdsl_register_handler"
@@ -24,11 +24,12 @@ TARGET = "vecdsl_kernel"
 _PLATFORM = "Host"
 
 
-def define_handler(module: ir.Module, calls: Calls) -> None:
+def define_handler(module: ir.Module, calls: Calls, guests: Guests) -> None:
     state_type = ir.GlobalVariable(module, I64, "state_type")
     state_type.initializer, state_type.linkage = I64(0), "internal"
     instantiate = _define_instantiate(module, calls)
-    execute = _define_execute(module, calls.define(_Xla(module)))
+    runner = on_threads(guests, _define_threads(module), _define_schedule(module))
+    execute = _define_execute(module, calls.define(_Xla(), runner))
 
     b = Routine(module, REGISTER_SYMBOL, I8, [POINTER], exported=True)
     (api,) = b.parameters
@@ -115,9 +116,6 @@ def _define_execute(module: ir.Module, call: ir.Function) -> ir.Function:
 
 class _Xla:
     """A `Host` whose context is an `ffi.CALL_FRAME`."""
-
-    def __init__(self, module: ir.Module) -> None:
-        self.threads, self.schedule = _define_threads(module), _define_schedule(module)
 
     def counts(self, b: Routine, context: ir.Value) -> tuple[ir.Value, ir.Value]:
         frame = b.record(ffi.CALL_FRAME, context)

@@ -6,14 +6,16 @@ run-time value in the next code. So static sizes are always constants, with no n
 
 import ctypes
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from vecdsl.errors import Error, ShapeError, located
 from vecdsl.jit.arguments import Example
-from vecdsl.jit.executable import Executable
+from vecdsl.jit.executable import Executable, _Loaded
 from vecdsl.jit.variants import extents_of, layouts_of, variant_of, with_large_ints
 from vecdsl.lang.dtypes import DType
 from vecdsl.lang.expr import Expr
@@ -28,14 +30,17 @@ from vecdsl.tf.program import KEPT, Program
 
 _Array, _Code, _Node, _Slot = map(mirror, (ARRAY, CODE, NODE, SLOT))
 
+Sizes: TypeAlias = frozenset[tuple[Expr, int]]
+_E = TypeVar("_E", bound=_Loaded)
 
-class Node:
+
+class Node(ABC, Generic[_E]):
     """`publish(address, word)` stores a word for threads that read it with no lock."""
 
     def __init__(self, program: Program, publish: Callable[[int, int], None]) -> None:
         self._program, self._publish = program, publish
         self._exact: Mapping[Expr, int] | None = None
-        self._code: dict[Executable, ctypes.Structure] = {}
+        self._code: dict[_E, ctypes.Structure] = {}
         self._constants = [
             (each.data, np.array(each.data.shape, np.int64)) for each in program.algorithm.constants
         ]
@@ -58,7 +63,7 @@ class Node:
         name = self._program.algorithm.name
         match status:
             case Refusal.MISSING:
-                return self._compile(self._examples(arrays))
+                return self._compile(arrays)
             case Refusal.SIGNATURE:
                 raise ShapeError(f"these are not the tensors of the kernel {self._usage()}.")
             case Refusal.BATCH:
@@ -70,8 +75,18 @@ class Node:
                 raise executable.error(status, self._examples(arrays))
         raise Error(f"a bug in vecdsl: the code of {name!r} refused its own arguments.")
 
-    def _compile(self, examples: Sequence[Example]) -> None:
-        algorithm = self._program.algorithm
+    @abstractmethod
+    def _executable(self, algorithm: Algorithm, sizes: Sizes, data: Sequence[int]) -> _E:
+        """Code for these sizes, and for input arrays at the addresses `data`."""
+
+    @abstractmethod
+    def _record(self, executable: _E, shapes: int, run: int) -> ctypes.Structure:
+        """A struct that starts as a `CODE` does."""
+
+    def _compile(self, arrays: int) -> None:
+        algorithm, examples = self._program.algorithm, self._examples(arrays)
+        given = zip(self._program.inputs, self._arrays(arrays), strict=True)
+        data = [array.data for each, array in given if isinstance(each, ArrayParameter)]
         # Code for exact sizes is only ever made for sizes that meet the requirements.
         sizes = known_sizes(algorithm.parameters, examples)
         for requirement in algorithm.requirements:
@@ -82,23 +97,25 @@ class Node:
             if self._exact is not None:
                 exact = dict(exact.items() & self._exact.items())
             algorithm, fixed = with_large_ints(algorithm, examples)
-            executable = _executable(self._program, algorithm, frozenset((exact | fixed).items()))
+            executable = self._executable(algorithm, frozenset((exact | fixed).items()), data)
             self._exact = exact
             if executable not in self._code:
                 self._append(executable)
 
-    def _append(self, executable: Executable) -> None:
-        positions = {each.name: at for at, each in enumerate(self._program.inputs)}
-        donor = positions[executable.overwritable] if executable.overwritable else -1
-        record = _Code(*map(executable.library.address, (SHAPES_SYMBOL, RUN_SYMBOL)), donor)
+    def _append(self, executable: _E) -> None:
+        entries = map(executable.library.address, (SHAPES_SYMBOL, RUN_SYMBOL))
+        record = self._record(executable, *entries)
         last = next(reversed(self._code.values()), None)
         self._code[executable] = record
         owner, link = (self.record, _Node.code) if last is None else (last, _Code.next)
         self._publish(ctypes.addressof(owner) + link.offset, ctypes.addressof(record))
 
+    def _arrays(self, address: int) -> list[ctypes.Structure]:
+        return list((_Array * len(self._program.inputs)).from_address(address))
+
     def _examples(self, address: int) -> list[Example]:
         """The call's arguments, with a `Spec` for each array."""
-        arrays = iter((_Array * len(self._program.inputs)).from_address(address))
+        arrays = iter(self._arrays(address))
         found: list[Example] = []
         for parameter in self._program.algorithm.parameters:
             if isinstance(parameter, ArrayParameter):
@@ -116,7 +133,7 @@ class Node:
         inputs = [
             _slot(each.dtype, len(each.shape), batch_rank)
             if isinstance(each, ArrayParameter)
-            else _slot(each.value.dtype, 0)
+            else _slot(each.value.dtype, 0, is_number=True)
             for each in self._program.inputs
         ]
         constants = [
@@ -133,21 +150,29 @@ class Node:
         return f"{self._program.algorithm.name}({', '.join(inputs)}) -> {', '.join(outputs)}"
 
 
-def _slot(dtype: DType, rank: int, batch_rank: int = 0, **constant: int) -> ctypes.Structure:
+class CpuNode(Node[Executable]):
+    def _executable(self, algorithm: Algorithm, sizes: Sizes, data: Sequence[int]) -> Executable:
+        return _executable(self._program, algorithm, sizes)
+
+    def _record(self, executable: Executable, shapes: int, run: int) -> ctypes.Structure:
+        positions = {each.name: at for at, each in enumerate(self._program.inputs)}
+        donor = positions[executable.overwritable] if executable.overwritable else -1
+        return _Code(shapes, run, donor)
+
+
+def _slot(dtype: DType, rank: int, batch_rank: int = 0, **others: int) -> ctypes.Structure:
     return _Slot(
         tf_type=tf.as_dtype(dtype).as_datatype_enum,
         xla_type=ffi.ELEMENT_TYPES[dtype.name],
         itemsize=dtype.itemsize,
         rank=batch_rank + rank,
         batch_rank=batch_rank,
-        **constant,
+        **others,
     )
 
 
 @functools.lru_cache(KEPT)
-def _executable(
-    program: Program, algorithm: Algorithm, sizes: frozenset[tuple[Expr, int]]
-) -> Executable:
+def _executable(program: Program, algorithm: Algorithm, sizes: Sizes) -> Executable:
     """Nodes with the same program and sizes share their code."""
     dense = layouts_of(algorithm, [None] * len(algorithm.parameters))
     return Executable(variant_of(algorithm, dict(sizes), dense), program.schedules["cpu"].forward)

@@ -33,6 +33,7 @@ SLOT = Struct(
         "itemsize": I64,
         "rank": I64,  # with the batch's axes
         "batch_rank": I64,  # 0 for a scalar or a constant
+        "is_number": I64,  # a Python number, which code reads on the host
         "word": I64,  # where its extents are in the frame
         "data": POINTER,  # these two only for a constant
         "shape": POINTER,
@@ -42,6 +43,15 @@ SLOT = Struct(
 # A list that only grows, so calls walk it with no lock. The result may be written over the
 # input `donor`, unless that is -1.
 CODE = Struct({"shapes": POINTER, "run": POINTER, "donor": I64, "next": I64})
+
+# For a GPU it also has an array of FUNCTIONs, and one of the constants' addresses on the device.
+GPU_CODE = Struct(CODE.fields | {"functions": POINTER, "constants": POINTER})
+FUNCTION = Struct({"handle": POINTER, "parameter_bytes": I64, "threads": I32, "dynamic_bytes": I32})
+
+# The functions of NVIDIA's driver that a call needs. They are found when a node is first on a GPU.
+DRIVER = Struct(
+    dict.fromkeys(("cuLaunchKernel", "cuMemcpyDtoHAsync_v2", "cuStreamSynchronize"), POINTER)
+)
 
 # Calls into Python are counted, so that the interpreter can end them before it shuts down.
 GATE = Struct({"closed": I64, "inside": I64, "create": POINTER, "consult": POINTER})
@@ -66,6 +76,8 @@ class Refusal(IntEnum):
     """The batch's axes do not broadcast together."""
     NO_ROOM = -4
     """An output, or the frame, cannot be allocated."""
+    DRIVER = -5
+    """This less a `CUresult` is a failure of NVIDIA's driver."""
 
 
 def mirror(struct: Struct) -> type[ctypes.Structure]:
