@@ -89,7 +89,7 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
         place.in_vector or loop.kind == "vectorized",
     )
     body, found = _block(loop.body, inner)
-    loop = replace(loop, body=body)
+    plain, loop = loop.body, replace(loop, body=body)
     if loop.kind in ("vectorized", "unrolled", "thread") or place.in_vector or not found:
         return (loop,), found
     if sum(1 for _ in statements(body)) > _MOST_STATEMENTS:
@@ -98,7 +98,7 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
     own = [term for term in terms if loop.var in term.variables]
     # A wish that went further out would cut a grid in two.
     if loop.kind == "block":
-        return _split(loop, terms, place, inner), []
+        return (_split_blocks(loop, plain, terms, place, inner),), []
     if own and not _is_better_outside(loop, own, place, inner.scope):
         return _split(loop, terms, place, inner), []
     return (loop,), [_Wish(term, inner.scope) for term in terms]
@@ -133,6 +133,20 @@ def _is_better_outside(loop: For, own: list[Term], place: _Place, inner: Scope) 
     outside = _projected([_Wish(term, inner) for term in own], place.scope)
     holds = [place.value(place.scope.expr(term)) >= 0 for term in outside if term.variables]
     return any(holds) and all(holds)
+
+
+def _split_blocks(loop: For, plain: Block, terms: list[Term], place: _Place, inner: _Place) -> For:
+    """A thread that runs no loop tests each edge once anyway. The blocks at edges run `plain`."""
+    kinds = {each.kind for each in statements(plain) if isinstance(each, For)}
+    if kinds <= {"thread", "vectorized"}:
+        return loop
+    (split,) = _split(loop, terms, place, inner)
+    assert isinstance(split, For)
+    if split is loop:
+        return loop
+    (choice,) = split.body
+    assert isinstance(choice, If)
+    return replace(split, body=(replace(choice, otherwise=plain),))
 
 
 def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:

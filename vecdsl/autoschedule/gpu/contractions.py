@@ -119,7 +119,7 @@ def _most_elements(traffic: Traffic, blocks: int) -> int:
     size = sum(max(widened(term.dtype).itemsize, 4) for term in terms)
     is_short = traffic.terms <= LONGEST_RUN * blocks
     is_short &= all(model.is_fixed(stage, var) for var in traffic.ranges)
-    return max(_STATE_BYTES // size // (2 if adds_floats(stage) and not is_short else 1), 1)
+    return max(_STATE_BYTES // size // (4 if adds_floats(stage) and not is_short else 1), 1)
 
 
 def _column_lanes(traffic: Traffic, column: Expr) -> int:

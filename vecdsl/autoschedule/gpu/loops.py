@@ -174,7 +174,7 @@ class Shaper(Directing):
             self._reorder([*names, copy])
             self._s.unroll(copy)
         elif (lanes := self._map_lanes(axes[-1])) > 1:
-            if names[-1] in self._open or self._lengths[names[-1]] % lanes:
+            if names[-1] not in self._open and self._lengths[names[-1]] % lanes:
                 names = [self._fused(names, "element")]
             names[-1], *inside = self._split(names[-1], lanes)
         block, thread = self._split(self._fused(names, "element"), USUAL_THREADS)
@@ -191,9 +191,10 @@ class Shaper(Directing):
     def _transposed(self, axes: list[Expr]) -> bool:
         """Read across the rows of the result, a source goes through a square of shared memory."""
         traffic, last = self._traffic, axes[-1]
-        across = traffic.nearest_last(axes)[-1] if len(axes) > 1 else last
         strided = [read for read in traffic.reads if traffic.stride(read, last) >= SECTOR]
-        across = next((v for v in axes[:-1] for r in strided if traffic.stride(r, v) == 1), across)
+        across = next((v for v in axes[:-1] for r in strided if traffic.stride(r, v) == 1), None)
+        if across is None:
+            return False
         cuts = dict.fromkeys(traffic.axes, 1) | dict.fromkeys((across, last), Gpu.warp)
         sources = [read.source for read in strided if traffic.stride(read, across) == 1]
         sources = cacheable(traffic, list(dict.fromkeys(sources)), cuts)
