@@ -104,7 +104,7 @@ def sanitizer_commands(sanitizer: str, tests: Sequence[str]) -> dict[str, list[s
 
 
 def check_commands(options: argparse.Namespace) -> dict[str, list[str]]:
-    commands = {}
+    commands: dict[str, list[str]] = {}
     if "sanitizer" in options.parts and options.sanitizer:
         commands |= sanitizer_commands(options.sanitizer, options.tests)
     elif "sanitizer" in options.parts and options.rehearse:
@@ -136,7 +136,7 @@ def unpack(wheels: Path, site: Path) -> None:
         print(f"There are no wheels in {wheels}, so the installed packages must do.")
         return
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    offline = ["--no-index", "--no-deps", "--no-compile", "--no-cache-dir", "--target", site]
+    offline = ["--no-index", "--no-deps", "--no-compile", "--no-cache-dir", f"--target={site}"]
     pip = subprocess.run([*install, *offline, *found], capture_output=True, text=True)
     if pip.returncode:
         version = "{}.{}".format(*sys.version_info)

@@ -52,7 +52,7 @@ def measured_card(setting: Setting, rounds: int) -> card.Card:
     worker = Worker()
     try:
         worker.start(contest.PREPARE_SECONDS, card.measure, setting, rounds)
-        return worker.result()
+        return card.Card(*worker.result())
     except Failure as failure:
         sys.exit(f"{str(failure).splitlines()[0]}\nWith --rehearse it runs without a GPU.")
     finally:

@@ -26,6 +26,7 @@ def measure(setting: Setting, rounds: int) -> Card:
     """The copy is the driver's own, so no kernel of ours sets the standard."""
     runner, size = ours("launch", setting), COPIED_BYTES[setting.scale]
     source = view_of(runner.upload(np.random.default_rng(0).random(size // 8)))
+    assert source is not None
     seconds = [timing.turn(source.copied, runner.wait).total for _ in range(rounds)]
     bandwidth = 2 * size / statistics.median(seconds)
     if setting == REHEARSAL:

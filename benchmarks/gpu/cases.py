@@ -1,6 +1,5 @@
 """What is measured, by whom and where."""
 
-import importlib
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +41,11 @@ def runner(case: str, contender: str, setting: Setting) -> Runner:
     if contender == OURS_ON_TENSORS:
         return ours(case, setting)._replace(upload=runner(case, EAGER, setting).upload)
     if contender == JAX:
-        return importlib.import_module("benchmarks.peers.in_jax").runner(case, setting.device)
-    in_torch = importlib.import_module("benchmarks.peers.in_torch")
+        from benchmarks.peers import in_jax
+
+        return in_jax.runner(case, setting.device)
+    from benchmarks.peers import in_torch
+
     return in_torch.runner(case, setting.device, compiled=contender == COMPILED)
 
 

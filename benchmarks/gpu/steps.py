@@ -24,11 +24,11 @@ _held: list[_Prepared] = []
 
 
 def save_reference(case: str, setting: Setting, folder: Path) -> list[Path]:
-    workload, paths = CASES[case], []
-    for array in workload.reference(workload.arguments(setting.scale)):
-        paths.append(folder / f"{case}.{len(paths)}.npy")
-        np.save(paths[-1], array)
-    return paths
+    arrays = CASES[case].reference(CASES[case].arguments(setting.scale))
+    files = {folder / f"{case}.{number}.npy": array for number, array in enumerate(arrays)}
+    for path, array in files.items():
+        np.save(path, array)
+    return list(files)
 
 
 def prepare(case: str, contender: str, setting: Setting) -> None:

@@ -28,7 +28,11 @@ def burst(call: Callable[[], Any], wait: Callable[[Any], object], count: int) ->
 
 
 def turn(call: Callable[[], Any], wait: Callable[[Any], object]) -> Time:
-    """The first calls bring the card back from another process, and fill the allocator's pool."""
-    burst(call, wait, 2)
+    """The first calls bring the card back from another process, and fill the allocator's pool.
+
+    They count only if a call is so long that this is lost in it.
+    """
+    if (first := burst(call, wait, 2)).total > BURST_SECONDS:
+        return first
     count = int(BURST_SECONDS / burst(call, wait, 1).total)
     return burst(call, wait, max(1, min(count, MOST_CALLS)))
