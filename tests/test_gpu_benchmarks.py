@@ -16,7 +16,6 @@ import pytest
 import vecdsl as vd
 
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT))
 
 from benchmarks import resources  # noqa: E402
 from benchmarks.gpu import figures, steps, timing  # noqa: E402

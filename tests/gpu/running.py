@@ -22,8 +22,6 @@ def lowered(kernel, *args, architecture="sm_90", **constants):
 
 def assert_compiles(kernel, *args, **constants):
     """The emulator's compiler takes some text that NVIDIA's does not."""
-    if TARGET == "cpu":
-        return
     for architecture in GPUS:
         resources = lowered(kernel, *args, architecture=architecture, **constants).resources
         assert resources, "nothing would be launched"

@@ -37,6 +37,7 @@ def summed_gather(x, ids):
     return x[ids].sum()
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("function", [gather, scatter, summed_gather])
 def test_an_index_from_data_is_checked_and_the_device_stays_usable(function):
     kernel, x = vd.kernel(function), integers(50)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vecdsl as vd
-from gpu.running import TARGET, assert_compiles, check, integers, needs_card
+from gpu.running import TARGET, check, integers, lowered, needs_card
 
 PAST_32_BITS = (2**16 + 3, 2**16 + 1)
 
@@ -22,7 +22,7 @@ def combined(x, y):
 
 def test_sizes_known_only_at_run_time():
     specs = [vd.Spec((None, None), np.float32)] * 2
-    assert_compiles(assorted, *specs)
+    assert lowered(assorted, *specs).resources
     compiled = assorted.on(TARGET).compile(*specs)
     for n, m, p in (
         (0, 0, 0),
@@ -39,6 +39,7 @@ def test_sizes_known_only_at_run_time():
 def test_an_empty_result():
     doubled = vd.kernel(lambda x: 2 * x).on(TARGET)
     assert doubled(np.zeros((0, 5), np.float32)).shape == (0, 5)
+    assert doubled(np.ones((1, 5), np.float32)).sum() == 10
 
 
 def test_strided_arguments():

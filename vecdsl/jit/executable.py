@@ -27,7 +27,7 @@ from vecdsl.target import current
 _KEPT_ENTRIES = 32
 
 
-class _Loaded:
+class Loaded:
     """`entry(layouts)` takes only arrays with exactly those layouts.
 
     The code itself may take others, but a call with those could have faster code.
@@ -56,7 +56,7 @@ class _Loaded:
         return BoundsError(located(message + called, algorithm.by_name[stage].line or None))
 
 
-class Executable(_Loaded):
+class Executable(Loaded):
     def __init__(self, variant: Variant, schedule: Schedule) -> None:
         super().__init__(variant, code_for(variant, schedule, current()))
         library, constants = self.library, self._constants
@@ -70,7 +70,7 @@ class Executable(_Loaded):
         return None if self._failures else overwritable(self.variant.specialized())
 
 
-class DeviceExecutable(_Loaded):
+class DeviceExecutable(Loaded):
     def __init__(self, variant: Variant, schedule: Schedule, device: Device) -> None:
         made = code_for(variant, schedule, current(), device.gpu)
         super().__init__(variant, made)

@@ -99,7 +99,7 @@ def _tile(traffic: Traffic, sides: tuple[Expr, Expr]) -> tuple[list[int], int]:
     # Each part leaves a whole result to be gathered, which must be small beside what it read.
     is_known = all(model.is_fixed(stage, var) for var in traffic.ranges)
     parts = traffic.terms // max(_LEAST_PER_PART, 0 if is_known else 4 * min(whole))
-    parts = 1 if stage.step or advancing(stage) or parts < 4 else parts
+    parts = 1 if traffic.is_stepped or parts < 4 else parts
 
     def tiles() -> int:
         cuts = [math.ceil(a / b) for a, b in zip(whole, lengths, strict=True)]

@@ -17,6 +17,8 @@ from vecdsl.schedule.widths import USUAL_THREADS
 _LAUNCH, _BYTE = 1 << 20, 4
 # More shared memory for each thread would leave a multiprocessor with too few of them.
 _BYTES_PER_THREAD = 128
+# A thread with one element has nothing to read in vectors, so longer rows win a tie.
+_WITHOUT_VECTORS = 0.9
 _TILE_ROWS, _TILE_COLUMNS, _TILE_POINTS = 16, 64, 1024
 _LONGEST_LONE_ROW, _PER_THREAD = 1 << 15, 8
 
@@ -92,8 +94,7 @@ def _trial(leader: Traffic, cut: Fusion, free: Set[str]) -> Fusion:
     boxes, gains = members(leader.model, cuts, free, gain_of)
     gain = sum(gains.values()) + _LAUNCH * len(cut.partners) if gains else 0
     if cut.threads == 1 and len(cut.factors) == len(leader.axes):
-        # One element for each thread leaves nothing to read in vectors.
-        gain *= 0.9
+        gain *= _WITHOUT_VECTORS
     return replace(cut, members={name: boxes[name] for name in gains}, gain=gain)
 
 

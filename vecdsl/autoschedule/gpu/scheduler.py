@@ -13,7 +13,6 @@ from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.lang.stages import Func, Reduce, Stage, is_open_ended
 from vecdsl.schedule import directives as d
 from vecdsl.schedule.caches import cache_names
-from vecdsl.schedule.nests import Loop
 from vecdsl.schedule.placement import advancing_loops
 from vecdsl.schedule.widths import USUAL_THREADS
 from vecdsl.target import Gpu
@@ -103,27 +102,28 @@ class GpuScheduler(Scheduler[Gpu]):
         inside = [s for s in kept if stage.name in [step.recurrence for step in s.step]]
         work = sum(model.work(each, model.whole(each)) for each in (stage, *inside))
         step, parts = work / traffic.count(advancing(stage)), traffic.count(free)
-        shaper, gpu = Shaper(traffic, self._schedule), model.target
+        gpu = model.target
         is_plain = free == traffic.axes and not inside
         if is_plain and free and (parts >= Gpu.warp or traffic.terms <= FEW_TERMS):
             helpers = min(gpu.cores * THREADS_PER_CORE // parts, traffic.terms // FEW_TERMS)
             can_help = traffic.is_orderless and helpers > 1 and not is_open_ended(stage)
-            shaper.stepping(min(power_of_two(helpers), _MOST_HELPERS) if can_help else 1)
+            team = min(power_of_two(helpers), _MOST_HELPERS) if can_help else 1
+            Shaper(traffic, self._schedule).stepping(team)
         elif step / min(parts, gpu.cores) > _LARGE_STEP:
             self._lead(traffic, set())
         elif step / parts <= _SMALL_STEP and free == traffic.axes and free:
-            shaper.stepping()
+            Shaper(traffic, self._schedule).stepping()
         else:
             one = tile_of(traffic.box, dict.fromkeys(free, 1))
             Shaper(Traffic(stage, one, model), self._schedule).in_a_team(USUAL_THREADS, free)
 
     def _threads_for(self, name: str) -> int | None:
         """How many threads can share a stage where it is placed. None if it can have a grid."""
-        kinds = {loop.kind for loop in self._around(name)}
+        kinds = self._around(name)
         return 1 if "thread" in kinds else USUAL_THREADS if "block" in kinds else None
 
-    def _around(self, name: str) -> list[Loop]:
-        """The loops that a stage is computed in, as far as directives and recurrences tell."""
+    def _around(self, name: str) -> set[d.Kind]:
+        """The kinds of the loops that hold a stage, as far as directives and recurrences tell."""
         stages, directives = self._model.stages, self._schedule.directives
         placed = [each for each in directives if isinstance(each, d.ComputeAt | d.ComputeRoot)]
         last = next((each for each in reversed(placed) if each.stage == name), None)
@@ -131,20 +131,20 @@ class GpuScheduler(Scheduler[Gpu]):
         for step in stages[name].step if not places else ():
             loops = advancing_loops(self._nest(step.recurrence))
             places += [(step.recurrence, loop.name) for loop in loops[-1:]]
-        return [loop for host, at in places for loop in self._down_to(host, at, name)]
+        return {kind for host, at in places for kind in self._down_to(host, at, name)}
 
-    def _down_to(self, host: str, at: str, inner: str) -> list[Loop]:
-        """The loops around the body of the loop `at`. A bad placement is refused later."""
+    def _down_to(self, host: str, at: str, inner: str) -> set[d.Kind]:
+        """The kinds of the loops around the body of the loop `at`. A bad placement is refused later."""
         positions = self._model.positions
-        if host not in positions or (host == inner and inner in positions):
-            return []
-        loops = list(self._nest(host).loops)
+        if host not in positions or host == inner:
+            return set()
         if host in self._model.per_read:
-            return [Loop("", loops[0].key, loops[0].key, frozenset(), frozenset(), "thread")]
+            return {"thread"}
+        loops = self._nest(host).loops
         names = [loop.name for loop in loops]
-        own = loops[: names.index(at) + 1] if at in names else []
+        own = {loop.kind for loop in loops[: names.index(at) + 1]} if at in names else set()
         is_outwards = positions[host] > positions.get(inner, -1)
-        return [*(self._around(host) if is_outwards else []), *own]
+        return own | self._around(host) if is_outwards else own
 
     def _shape_host(self, stage: Stage, is_confined: bool) -> None:
         """The loops that the user named keep their names and their order."""
@@ -165,7 +165,7 @@ class GpuScheduler(Scheduler[Gpu]):
             if name in self._schedule or domain is None or asked.stage not in model.stages:
                 continue
             own, loops = self._schedule[name], [f"i{at}" for at in range(len(domain.spans))]
-            kinds = {loop.kind for loop in self._down_to(asked.stage, asked.at, name)}
+            kinds = self._down_to(asked.stage, asked.at, name)
             if not loops or not domain.is_bounded or "thread" in kinds:
                 continue
             lanes = Gpu.vector_bytes // model.element_bytes(asked.source)

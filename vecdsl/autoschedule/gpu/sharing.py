@@ -1,6 +1,5 @@
 """How many threads and blocks share the terms of one element of a reduction or a scatter."""
 
-import math
 from dataclasses import dataclass
 
 from vecdsl.autoschedule.gpu.traffic import Traffic, power_of_two
@@ -10,7 +9,7 @@ from vecdsl.schedule.widths import USUAL_THREADS
 from vecdsl.target import Gpu
 
 # Enough to hide the latency of memory.
-THREADS_PER_CORE, BLOCKS_PER_CORE = 1024, 4
+THREADS_PER_CORE, _BLOCKS_PER_CORE = 1024, 4
 FEW_TERMS = 32
 _LEAST_PER_THREAD, _LEAST_PER_PART = 8, 64
 
@@ -40,9 +39,9 @@ def sharing_for(traffic: Traffic, most_threads: int = USUAL_THREADS) -> Sharing:
     if isinstance(stage, Scatter) and not traffic.axes:
         # Its blocks leave nothing to be gathered, so any number will do.
         parts = max(wanted if is_open_ended(stage) else 0, traffic.terms // (team * lanes))
-    blocks = min(wanted, parts, math.ceil(BLOCKS_PER_CORE * gpu.cores))
+    blocks = min(wanted, parts, _BLOCKS_PER_CORE * gpu.cores)
     is_even = not any(r.start.variables or r.stop.variables for r in stage.ranges)
-    return Sharing(team, lanes, blocks if blocks > 1 and is_even else 1)
+    return Sharing(team, lanes, blocks if blocks > 1 and is_even and not traffic.is_stepped else 1)
 
 
 def _lies_along_terms(traffic: Traffic) -> bool:

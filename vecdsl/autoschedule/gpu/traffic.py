@@ -38,6 +38,11 @@ class Traffic:
         reduces = isinstance(stage, Func) and isinstance(stage.reduction, Reduce)
         return bool(self.ranges) and (reduces or isinstance(stage, Scatter))
 
+    @property
+    def is_stepped(self) -> bool:
+        """Whether each launch would be made again for every step of a recurrence."""
+        return bool(self.stage.step or advancing(self.stage))
+
     def count(self, variables: Iterable[Expr]) -> int:
         return math.prod(length(self.box[var]) for var in variables)
 

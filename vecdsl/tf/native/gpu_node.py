@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from vecdsl.jit.compiler import code_for
-from vecdsl.jit.executable import _Loaded
+from vecdsl.jit.executable import Loaded
 from vecdsl.jit.variants import variant_of
 from vecdsl.lang.stages import Algorithm
 from vecdsl.lower.variant import DENSE, Layout, Variant
@@ -20,7 +20,7 @@ from vecdsl.tf.program import KEPT, Program
 _GpuCode = mirror(GPU_CODE)
 
 
-class _GpuExecutable(_Loaded):
+class _GpuExecutable(Loaded):
     def __init__(self, variant: Variant, schedule: Schedule) -> None:
         gpu = cuda.current_gpu()
         code = code_for(variant, schedule, current(), gpu)

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from vecdsl.errors import Error, ShapeError, located
 from vecdsl.jit.arguments import Example
-from vecdsl.jit.executable import Executable, _Loaded
+from vecdsl.jit.executable import Executable, Loaded
 from vecdsl.jit.variants import extents_of, layouts_of, variant_of, with_large_ints
 from vecdsl.lang.dtypes import DType
 from vecdsl.lang.expr import Expr
@@ -31,7 +31,7 @@ from vecdsl.tf.program import KEPT, Program
 _Array, _Code, _Node, _Slot = map(mirror, (ARRAY, CODE, NODE, SLOT))
 
 Sizes: TypeAlias = frozenset[tuple[Expr, int]]
-_E = TypeVar("_E", bound=_Loaded)
+_E = TypeVar("_E", bound=Loaded)
 
 
 class Node(ABC, Generic[_E]):
