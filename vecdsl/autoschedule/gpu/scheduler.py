@@ -134,7 +134,7 @@ class GpuScheduler(Scheduler[Gpu]):
         return {kind for host, at in places for kind in self._down_to(host, at, name)}
 
     def _down_to(self, host: str, at: str, inner: str) -> set[d.Kind]:
-        """The kinds of the loops around the body of the loop `at`. A bad placement is refused later."""
+        """The kinds of the loops down to `at`. A bad placement is refused later."""
         positions = self._model.positions
         if host not in positions or host == inner:
             return set()
