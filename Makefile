@@ -20,8 +20,8 @@ demo: .venv/demo.stamp
 digits: .venv/tf.stamp .venv/digits.stamp
 	$(BIN)/python examples/digits.py
 
-bench: .venv/bench.stamp .venv/tf.stamp
-	$(BIN)/python -m benchmarks
+bench: .venv/bench.stamp
+	$(BIN)/python -m benchmarks --write build/bench $(ARGS)
 
 # These two leave .venv alone. The wheels are for a machine with a GPU and no network, whose
 # version of Python GPU_PYTHON must have.

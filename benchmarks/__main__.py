@@ -1,68 +1,79 @@
-"""Time vecdsl beside its peers. Every result is checked against NumPy before it counts.
+"""Time vecdsl beside its peers on the CPU. Every result is checked against NumPy in float64 first.
 
-A figure is the median of the rounds, with the range of their middle half in brackets. Only ratios
-within one run carry over to another machine. A speed above 1 means that vecdsl is the faster.
+A time is the median of the rounds' best calls. Brackets hold the range of the rounds' middle half.
+Only ratios within one run carry over to another machine. A speed above 1 means that vecdsl is the
+faster. Naming only sets or workloads runs the case "peers". The exit status is 1 if a contender
+fails or is wrong.
 """
 
-import argparse
 import os
+import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from importlib import metadata
 
-from benchmarks import call_overhead, contest, first_call, gradients, memory, tensorflow_op
-from benchmarks.workloads import WORKLOADS
-from vecdsl import target
-from vecdsl.runtime.threads import thread_count
+from benchmarks.cpu import call_overhead, gradients, races, tensorflow_op
+from benchmarks.cpu.contenders import PEERS
+from benchmarks.cpu.options import Options, parse
+from benchmarks.processes import Failure
+from benchmarks.report import Table, print_table
 
-COSTS = {
-    "call": call_overhead.run,
-    "first-call": first_call.run,
-    "memory": memory.run,
-    "gradients": gradients.run,
-    "tensorflow": tensorflow_op.run,
+CASES: dict[str, Callable[[Options], Iterator[Table]]] = {
+    "peers": races.against_peers,
+    "batch": races.any_batch,
+    "call": lambda options: call_overhead.run(options.rounds, options.small),
+    "gradients": lambda options: gradients.run(options.rounds, options.small),
+    "tensorflow": lambda options: tensorflow_op.run(options.rounds, options.small),
 }
 THREAD_SETTINGS = (
     "VECDSL_NUM_THREADS",
     "HL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "PJRT_NPROC",
     "TF_NUM_INTRAOP_THREADS",
 )
+SETTINGS = {
+    # A pool of compilers would still be starting while others are timed.
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "JAX_PLATFORMS": "cpu",
+    "CUDA_VISIBLE_DEVICES": "",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+}
 
 
-def parse_options() -> argparse.Namespace:
-    cases = [*WORKLOADS, *COSTS]
-    contenders = sorted({name for w in WORKLOADS.values() for name in (*w.ours, *w.peers)})
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help=f"of {', '.join(cases)} (default: all)")
-    add("--only", nargs="+", default=[], choices=contenders, help="the contenders (default: all)")
-    add("--rounds", type=int, default=9, help="(default: %(default)s)")
-    add("--threads", type=int, default=thread_count(), help="for all (default: %(default)s)")
-    add("--small", action="store_true", help="check that it all runs; the times mean nothing")
-    options = parser.parse_args()
-    if unknown := [case for case in options.cases if case not in cases]:
-        parser.error(f"there is no case {unknown[0]!r}. Cases: {', '.join(cases)}")
-    if options.rounds < 2 or options.threads < 1:
-        parser.error("it takes at least 2 rounds and 1 thread")
-    options.cases = options.cases or cases
-    return options
+def heading(options: Options) -> str:
+    libraries = dict.fromkeys([*PEERS.values(), "scipy"])
+    versions = [f"{n} {each.version}" for n in libraries for each in metadata.distributions(name=n)]
+    return (
+        f"{races.description(options)}, {options.rounds} rounds, "
+        f"load average {os.getloadavg()[0]:.2f}\n{', '.join(versions)}\n"
+    )
 
 
 def main() -> None:
-    options, machine = parse_options(), target.current()
-    print(
-        f"{machine.cpu}, {8 * machine.vector_bytes}-bit vectors, {options.threads} threads, "
-        f"{options.rounds} rounds, load average {os.getloadavg()[0]:.2f}"
-    )
-    # The processes that measure inherit these.
-    os.environ.update(dict.fromkeys(THREAD_SETTINGS, str(options.threads)))
+    options = parse(__doc__, list(CASES))
+    parts, failures = [heading(options)], []
+    print(parts[0], end="", flush=True)
+    if options.write:
+        options.write.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as cache:
-        os.environ["VECDSL_CACHE_DIR"] = cache
+        # The processes that measure inherit these. An empty cache holds no tuning records.
+        os.environ.update(SETTINGS, VECDSL_CACHE_DIR=cache)
+        os.environ.update(dict.fromkeys(THREAD_SETTINGS, str(options.threads)))
         for case in options.cases:
-            if case in COSTS:
-                COSTS[case](options.rounds, options.small)
-            else:
-                contest.run(case, options.rounds, options.small, options.only)
+            try:
+                for table in CASES[case](options):
+                    print_table(*table)
+                    parts.append(table.markdown())
+                    if options.write:
+                        (options.write / "results.md").write_text("\n".join(parts))
+            except Failure as failure:
+                failures.append(f"In the case {case!r}, {failure}.")
+    if failures:
+        sys.exit("\n".join(failures))
 
 
 if __name__ == "__main__":

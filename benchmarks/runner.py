@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from benchmarks.workload import Array, Function
 
 
@@ -10,6 +12,6 @@ class Runner(NamedTuple):
     """`function` takes what `upload` gives. `wait` takes its latest result, and finishes all."""
 
     function: Function
-    upload: Callable[[Array], Any]
-    download: Callable[[Any], Array]
-    wait: Callable[[Any], object]
+    upload: Callable[[Array], Any] = np.asarray
+    download: Callable[[Any], Array] = np.asarray
+    wait: Callable[[Any], object] = lambda _: None

@@ -17,10 +17,6 @@ Function: TypeAlias = Callable[..., Any]
 # "small" is awkward and quick, for tests. "gpu" fills an H100, and overflows its L2 cache.
 Scale: TypeAlias = Literal["small", "cpu", "gpu"]
 
-# A contender is given the arguments, does its imports and its compiling, and returns the function
-# to time. That takes the same arguments and returns a new array, or a tuple of them.
-Contender: TypeAlias = Callable[..., Function]
-
 
 class Work(NamedTuple):
     """The least that any program must do.
@@ -46,8 +42,9 @@ class Workload:
     """`kernel` is the plain algorithm, and `formula` its meaning in NumPy.
 
     Every contender must agree with the formula's float64 result, to within `tolerance` of that
-    result's largest magnitude. `cost` and `draw` take the arguments' shapes, and all arguments have
-    the one `dtype`. `hand` and `libraries` are further contenders on a CPU.
+    result's largest magnitude. `cost` and `draw` take the arguments' shapes, and `dtype` is the
+    type that the work is done in. `batch` maps the position of each argument that has the batch
+    size to that axis. `hand` makes schedules for a CPU.
     """
 
     kernel: vd.Kernel
@@ -57,16 +54,8 @@ class Workload:
     draw: Callable[..., tuple[Array, ...]] = normal
     dtype: DTypeLike = np.float32
     tolerance: float = 1e-5
-    hand: Mapping[str, Contender] = field(default_factory=dict)
-    libraries: Mapping[str, Contender] = field(default_factory=dict)
-
-    @property
-    def ours(self) -> dict[str, Contender]:
-        return {**self.hand, "automatic": lambda *_: self.kernel}
-
-    @property
-    def peers(self) -> dict[str, Contender]:
-        return {**self.libraries, "numpy": lambda *_: self.formula}
+    batch: Mapping[int, int] = field(default_factory=lambda: {0: 0})
+    hand: Mapping[str, Callable[[], vd.Schedule]] = field(default_factory=dict)
 
     def arguments(self, scale: Scale) -> tuple[Array, ...]:
         """The same random arrays in every process."""
@@ -74,6 +63,15 @@ class Workload:
 
     def specs(self, scale: Scale) -> tuple[vd.Spec, ...]:
         return tuple(vd.Spec(shape, self.dtype) for shape in self.shapes[scale])
+
+    def with_batch(self, scale: Scale, size: Callable[[int], Any]) -> list[tuple[Any, ...]]:
+        """The arguments' shapes, with `size(n)` in place of the batch size `n`."""
+        return [
+            tuple(
+                size(n) if axis == self.batch.get(position) else n for axis, n in enumerate(shape)
+            )
+            for position, shape in enumerate(self.shapes[scale])
+        ]
 
     def work(self, scale: Scale) -> Work:
         return self.cost(*self.shapes[scale])

@@ -123,7 +123,7 @@ def test_goals_are_judged_from_the_times(capsys):
 def test_a_peer_has_a_formula_for_each_case(peer):
     module = ast.parse((ROOT / f"benchmarks/peers/{peer}.py").read_text())
     (formulas,) = (each.value for each in module.body if isinstance(each, ast.AnnAssign))
-    assert [key.value for key in formulas.keys] == list(CASES)
+    assert [key.value for key in formulas.keys if ":" not in key.value] == list(CASES)
 
 
 def test_local_memory_fails_the_report(monkeypatch, capsys):

@@ -43,10 +43,10 @@ def runner(case: str, contender: str, setting: Setting) -> Runner:
     if contender == JAX:
         from benchmarks.peers import in_jax
 
-        return in_jax.runner(case, setting.device)
+        return in_jax.runner(in_jax.FORMULAS[case], setting.device)
     from benchmarks.peers import in_torch
 
-    return in_torch.runner(case, setting.device, compiled=contender == COMPILED)
+    return in_torch.runner(in_torch.FORMULAS[case], setting.device, compiled=contender == COMPILED)
 
 
 def ours(case: str, setting: Setting) -> Runner:

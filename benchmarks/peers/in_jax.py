@@ -1,5 +1,6 @@
 """The workloads in JAX, under `jax.jit`."""
 
+from functools import reduce
 from types import SimpleNamespace
 
 import jax
@@ -23,14 +24,14 @@ from benchmarks.workloads import (
 )
 
 
-def runner(name: str, device: str) -> Runner:
+def runner(formula: Function, device: str = "cpu") -> Runner:
     """`device` is "cpu" or "cuda"."""
     jax.config.update("jax_enable_x64", True)
     # The default is TF32 on a GPU.
     jax.config.update("jax_default_matmul_precision", "highest")
     place = jax.devices(device)[0]
     return Runner(
-        jax.jit(FORMULAS[name]),
+        jax.jit(formula),
         upload=lambda array: jax.device_put(array, place),
         download=np.asarray,
         wait=jax.block_until_ready,
@@ -46,12 +47,12 @@ def _lstm(gates: Array, c: Array) -> tuple[Array, Array]:
     return lstm.cell_in(library, jnp.split(gates, 4, axis=1), c)
 
 
-def _moving_average(x: Array) -> Array:
+def _moving_average(x: Array, unroll: int = moving_average.UNROLLED) -> Array:
     def step(row: Array, each: Array) -> tuple[Array, Array]:
         row = moving_average.DECAY * row + (1 - moving_average.DECAY) * each
         return row, row
 
-    return lax.scan(step, x[0], x, unroll=moving_average.UNROLLED)[1]
+    return lax.scan(step, x[0], x, unroll=unroll)[1]
 
 
 def _convolution(x: Array, w: Array, bias: Array) -> Array:
@@ -63,6 +64,10 @@ def _convolution(x: Array, w: Array, bias: Array) -> Array:
 def _max_pool(x: Array) -> Array:
     window, strides = ((1, n, n, 1) for n in (pooling.WINDOW, pooling.STRIDE))
     return lax.reduce_window(x, -jnp.inf, lax.max, window, strides, "VALID")
+
+
+def _max_of_slices(x: Array) -> Array:
+    return reduce(jnp.maximum, pooling.taps(x))
 
 
 def _solve(a: Array, b: Array) -> Array:
@@ -82,10 +87,12 @@ FORMULAS: dict[str, Function] = {
     "harris": harris.formula,
     "histogram": lambda x: jnp.bincount(x.astype(jnp.int32), length=histogram.BINS),
     "moving-average": _moving_average,
+    "moving-average: rolled": lambda x: _moving_average(x, 1),
     "nearest": nearest.formula,
     "matmul": jnp.matmul,
     "convolution": _convolution,
     "max-pool": _max_pool,
+    "max-pool: slices": _max_of_slices,
     "attention": lambda q, k, v: jax.nn.softmax(q @ k.mT * attention.SCALE) @ v,
     "solve": _solve,
     "batched-solve": _solve,

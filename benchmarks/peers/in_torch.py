@@ -22,24 +22,24 @@ from benchmarks.workloads import (
 )
 
 
-def runner(name: str, device: str, *, compiled: bool = False) -> Runner:
+def runner(formula: Function, device: str = "cpu", *, compiled: bool = False) -> Runner:
     """`device` is "cpu" or "cuda"."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     torch.cuda.empty_cache()
     return Runner(
-        _compiled(name) if compiled else FORMULAS[name],
-        upload=lambda array: torch.from_numpy(array).to(device),
+        _compiled(formula) if compiled else formula,
+        upload=lambda array: torch.tensor(array, device=device),
         download=lambda tensor: tensor.cpu().numpy(),
         wait=lambda _: torch.get_device_module(device).synchronize(),
     )
 
 
-def _compiled(name: str) -> Function:
-    if name == "moving-average":
+def _compiled(formula: Function) -> Function:
+    if formula is _moving_average:
         # The compiler unrolls every loop, so it is given only a few rows.
         return partial(_moving_average, steps=torch.compile(_steps, dynamic=False))
-    return torch.compile(FORMULAS[name], dynamic=False)
+    return torch.compile(formula, dynamic=False)
 
 
 def _gelu(x: Tensor, bias: Tensor, residual: Tensor) -> Tensor:
@@ -78,6 +78,11 @@ def _moving_average(x: Tensor, steps: Function = _steps) -> Tensor:
     return torch.cat(parts[1:])
 
 
+def _nearest(points: Tensor, centres: Tensor) -> Tensor:
+    """On a CPU, `min` finds the place sooner than `argmin` does."""
+    return torch.addmm((centres * centres).sum(1), points, centres.T, alpha=-2).min(1).indices
+
+
 def _convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
     """The permutations move no data: PyTorch sees that the channels are last in memory."""
     y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), bias)
@@ -113,10 +118,12 @@ FORMULAS: dict[str, Function] = {
     "histogram": lambda x: torch.bincount(x, minlength=histogram.BINS),
     "moving-average": _moving_average,
     "nearest": nearest.formula,
+    "nearest: addmm": _nearest,
     "matmul": lambda a, b: a @ b,
     "convolution": _convolution,
     "max-pool": _max_pool,
     "attention": _attention,
+    "attention: bmm": lambda q, k, v: torch.softmax(q * attention.SCALE @ k.mT, -1) @ v,
     "solve": _solve,
     "batched-solve": _solve,
 }

@@ -28,4 +28,5 @@ WORKLOAD = Workload(
     formula,
     shapes={"small": [(3, 37, 11)] * 3, "cpu": [(16, 512, 64)] * 3, "gpu": [(512, 512, 64)] * 3},
     cost=_cost,
+    batch={0: 0, 1: 0, 2: 0},
 )

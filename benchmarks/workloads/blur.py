@@ -1,10 +1,7 @@
 """A 3x3 box blur in two passes. By hand: strips in parallel, each with a sliding window of rows."""
 
-from functools import partial
-
 import vecdsl as vd
-from benchmarks import halide_peer
-from benchmarks.workload import Array, Function, Shape, Work, Workload, float32_lanes, uniform
+from benchmarks.workload import Array, Shape, Work, Workload, float32_lanes, uniform
 
 STRIP = 32
 THIRD = 1 / 3
@@ -39,20 +36,6 @@ def schedule(*, per_vector: bool = False) -> vd.Schedule:
     return s
 
 
-def with_halide(array: Array, *, per_vector: bool = False) -> Function:
-    import halide as hl
-
-    image, lanes = halide_peer.parameter("image", array), float32_lanes()
-    x, y, yo, yi = map(hl.Var, ("x", "y", "yo", "yi"))
-    rows, out, third = hl.Func("rows"), hl.Func("out"), hl.f32(THIRD)
-    rows[x, y] = (image[x, y] + image[x + 1, y] + image[x + 2, y]) * third
-    out[x, y] = (rows[x, y] + rows[x, y + 1] + rows[x, y + 2]) * third
-
-    out.split(y, yo, yi, STRIP).parallel(yo).vectorize(x, lanes)
-    rows.store_at(out, yo).compute_at(out, x if per_vector else yi).vectorize(x, lanes)
-    return halide_peer.compiled(out, (array.shape[0] - 2, array.shape[1] - 2), [image])
-
-
 def _cost(image: Shape) -> Work:
     height, width = image
     results = (height - 2) * (width - 2)
@@ -65,9 +48,5 @@ WORKLOAD = Workload(
     shapes={"small": [(71, 133)], "cpu": [(2050, 3074)], "gpu": [(6146, 9218)]},
     cost=_cost,
     draw=uniform,
-    hand={
-        "hand": lambda _: blur.with_schedule(schedule()),
-        "hand-per-vector": lambda _: blur.with_schedule(schedule(per_vector=True)),
-    },
-    libraries={"halide": with_halide, "halide-per-vector": partial(with_halide, per_vector=True)},
+    hand={"by rows": schedule, "by vectors": lambda: schedule(per_vector=True)},
 )

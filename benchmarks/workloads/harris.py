@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import vecdsl as vd
-from benchmarks import halide_peer
-from benchmarks.workload import Array, Function, Shape, Work, Workload, float32_lanes, uniform
+from benchmarks.workload import Array, Shape, Work, Workload, float32_lanes, uniform
 
 STRIP = 32
 # Halide warns of a Python float that is not a float32.
@@ -67,23 +66,6 @@ def schedule() -> vd.Schedule:
     return s
 
 
-def with_halide(array: Array) -> Function:
-    import halide as hl
-
-    image, lanes = halide_peer.parameter("image", array), float32_lanes()
-    x, y, yo, yi = map(hl.Var, ("x", "y", "yo", "yi"))
-    gx, gy, out = map(hl.Func, ("gx", "gy", "out"))
-    gx[x, y] = sobel(lambda dy, dx: image[x + dx, y + dy])
-    gy[x, y] = sobel(lambda dx, dy: image[x + dx, y + dy])
-    out[x, y] = response(lambda dy, dx: gx[x + dx, y + dy], lambda dy, dx: gy[x + dx, y + dy])
-
-    out.split(y, yo, yi, STRIP).parallel(yo).vectorize(x, lanes)
-    for gradient in gx, gy:
-        gradient.store_at(out, yo).compute_at(out, yi).vectorize(x, lanes)
-    gy.compute_with(gx, x)
-    return halide_peer.compiled(out, (array.shape[0] - 4, array.shape[1] - 4), [image])
-
-
 def _cost(image: Shape) -> Work:
     """Two gradients take 14 operations, their products 3, separable sums 12 and the response 7."""
     height, width = image
@@ -97,6 +79,5 @@ WORKLOAD = Workload(
     shapes={"small": [(71, 133)], "cpu": [(1540, 2564)], "gpu": [(4612, 7684)]},
     cost=_cost,
     draw=uniform,
-    hand={"hand": lambda _: harris.with_schedule(schedule())},
-    libraries={"halide": with_halide},
+    hand={"by rows": schedule},
 )

@@ -49,4 +49,5 @@ BACKWARD = Workload(
     gradients,
     shapes={scale: [*shapes, shapes[0]] for scale, shapes in FORWARD.shapes.items()},
     cost=lambda x, *_: Work(4 * (3 * prod(x) + 3 * x[1]), 16 * prod(x)),
+    batch={0: 0, 3: 0},
 )

@@ -49,6 +49,7 @@ FORWARD = Workload(
         "gpu": [(16384, 4096), (16384, 1024)],
     },
     cost=lambda _, c: Work(4 * 7 * prod(c), 9 * prod(c)),
+    batch={0: 0, 1: 0},
 )
 
 BACKWARD = Workload(
@@ -56,4 +57,5 @@ BACKWARD = Workload(
     gradients,
     shapes={scale: [gates, c, c, c] for scale, (gates, c) in FORWARD.shapes.items()},
     cost=lambda _, c, *__: Work(4 * 12 * prod(c), 30 * prod(c)),
+    batch=dict.fromkeys(range(4), 0),
 )

@@ -46,4 +46,5 @@ GELU = Workload(
         "gpu": [(65536, 1024), (1024,), (65536, 1024)],
     },
     cost=lambda x, bias, _: Work(4 * (3 * math.prod(x) + bias[0]), 11 * math.prod(x)),
+    batch={0: 0, 2: 0},
 )

@@ -1,6 +1,7 @@
 """The maximum of 3x3 windows at a stride of 2. Channels are last, and there is no padding."""
 
 from functools import reduce
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -11,11 +12,15 @@ from benchmarks.workload import Array, Shape, Work, Workload
 WINDOW, STRIDE = 3, 2
 
 
-def formula(x: Array) -> Array:
+def taps(x: Array) -> list[Array]:
+    """For each place in a window, that element of every window."""
     rows, columns = x.shape[1] - WINDOW + 1, x.shape[2] - WINDOW + 1
-    taps = np.ndindex(WINDOW, WINDOW)
-    views = (x[:, u : u + rows : STRIDE, v : v + columns : STRIDE] for u, v in taps)
-    return reduce(np.maximum, views)
+    places = product(range(WINDOW), repeat=2)
+    return [x[:, u : u + rows : STRIDE, v : v + columns : STRIDE] for u, v in places]
+
+
+def formula(x: Array) -> Array:
+    return reduce(np.maximum, taps(x))
 
 
 @vd.kernel

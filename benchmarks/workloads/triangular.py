@@ -49,6 +49,7 @@ SINGLE = Workload(
     draw=_draw,
     dtype=np.float64,
     tolerance=1e-12,
+    batch={1: 1},
 )
 
 BATCHED = Workload(
@@ -63,4 +64,5 @@ BATCHED = Workload(
     draw=_draw,
     dtype=np.float64,
     tolerance=1e-12,
+    batch={0: 0, 1: 0},
 )

@@ -4,17 +4,15 @@ Both have the automatic schedule and allocate their results. Each gradient is fi
 the interpreter's at a small size.
 """
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 import vecdsl as vd
+from benchmarks.cpu.timing import best_time
 from benchmarks.processes import in_new_process
-from benchmarks.report import print_table, quartiles, ratios
-
-_CALLS = 5
+from benchmarks.report import Table, quartiles, ratios
 
 
 def blur(image: vd.Tensor) -> vd.Tensor:
@@ -49,14 +47,14 @@ CASES: dict[str, tuple[Callable[..., Any], Sequence[tuple[int, ...]]]] = {
 }
 
 
-def run(rounds: int, small: bool) -> None:
+def run(rounds: int, small: bool) -> Iterator[Table]:
     rows = []
     for name in list(CASES)[:1] if small else CASES:
         forward, backward = in_new_process(_measure, name, rounds, small)
         shapes = " and ".join("x".join(map(str, shape)) for shape in CASES[name][1])
         times = [quartiles(each, 1e3) for each in (forward, backward)]
         rows.append([f"{name}, {shapes}", *times, quartiles(ratios(backward, forward))])
-    print_table("gradients", ["", "forward, ms", "vjp, ms", "vjp over forward"], rows)
+    yield Table("gradients", ["", "forward, ms", "vjp, ms", "vjp over forward"], rows)
 
 
 def _measure(name: str, rounds: int, small: bool) -> tuple[list[float], list[float]]:
@@ -67,7 +65,8 @@ def _measure(name: str, rounds: int, small: bool) -> tuple[list[float], list[flo
     forward = kernel.compile(*inputs)
     arguments = [*inputs, forward(*inputs)]
     backward = vd.vjp(kernel).compile(*arguments)
-    times = [(_best(forward, inputs), _best(backward, arguments)) for _ in range(rounds)]
+    calls = lambda: forward(*inputs), lambda: backward(*arguments)
+    times = [[best_time(call, small) for call in calls] for _ in range(rounds)]
     return [each for each, _ in times], [each for _, each in times]
 
 
@@ -77,12 +76,3 @@ def _arguments(name: str, most: float = np.inf) -> list[Any]:
     if function is lookup:
         return [found[0], random.integers(len(found[0]), size=found[1].shape)]
     return found
-
-
-def _best(function: Callable[..., Any], arguments: Sequence[Any]) -> float:
-    times = []
-    for _ in range(_CALLS):
-        start = time.perf_counter()
-        function(*arguments)
-        times.append(time.perf_counter() - start)
-    return min(times)

@@ -2,20 +2,17 @@
 
 import importlib.util
 import os
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from benchmarks.cpu.timing import best_time
 from benchmarks.processes import in_new_process
-from benchmarks.report import print_table, quartiles, ratios
-
-TURN_SECONDS = 0.15
-LEAST_CALLS = 3
+from benchmarks.report import Table, quartiles, ratios
 
 Times = dict[str, list[float]]
 
 
-def run(rounds: int, small: bool) -> None:
+def run(rounds: int, small: bool) -> Iterator[Table]:
     if importlib.util.find_spec("tensorflow") is None:
         print("\ntensorflow is left out, because it is not installed.")
         return
@@ -31,7 +28,7 @@ def run(rounds: int, small: bool) -> None:
             [name, *[quartiles(t, 1e6) for t in (ours, stock)], quartiles(ratios(ours, stock))]
         )
     header = ["", "vecdsl, us", "built-in, us", "time over built-in"]
-    print_table("TensorFlow: one op on 16 float32", header, rows)
+    yield Table("TensorFlow: one op on 16 float32", header, rows)
 
     rows = []
     for name, times in found["steps"].items():
@@ -40,23 +37,23 @@ def run(rounds: int, small: bool) -> None:
             [name, *[quartiles(t, 1e3) for t in (ours, stock)], quartiles(ratios(stock, ours))]
         )
     header = ["", "vecdsl, ms", "stock ops, ms", "speed over stock ops"]
-    print_table("TensorFlow: forward plus backward, in tf.function", header, rows)
+    yield Table("TensorFlow: forward plus backward, in tf.function", header, rows)
 
     times = found["mixed"]
     apart = [a + b for a, b in zip(times["matmuls alone"], times["kernels alone"], strict=True)]
     rows = [[name, quartiles(t, 1e3), quartiles(ratios(t, apart))] for name, t in times.items()]
     header = ["", "ms", "time over the two parts alone"]
-    print_table("TensorFlow: stock matmuls and layer norms by turns", header, rows)
+    yield Table("TensorFlow: stock matmuls and layer norms by turns", header, rows)
 
 
 def _measure(rounds: int, small: bool) -> dict[str, Any]:
-    from benchmarks import tensorflow_cases as cases
+    from benchmarks.cpu import tensorflow_cases as cases
 
     def timed(contenders: Mapping[str, Callable[[], object]], share: int = 1) -> Times:
         times: Times = {name: [] for name in contenders}
         for turn in range(rounds):
             for name in list(contenders)[:: -1 if turn % 2 else 1]:
-                times[name].append(_best(contenders[name], 0 if small else TURN_SECONDS) / share)
+                times[name].append(best_time(contenders[name], small) / share)
         return times
 
     return {
@@ -64,13 +61,3 @@ def _measure(rounds: int, small: bool) -> dict[str, Any]:
         "steps": {name: timed(each) for name, each in cases.steps(small)},
         "mixed": timed(cases.mixed(small)),
     }
-
-
-def _best(call: Callable[[], object], seconds: float) -> float:
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while len(times) < LEAST_CALLS or time.perf_counter() < end:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)

@@ -9,20 +9,12 @@ import tensorflow as tf
 
 import vecdsl as vd
 import vecdsl.tf as vtf
-from benchmarks.workloads.layer_norm import EPSILON, layer_norm
-from benchmarks.workloads.lstm import cell_in, lstm_cell
+from benchmarks.peers.in_tensorflow import layer_norm as stock_layer_norm
+from benchmarks.peers.in_tensorflow import lstm_cell as stock_lstm_cell
+from benchmarks.workloads.layer_norm import layer_norm
+from benchmarks.workloads.lstm import lstm_cell
 
 Contenders = dict[str, Callable[[], object]]
-
-
-def stock_lstm_cell(gates: tf.Tensor, c: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    return cell_in(tf, tf.split(gates, 4, axis=1), c)
-
-
-def stock_layer_norm(x: tf.Tensor, gain: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    centred = x - tf.reduce_mean(x, -1, keepdims=True)
-    variance = tf.reduce_mean(centred * centred, -1, keepdims=True)
-    return centred * tf.math.rsqrt(variance + EPSILON) * gain + bias
 
 
 def costs(small: bool) -> Iterator[tuple[str, Contenders, int]]:

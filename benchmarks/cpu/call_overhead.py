@@ -1,25 +1,26 @@
 """What a warm call on three small arrays costs, beside `np.add`."""
 
 import timeit
+from collections.abc import Iterator
 
 import numpy as np
 
 import vecdsl as vd
 from benchmarks.processes import in_new_process
-from benchmarks.report import print_table, quartiles, ratios
+from benchmarks.report import Table, quartiles, ratios
 
 ELEMENTS = 16
 CALLS = 20_000
 
 
-def run(rounds: int, small: bool) -> None:
+def run(rounds: int, small: bool) -> Iterator[Table]:
     times = in_new_process(_measure, rounds, CALLS // 100 if small else CALLS)
     rows = [
         [name, quartiles(own, 1e9), quartiles(ratios(own, times["np.add"]))]
         for name, own in times.items()
     ]
     title = f"a warm call, add(a, b, out=c) on {ELEMENTS} float32"
-    print_table(title, ["", "ns", "time over np.add"], rows)
+    yield Table(title, ["", "ns", "time over np.add"], rows)
 
 
 def _measure(rounds: int, calls: int) -> dict[str, list[float]]:

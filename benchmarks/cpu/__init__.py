@@ -1,0 +1,1 @@
+"""What `python -m benchmarks` measures on a CPU."""
