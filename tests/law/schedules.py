@@ -10,8 +10,11 @@ from dataclasses import dataclass, field, replace
 
 from law.terms import chance, pick
 
-_SHAPING = ("split", "tile", "reorder", "fuse", "vectorize", "unroll")
-_PLACING = ("inline", "compute_root", "compute_at", "store_at", "compute_with", "cache_read")
+_SHAPING = ("split", "tile", "reorder", "fuse", "vectorize", "unroll", "defer")
+_PLACING = (
+    *("inline", "compute_root", "compute_at", "store_at", "compute_with"),
+    *("cache_read", "cache_write"),
+)
 _CONCURRENT = {"cpu": ("parallel",), "cuda": ("gpu_blocks", "gpu_threads", "gpu_tile")}
 
 # By the target of the schedule.
@@ -90,7 +93,7 @@ class _Schedule:
         self.rng, self.program = rng, program
         self.reckless = chance(rng, 8)
         self.directives, self.caches, self.paired = [], {}, set()
-        self.numbers = itertools.count(1)
+        self.copied_at, self.numbers = {}, itertools.count(1)
         self.outputs = {output.stage for output in program.outputs}
         self.stages = {name: Stage(name, []) for name in stages}
         self.homes = {}
@@ -117,10 +120,13 @@ class _Schedule:
     def draw(self):
         left_alone = self.rng.choice([10, 10, 10, 30, 30, 60, 100])
         for stage in reversed(self.stages.values()):
+            if stage.name in self.outputs and chance(self.rng, 8):
+                self.cache_write(stage)
             if chance(self.rng, left_alone) or not self.place(stage) or stage.inlined:
                 continue
             if not self.pair(stage):
-                for _ in range(self.rng.choice([1, 0, 1, 2, 2, 3, 4])):
+                forms = [0, 0, 1] if self.defer(stage) else [1, 0, 1, 2, 2, 3, 4]
+                for _ in range(self.rng.choice(forms)):
                     form = pick(self.rng, split=4, tile=3, reorder=4, fuse=2)
                     getattr(self, form)(stage)
                 self.mark(stage)
@@ -174,6 +180,10 @@ class _Schedule:
     def place(self, stage):
         """False if there is no good place, so that the stage is best left alone."""
         rng, tied = self.rng, self.ordered_around(stage)
+        if stage.name in self.copied_at and stage.points**2 < self.most_work:
+            self.add(stage, "compute_at", self.copied_at[stage.name])
+            stage.repeats = stage.points
+            return True
         nest = [] if stage.name in self.outputs else self.common_nest(stage.name)
         if self.reckless and chance(rng, 30):
             others = [each for each in self.stages.values() if each.mentioned and each.loops]
@@ -275,7 +285,33 @@ class _Schedule:
             self.caches[source] = nest = nest[: self.rng.choice(depths)]
             self.add(stage, "cache_read", f'"{source}", at="{nest[-1].name}"')
 
+    def cache_write(self, stage):
+        """By itself it leaves the stage's loops to the automatic scheduler."""
+        self.directives.append(Directive(stage.name, "cache_write", ""))
+        free = [loop for loop in stage.loops if loop.kind == "free"]
+        if free and stage.sites and not self.readers(stage.name) and chance(self.rng, 60):
+            copy, loop = Stage(f"{stage.name}_out", []), self.rng.choice(free)
+            if loop.name in stage.sites[0].variables:
+                self.add(copy, "split", f'"{loop.name}", {self.factor()}')
+                self.copied_at[stage.name] = _quoted(copy.name, f"{loop.name}o")
+
     # The loops of one stage.
+
+    def defer(self, stage):
+        """Perhaps move some of a recurrence's steps inside its reduction."""
+        steps = [loop for loop in stage.loops if loop.kind == "ordered"]
+        if "recurrence" not in stage.kinds or not steps or stage.loops[-1].kind != "reduce":
+            return False
+        if not chance(self.rng, 80):
+            return False
+        at, factor = stage.loops.index(steps[-1]), self.factor()
+        outer, inner = self.halves(steps[-1], factor)
+        stage.loops[at : at + 1] = [outer]
+        stage.loops.append(inner)
+        self.add(stage, "split", f'"{steps[-1].name}", {factor}')
+        self.add(stage, "reorder", _quoted(*(loop.name for loop in stage.loops)))
+        self.add(stage, "defer")
+        return True
 
     def factor(self):
         odd = chance(self.rng, 20)

@@ -53,6 +53,16 @@ GPU_VERSION_1 = """{"version": 1, "target": "cuda", "stages": [
     {"directive": "gpu_tile", "factors": [["y", 8], ["x", 32]]}]}]}
 """
 
+LATER_DIRECTIVES = """\
+s = vd.Schedule()
+s["a"].cache_write().defer()"""
+
+VERSION_2 = """{"version": 2, "target": "cpu", "stages": [
+  {"stage": "a", "directives": [{"directive": "cache_write"}, {"directive": "defer"}]}]}
+"""
+
+EXAMPLES = [EVERY_DIRECTIVE, GPU_DIRECTIVES, LATER_DIRECTIVES]
+
 
 def built(source):
     scope = {"vd": vd, "np": np, "s": vd.Schedule()}
@@ -66,25 +76,28 @@ def with_directive(directive):
 
 
 def test_the_examples_have_every_directive():
-    directives = [*built(EVERY_DIRECTIVE).directives, *built(GPU_DIRECTIVES).directives]
+    directives = [each for source in EXAMPLES for each in built(source).directives]
     assert set(map(type, directives)) == set(Directive.__subclasses__())
 
 
-@pytest.mark.parametrize("source", [EVERY_DIRECTIVE, GPU_DIRECTIVES])
+@pytest.mark.parametrize("source", EXAMPLES)
 def test_it_prints_as_the_python_that_built_it(source):
     assert str(built(source)) == source
 
 
-def test_version_1_of_a_gpu_schedule_is_read():
-    assert vd.Schedule.from_json(GPU_VERSION_1) == built(GPU_DIRECTIVES)
+@pytest.mark.parametrize(
+    "text, source", [(GPU_VERSION_1, GPU_DIRECTIVES), (VERSION_2, LATER_DIRECTIVES)]
+)
+def test_each_version_is_read_and_the_earliest_that_serves_is_written(text, source):
+    assert vd.Schedule.from_json(text) == built(source)
+    assert json.loads(built(source).to_json()) == json.loads(text)
 
 
 @pytest.mark.parametrize(
     "source",
     [
         "",
-        EVERY_DIRECTIVE,
-        GPU_DIRECTIVES,
+        *EXAMPLES,
         's = vd.Schedule("cuda"); s["y"].split("i", 2)',
         's["y.k"].split("k", np.int32(4), into=["a", np.str_("b")])',
         r"""s["it's \"odd\"\\\n"].parallel("it's").unroll('\\"').unroll("\ud800")""",
@@ -175,7 +188,7 @@ def test_a_bad_argument_is_refused_at_its_line(source, message):
         ("[" * 100_000, "not JSON"),
         ("[]", "no version"),
         ('{"version": true}', "no version"),
-        ('{"version": 2}', "format version 2.*Upgrade"),
+        ('{"version": 3}', "format version 3.*Upgrade"),
         ('{"version": 1, "target": "cpu"}', "needs exactly the fields"),
         ('{"version": 1, "target": "tpu", "stages": []}', "target 'tpu'"),
         ('{"version": 1, "target": "cpu", "stages": {}}', "stages must be a list"),

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from vecdsl.analysis import sites
@@ -12,7 +12,7 @@ from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.analysis.scope import Scope
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import Expr, accesses, indices_of
-from vecdsl.lang.stages import Func, Stage
+from vecdsl.lang.stages import Func, Range, Reduce, Stage
 
 Bounds: TypeAlias = tuple[float, float]
 # For each axis of the recurrence and each of a reader, bounds on the index read minus that axis.
@@ -27,12 +27,14 @@ class Dependence:
     """An element needs another, from which it lies in the direction `signs` on each axis.
 
     The signs follow the loops, which run backwards on a reversed axis. `access` is where the
-    recurrence makes the read: of itself, or of a stage in its body.
+    recurrence makes the read, of itself or of a stage in its body, in that `part` of it. It goes
+    back at most `reach` steps along the first axis of the recurrence's order.
     """
 
     signs: tuple[int, ...]
     access: Expr
-    in_reduction: bool
+    part: sites.Part
+    reach: float
 
 
 def dependences(recurrence: Func, safe: SafeAlgorithm) -> list[Dependence]:
@@ -47,14 +49,17 @@ def dependences(recurrence: Func, safe: SafeAlgorithm) -> list[Dependence]:
             reached[stage.name] = found if len(found) <= _MOST_OFFSETS else [_hull(found)]
 
     result: dict[tuple[object, ...], Dependence] = {}
-    for offsets, access, in_reduction in _reads(recurrence, reached, safe):
+    for offsets, access, part in _reads(recurrence, reached, safe):
+        low, high = offsets[order.over[0]][order.over[0]]
+        reach = high if order.reverse else -low
         backwards = order.over if order.reverse else ()
         choices = [_signs(offsets[axis][axis], axis in backwards) for axis in range(rank)]
         for signs in itertools.product(*choices):
             # A read of an element that is not earlier is an error, so no schedule need honour it.
             if next((signs[axis] for axis in order.over if signs[axis]), 0) > 0:
-                key = signs, in_reduction, access.attr[0] == recurrence.name
-                result.setdefault(key, Dependence(signs, access, in_reduction))
+                key = signs, part, access.attr[0] == recurrence.name
+                known = result.setdefault(key, Dependence(signs, access, part, reach))
+                result[key] = replace(known, reach=max(known.reach, reach))
     return list(result.values())
 
 
@@ -66,6 +71,21 @@ def free_axes(recurrence: Func, found: list[Dependence]) -> list[int]:
     return [axis for axis in others if axis in captured or not any(d.signs[axis] for d in found)]
 
 
+def stepping_range(recurrence: Func, unfinished: Container[str]) -> Range | None:
+    """The range whose variable is the step at which the terms read the recurrence, as in a solve.
+
+    `unfinished` are the recurrence and whatever is computed from it in its steps.
+    """
+    order = recurrence.order
+    if order is None or len(order.over) > 1 or not isinstance(recurrence.reduction, Reduce):
+        return None
+    reads = [each for each in accesses(sites.terms(recurrence)) if each.attr[0] in unfinished]
+    if any(each.attr[0] != recurrence.name for each in reads):
+        return None
+    steps = {indices_of(each)[order.over[0]] for each in reads}
+    return next((each for each in recurrence.ranges if steps == {each.var}), None)
+
+
 def _signs(offset: Bounds, backwards: bool) -> list[int]:
     low, high = offset
     signs = [sign for sign, may in ((1, low < 0), (0, low <= 0 <= high), (-1, high > 0)) if may]
@@ -74,21 +94,16 @@ def _signs(offset: Bounds, backwards: bool) -> list[int]:
 
 def _reads(
     stage: Stage, reached: dict[str, list[Offsets]], safe: SafeAlgorithm
-) -> Iterator[tuple[Offsets, Expr, bool]]:
+) -> Iterator[tuple[Offsets, Expr, sites.Part]]:
     outer, inner = sites.scopes(stage, safe.domains[stage.name], safe.sizes)
-    places = (
-        (sites.results(stage), outer, False),
-        (sites.header(stage), outer, True),
-        (sites.terms(stage), inner, True),
-    )
-    for roots, scope, in_reduction in places:
-        for access in accesses(roots):
+    for part, scope in zip(sites.PARTS, (outer, outer, inner), strict=True):
+        for access in accesses(part(stage)):
             if access.attr[0] in reached:
                 indices = indices_of(access)
                 steps = [[_offset(i, axis.var, scope) for i in indices] for axis in stage.axes]
                 for offsets in reached[access.attr[0]]:
                     chained = tuple(tuple(_chained(row, step) for step in steps) for row in offsets)
-                    yield chained, access, in_reduction
+                    yield chained, access, part
 
 
 def _offset(index: Expr, variable: Expr, scope: Scope) -> Bounds:

@@ -1,6 +1,8 @@
 """The places in a stage at which expressions are evaluated, and what is known at each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from vecdsl.analysis.scope import Scope
 from vecdsl.forking import cached_property
@@ -73,6 +75,10 @@ def terms(stage: Stage) -> tuple[Expr, ...]:
 def results(stage: Stage) -> tuple[Expr, ...]:
     """What is evaluated once for each element."""
     return stage.values if isinstance(stage, Func) else tuple(w.fill for w in stage.writes)
+
+
+Part: TypeAlias = Callable[[Stage], tuple[Expr, ...]]
+PARTS: tuple[Part, ...] = (results, header, terms)
 
 
 def target(stage: Scatter, write: Write) -> Expr:

@@ -1,22 +1,44 @@
 """The automatic schedule: an ordinary `Schedule` for the stages that a user's does not mention."""
 
-from vecdsl.analysis.bounds import SafeAlgorithm
+from vecdsl.analysis.bounds import SafeAlgorithm, make_safe
+from vecdsl.autoschedule.cpu.recurrences import worth_a_buffer
 from vecdsl.autoschedule.cpu.scheduler import CpuScheduler
 from vecdsl.autoschedule.gpu.scheduler import GpuScheduler
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.errors import ScheduleError
+from vecdsl.lang.stages import Algorithm
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
+from vecdsl.schedule.copies import with_copies, written_through
+from vecdsl.schedule.directives import CacheWrite
 from vecdsl.schedule.plan import resolve
+from vecdsl.schedule.schedule import leaving
 from vecdsl.target import Gpu, Target
 
 __all__ = ["complete"]
 
 
-def complete(schedule: Schedule, safe: SafeAlgorithm, variant: Variant, target: Target) -> Schedule:
-    """A copy of `schedule` that also mentions every other stage that is computed."""
+def complete(
+    schedule: Schedule, algorithm: Algorithm, variant: Variant, target: Target
+) -> tuple[Schedule, SafeAlgorithm]:
+    """A copy of `schedule` that mentions every stage that is computed, and what it applies to."""
+    copied = written_through(schedule.directives)
+    shaped = {each.stage for each in schedule.directives if not isinstance(each, CacheWrite)}
+    left = [name for name in copied if name in algorithm.by_name and name not in shaped]
+    safe = make_safe(with_copies(algorithm, copied))
+    if not isinstance(target, Gpu) and not schedule.mentioned:
+        left = worth_a_buffer(Model(safe, variant, target))
+        safe = make_safe(with_copies(algorithm, left)) if left else safe
+    found = _completed(leaving(schedule, left), safe, variant, target)
+    for name in left:
+        found[name].cache_write()
+    return found, safe
 
+
+def _completed(
+    schedule: Schedule, safe: SafeAlgorithm, variant: Variant, target: Target
+) -> Schedule:
     def scheduler(inlines_confined: bool) -> Scheduler[Target]:
         if isinstance(target, Gpu):
             return GpuScheduler(schedule, Model(safe, variant, target), inlines_confined)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from vecdsl.analysis.accesses import Failure
-from vecdsl.analysis.bounds import make_safe
 from vecdsl.analysis.derived import with_derived_sizes
 from vecdsl.analysis.estimates import guess
 from vecdsl.autoschedule import complete
@@ -60,8 +59,7 @@ def translate(variant: Variant, schedule: Schedule, target: Target) -> Translati
     wishes = [*[Schedule(schedule.target) for _ in earlier], without(schedule, gone)]
     parts, nests, functions = [], list[Statement](), list[Function]()
     for phase, wish in zip((*earlier, last), wishes, strict=True):
-        safe = make_safe(phase)
-        schedule = complete(wish, safe, variant, target)
+        schedule, safe = complete(wish, phase, variant, target)
         nest = passes.loops(resolve(schedule, safe, target), target)
         parts.append(Phase(safe, passes.flat_loops(nest, safe, variant, target, functions)))
         nests += nest

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from vecdsl.analysis import sites
 from vecdsl.lang.build import all_of, apply, conjuncts, rebuild, select
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import TRUE, ZERO, Expr, const, evaluate, node
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, transformed
-from vecdsl.schedule.plan import PARTS, Plan
+from vecdsl.schedule.plan import Plan
 
 
 class Inliner:
@@ -105,12 +106,23 @@ class Inliner:
         return any(part.combiner in ("max", "min") for part in parts)
 
 
+def deferred_terms(plan: Plan, name: str) -> Reduce:
+    """The reduction of `name` as it is evaluated beside the stage's results."""
+    planned = plan.stages[name]
+    stage = planned.nest.stage
+    assert isinstance(stage, Func)
+    assert isinstance(stage.reduction, Reduce)
+    return transformed(
+        stage.reduction, Inliner(plan, stage, planned.copies[sites.results]).expanded
+    )
+
+
 def inlined(plan: Plan, name: str) -> Stage:
     """The stage `name` with everything that is inlined into it written out."""
     planned = plan.stages[name]
     stage = planned.nest.stage
     in_results, in_header, in_terms = (
-        Inliner(plan, stage, planned.copies[part]).expanded for part in PARTS
+        Inliner(plan, stage, planned.copies[part]).expanded for part in sites.PARTS
     )
     ranges = transformed(stage.ranges, in_header)
     if isinstance(stage, Scatter):

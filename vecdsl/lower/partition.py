@@ -21,6 +21,7 @@ from vecdsl.index.intervals import Projection
 from vecdsl.index.terms import Term
 from vecdsl.lang.build import add, all_of, at_most, maximum, minimum, select, sub
 from vecdsl.lang.expr import ONE, ZERO, Expr
+from vecdsl.lower.pieces import in_pieces
 from vecdsl.lower.scoping import assuming, declaring, inside
 from vecdsl.lower.simplify import simplified
 from vecdsl.lower.statements import Block, For, If, Let, Statement, statements, when
@@ -81,6 +82,8 @@ def _block(block: Block, place: _Place) -> tuple[Block, list[_Wish]]:
 
 
 def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
+    if not place.in_vector and (pieces := in_pieces(loop, place.scope, place.sample)):
+        return (pieces,), []
     start, stop = place.value(loop.start), place.value(loop.stop)
     inner = _Place(
         inside(place.scope, loop),

@@ -15,9 +15,11 @@ from vecdsl.analysis.scope import Scope
 from vecdsl.lang.build import all_of, at_most, conjuncts, less, rebuild, replaced
 from vecdsl.lang.expr import ONE, ZERO, Expr, const, evaluate
 from vecdsl.lang.stages import Func, Scatter
-from vecdsl.lower.inlining import inlined
+from vecdsl.lower.folding import steps_to_keep
+from vecdsl.lower.inlining import deferred_terms, inlined
 from vecdsl.lower.nests.building import skeleton_of
 from vecdsl.lower.nests.counting import Stretch
+from vecdsl.lower.nests.deferring import parted
 from vecdsl.lower.nests.skeleton import Skeleton, assembled
 from vecdsl.lower.regions import Need, Region, covering, not_empty, whole
 from vecdsl.lower.scoping import assuming, declaring, inside
@@ -236,6 +238,7 @@ class _Realizer:
         """What to compute of a stage here, if anything."""
         planned, scope = self._plan.stages[name], context.scope
         stage, everything = planned.nest.stage, whole(planned.domain, scope)
+        steps = None
         if any(each == name for each, _ in self._outputs):
             region, window = everything, Window(everything)
         elif not needs:
@@ -249,13 +252,14 @@ class _Realizer:
             )
             path = context.path[context.sites[planned.store] :]
             window = slid(region, path, scope) if slides else Window(region)
+            steps = steps_to_keep(planned.nest, region, read, scope, self._plan.safe)
         conditions = (
             *conjuncts(planned.domain.live),
             *not_empty(window.region),
             *window.conditions,
         )
         known = assuming(scope, all_of(not_empty(region)))
-        self._computed[name].append(Computed(region, known, window.ring))
+        self._computed[name].append(Computed(region, known, window.ring, steps))
         return replace(window, conditions=conditions)
 
     def _loops(self, windows: dict[str, Window], context: _Context) -> Block:
@@ -267,7 +271,15 @@ class _Realizer:
         skeletons: list[Skeleton] = []
         for name, window in windows.items():
             stage, nest = self._inlined(name), self._plan.stages[name].nest
-            skeletons.append(skeleton_of(stage, nest, window.region, self._machine, is_finished))
+            late = None
+            if nest.defers:
+                assert isinstance(stage, Func)
+                within = {name, *[n for n, p in self._plan.stages.items() if name in p.recurrences]}
+                terms = deferred_terms(self._plan, name)
+                stage, late = parted(stage, terms, nest, window.region, within)
+            skeletons.append(
+                skeleton_of(stage, nest, window.region, self._machine, is_finished, late)
+            )
             skeletons[-1].guards += window.conditions
         regions = {name: window.region for name, window in windows.items()}
         inner = replace(context, open=context.open | regions, own=tuple(windows))

@@ -38,11 +38,15 @@ class Placed(Allocate):
 
 @dataclass(frozen=True)
 class Computed:
-    """`region` must be in the buffer where `scope` holds. It slides along `ring`, if any."""
+    """`region` must be in the buffer where `scope` holds. It slides along `ring`, if any.
+
+    Of a recurrence, only the last `steps` may be needed: an axis, and a number along it.
+    """
 
     region: Region
     scope: Scope
     ring: int | None
+    steps: tuple[int, int] | None
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ def layout_for(planned: Planned, computed: Sequence[Computed], scope: Scope) -> 
     """Room at `scope` for all that is `computed` inside it, in a ring if one window slides."""
     first, *others = computed
     if planned.store is planned.compute:
-        return Layout(first.region, planned.nest, scope)
+        return Layout(first.region, planned.nest, scope, *(first.steps or ()))
     needs = [Need.of(each.region, each.scope) for each in computed]
     layout = Layout(covering(needs, planned.domain, scope), planned.nest, scope)
     # A vector must not wrap around.

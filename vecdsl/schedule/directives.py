@@ -126,4 +126,14 @@ class CacheRead(Directive):
     at: str
 
 
+@dataclass(frozen=True)
+class CacheWrite(Directive):
+    method = "cache_write"
+
+
+@dataclass(frozen=True)
+class Defer(Directive):
+    method = "defer"
+
+
 Placement: TypeAlias = Inline | ComputeRoot | ComputeAt

@@ -16,6 +16,8 @@ from typing import Any, TypeAlias
 from vecdsl.errors import FormatError, located
 from vecdsl.schedule.directives import (
     CacheRead,
+    CacheWrite,
+    Defer,
     Directive,
     Fuse,
     GpuBlocks,
@@ -28,7 +30,9 @@ from vecdsl.schedule.directives import (
 
 Chain: TypeAlias = tuple[str, Sequence[Directive]]
 
-VERSION = 1
+VERSION = 2
+# A schedule is written in the earliest version that has all its directives.
+_SINCE: dict[type[Directive], int] = {CacheWrite: 2, Defer: 2}
 
 _WIDTH = 100
 _KINDS = {kind.method: kind for kind in Directive.__subclasses__()}
@@ -66,7 +70,8 @@ def to_json(target: str, chains: Sequence[Chain]) -> str:
         {"stage": stage, "directives": [{"directive": d.method, **_fields(d)} for d in directives]}
         for stage, directives in chains
     ]
-    return json.dumps({"version": VERSION, "target": target, "stages": stages})
+    version = max((_SINCE.get(type(d), 1) for _, each in chains for d in each), default=1)
+    return json.dumps({"version": version, "target": target, "stages": stages})
 
 
 def from_json(text: str | bytes) -> tuple[Any, list[Chain]]:

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from vecdsl.forking import cached_property
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import Expr, node
-from vecdsl.lang.stages import Stage
+from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule import directives as d
 from vecdsl.schedule.directives import Directive, Kind
 from vecdsl.schedule.refusals import listed, refusal
@@ -73,6 +73,7 @@ class Nest:
     relations: tuple[Relation, ...] = ()
     line: str = ""
     """Where the order of the loops was last changed."""
+    may_defer: bool = False
 
     @staticmethod
     def of(stage: Stage) -> "Nest":
@@ -90,6 +91,16 @@ class Nest:
         """The position of the outermost loop over a range, or else the number of loops."""
         return next((at for at, loop in enumerate(self.loops) if loop.ranges), len(self.loops))
 
+    @property
+    def defers(self) -> bool:
+        """Whether some terms wait, since the steps of a recurrence lie inside its reduction."""
+        stage = self.stage
+        if not self.may_defer or not isinstance(stage, Func) or not stage.order:
+            return False
+        steps = {stage.axes[axis].var for axis in stage.order.over}
+        is_inside = any(loop.indices & steps for loop in self.loops[self.first_reducing :])
+        return is_inside and isinstance(stage.reduction, Reduce)
+
     def tile_inside(self, position: int) -> list[Loop]:
         """The loops over elements from `position` inwards, with fused reductions taken apart."""
         found: list[Loop] = []
@@ -106,6 +117,15 @@ class Nest:
                 is_a_loop = any(loop.key is other.key for other in self.loops)
                 found.append(loop if is_a_loop else replace(loop, kind="serial", hidden=True))
         return found
+
+    def runs_in_order(self, origin: Loop) -> bool:
+        """Whether the loops made from `origin` are fused with none, and go outer halves first."""
+        expected = [origin.key]
+        for split in self.relations:
+            if isinstance(split, Halved) and split.whole.key in expected:
+                at = expected.index(split.whole.key)
+                expected[at : at + 1] = split.outer.key, split.inner.key
+        return [loop.key for loop in self.loops if loop.key in expected] == expected
 
     def position(self, name: str, line: str) -> int:
         for at, loop in enumerate(self.loops):
@@ -168,6 +188,8 @@ def _apply(nest: Nest, directive: Directive) -> Nest:
             return _mark(nest, name, "unrolled", factor, line)
         case d.Parallel(loop=name):
             return _mark(nest, name, "parallel", None, line)
+        case d.Defer():
+            return replace(nest, may_defer=True)
         case d.GpuBlocks(loops=names):
             return _mark_in_order(nest, names, "block", line)
         case d.GpuThreads(loops=names):

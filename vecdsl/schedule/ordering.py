@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.analysis.dependences import dependences
 from vecdsl.lang.expr import Expr
@@ -90,7 +91,8 @@ def _carried(nest: Nest, safe: SafeAlgorithm) -> Iterator[_Carried]:
         reason = f"{stage.name}[{point}] reads {text(dependence.access, predicates=False)}"
         signs = dict(zip(keys, dependence.signs, strict=False))
         for loop, forwards in _carriers(signs, relations, elements):
-            is_blocked = dependence.in_reduction and loop not in outside
+            waits = dependence.part is sites.terms and nest.defers
+            is_blocked = dependence.part is not sites.results and not waits and loop not in outside
             yield _Carried(loop, forwards, reason, nest.loops[len(outside)] if is_blocked else None)
 
 

@@ -1,12 +1,12 @@
 """Resolve a schedule against an algorithm: check it, and say what lowering is to build."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
-from vecdsl.analysis.sites import Domain
+from vecdsl.analysis.sites import Domain, Part
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.schedule import directives as d
@@ -21,9 +21,6 @@ from vecdsl.schedule.sharing import ordered_groups, share_loops
 from vecdsl.target import Target
 
 D = TypeVar("D", bound=d.Directive)
-Part: TypeAlias = Callable[[Stage], tuple[Expr, ...]]
-
-PARTS: tuple[Part, ...] = (sites.results, sites.header, sites.terms)
 
 
 @dataclass(frozen=True)
@@ -205,6 +202,9 @@ class _Resolver:
                 }
                 read = _Read(enclosure, tuple(copies[part].items()))
                 self._note_reads(options, sources(part(nest.stage)), [read])
+                if part is sites.results and nest.defers:
+                    late = (*sites.header(nest.stage), *sites.terms(nest.stage))
+                    self._note_reads(options, sources(late), [read])
         return Planned(nest, self._domains[name], mode, compute, store, copies, options.recurrences)
 
     def _mode(self, options: Options) -> tuple[Mode, int, int]:
@@ -240,7 +240,9 @@ class _Resolver:
             )
         needs_a_buffer = (d.StoreAt, d.ComputeWith)
         for other in self._directives[name]:
-            shapes_loops = not isinstance(other, (d.Inline, d.ComputeRoot, d.ComputeAt))
+            shapes_loops = not isinstance(
+                other, (d.Inline, d.ComputeRoot, d.ComputeAt, d.CacheWrite)
+            )
             if isinstance(other, needs_a_buffer) or (shapes_loops and is_map(self._stages[name])):
                 raise refusal(
                     other.line,

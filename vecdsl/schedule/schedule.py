@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from vecdsl.errors import FormatError, ScheduleError, located, user_line
 from vecdsl.schedule import formats
+from vecdsl.schedule.copies import written_through
 from vecdsl.schedule.directives import CacheRead, Directive
 from vecdsl.schedule.stage_schedule import StageSchedule, checked_name
 
@@ -77,6 +78,7 @@ class Schedule:
         gone = set(names)
         reads = [each for each in self._directives if isinstance(each, CacheRead)]
         gone |= {f"{each.source}_cache" for each in reads if gone & {each.stage, each.source}}
+        gone |= {f"{name}_out" for name in gone.intersection(written_through(self._directives))}
         made = Schedule(self._target)
         made._mentioned = {name: at for name, at in self._mentioned.items() if name not in gone}
         made._directives = [
@@ -84,6 +86,12 @@ class Schedule:
             for each in self._directives
             if gone.isdisjoint([each.stage, getattr(each, "host", ""), getattr(each, "source", "")])
         ]
+        return made
+
+    def _leaving(self, names: Collection[str]) -> "Schedule":
+        made = Schedule(self._target)
+        made._mentioned = {name: at for name, at in self._mentioned.items() if name not in names}
+        made._directives = [each for each in self._directives if each.stage not in names]
         return made
 
     def to_json(self) -> str:
@@ -143,6 +151,11 @@ class Schedule:
         while turns:
             chains.append(chain(turns[0].stage))
         return chains
+
+
+def leaving(schedule: Schedule, names: Collection[str]) -> Schedule:
+    """`schedule` with the stages `names` left to be scheduled automatically."""
+    return schedule._leaving(names)
 
 
 def without(schedule: Schedule, names: Collection[str]) -> Schedule:

@@ -221,6 +221,34 @@ class StageSchedule:
         source = checked_name(source, "a parameter or a stage")
         return self._add(directives.CacheRead, source, self._loop(at))
 
+    def cache_write(self) -> Self:
+        """Give an output a buffer of its own, so that it can be placed like any other stage.
+
+        The stage `f_out` copies it to the result. If this is all that the schedule says of `f`,
+        the rest is automatic. With `s["f"].cache_write().compute_at("f_out", "y")`:
+
+            for y:                      for y:
+                compute f[y, :]             allocate f[m]
+                                            compute f[y, :]
+                                            f_out[y, :] = f[y, :]
+        """
+        return self._add(directives.CacheWrite)
+
+    def defer(self) -> Self:
+        """Let a recurrence's steps lie inside a reduction that reads it.
+
+        They share the terms that read earlier tiles. The others wait for each element's turn.
+        `split("i", 4).reorder("k", "ii").defer()`, where `x[i]` sums over `x[k]` for `k < i`:
+
+            for i:                      for io:
+                for k in 0..i:              for k in 0..4 * io:
+                    sum += ...                  for ii: sum[ii] += ...
+                x[i] = ...                  for ii:
+                                                for k in 4 * io..i: sum[ii] += ...
+                                                x[i] = ...
+        """
+        return self._add(directives.Defer)
+
     def _add(self, kind: Callable[..., Directive], *arguments: object) -> Self:
         self._record(kind(self._stage, *arguments, line=user_line()))
         return self

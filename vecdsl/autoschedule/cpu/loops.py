@@ -91,9 +91,17 @@ class Shaper(Directing):
             self._s.vectorize(name)
         for var in core.unrolled:
             self._s.unroll(self._copies[var])
+        if any(var in core.unrolled for var in steps):
+            self._s.defer()
         if tile:
             self._s.parallel(tile)
-        elif at_root and steps and len(middle) > len(steps) and middle[-1] not in steps:
+        elif (
+            at_root
+            and steps
+            and steps[-1] in middle
+            and len(middle) > len(steps)
+            and middle[-1] not in steps
+        ):
             self._threads_in_a_step(
                 [rest[var] for var in middle[middle.index(steps[-1]) + 1 :]], steps
             )

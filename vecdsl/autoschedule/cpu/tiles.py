@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from vecdsl.autoschedule.cpu.vectors import Core
+from vecdsl.autoschedule.cpu.recurrences import can_defer
+from vecdsl.autoschedule.cpu.vectors import Core, core_of
 from vecdsl.autoschedule.model import (
     Factors,
     Model,
     advancing,
+    element_bytes,
     ignored,
     length,
 )
@@ -39,10 +41,14 @@ class Tiler:
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             ranges = [each.var for each in stage.ranges]
             yield from (self._cut(ranges, wanted, points) for points in _TILE_POINTS[:2])
+        elif columns := self._columns(axes):
+            yield columns
         elif axes:
             if self._core.packed:
                 yield self._strips(axes, wanted // 2)
             yield from (self._cut(axes, wanted, points) for points in _TILE_POINTS)
+            if len(axes) > 1:
+                yield {var: self._rounded(var, 1) for var in axes[:-1]}
             if len(axes) > 1 and not self._model.is_fixed(stage, axes[0]):
                 # There may well be more rows than guessed, and then taller tiles overlap less.
                 yield self._cut(axes, wanted // 4, _TILE_POINTS[0])
@@ -52,6 +58,29 @@ class Tiler:
 
     def count(self, factors: Factors) -> int:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())
+
+    def _columns(self, axes: list[Expr]) -> Factors:
+        """A copy of a recurrence takes strips of it, which fit in cache, through all its steps."""
+        stage, model = self._stage, self._model
+        reads = list(model.reads_by[stage.name])
+        source = model.stages.get(reads[0].source) if len(reads) == 1 else None
+        if source is None or reads[0].indices != tuple(axes) or not can_defer(source, model):
+            return {}
+        free = [
+            own
+            for own, axis in zip(axes, source.axes, strict=True)
+            if axis.var in model.independent(source)
+        ]
+        if not free or free[-1] is not axes[-1]:
+            return {}
+        column = element_bytes(source) * math.prod(
+            length(self._whole[v]) for v in axes if v not in free
+        )
+        strip = core_of(source, model.whole(source), model).lanes
+        parts = math.prod(length(self._whole[var]) for var in free) // (2 * model.target.cores)
+        width = min(model.target.l2_bytes // 2 // column, parts, length(self._whole[axes[-1]]))
+        factors = dict.fromkeys(free, 1)
+        return factors | {axes[-1]: self._rounded(axes[-1], max(width // strip, 1) * strip)}
 
     def _shares(self) -> bool:
         """Whether threads can share the reduction. Each must clear and add a copy of a scatter."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.model import (
     Box,
     Model,
@@ -31,6 +32,7 @@ _GATHER, _UPDATE, _HORIZONTAL = 2.5, 12, 12
 _LATENCY = 3
 _SHORT_STRIDE, _SHORT_AXIS, _FEW_TERMS = 4, 4, 32
 _MOST_VECTORS, _MOST_ROWS = 4, 12
+_COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_INTERLEAVED_COST = 8, 8, 1024
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _LEAST_REUSE_TO_PACK = 8 << 10, 64, 4
 
 
@@ -88,16 +90,22 @@ class _Chooser:
         candidates = [*self._axes, *(self._ranges if orderless else [])]
         vector = min([None, *reversed(candidates)], key=self._time)
         if vector is None:
-            return Core()
+            return Core(unrolled=self._updates())
         extent, lanes = length(self._box[vector]), self._lanes
         if vector in self._ranges:
             vectors = _MOST_VECTORS if self._reduces and extent >= 2 * _MOST_VECTORS * lanes else 1
+            assert isinstance(self._stage, Func | Scatter)
+            vectors = max(vectors // len(_states(self._stage)), 1)
             if vectors > 1 and (row := self._row(vector)):
                 rows = _evenly(length(self._box[row]), self._model.target.vector_registers // 4)
                 return Core(vector, lanes * (2 if rows > 2 else vectors), {row: rows})
             return Core(vector, self._fitted(vector, vectors * lanes))
         if not self._ranges:
-            return Core(vector, self._fitted(vector, lanes), self._short_axes(vector))
+            return Core(
+                vector,
+                self._fitted(vector, lanes * self._at_once(vector)),
+                self._short_axes(vector),
+            )
         return self._tile(vector, extent)
 
     def _time(self, var: Expr | None) -> float:
@@ -154,6 +162,8 @@ class _Chooser:
             v for each in self._stage.ranges for v in each.start.variables | each.stop.variables
         }
         moving = [read for read in self._hot if _uses(read, vector)]
+        if can_defer(self._stage, self._model) and vector in self._model.independent(self._stage):
+            return advancing(self._stage)[0]
         rows = [
             var
             for var in self._axes
@@ -231,6 +241,28 @@ class _Chooser:
             if self._model.is_fixed(self._stage, var)
             else width
         )
+
+    def _at_once(self, vector: Expr) -> int:
+        """How many vectors of a map to interleave, so that each hides the others' latency."""
+        stage, model = self._stage, self._model
+        cost, extent = model.cost(stage.name, False), length(self._box[vector])
+        if any(model.stride(read, vector, self._box) > 1 for read in self._reads):
+            return 1
+        count = min(1 << int(math.log2(max(cost / _COST_PER_VECTOR, 1))), _MOST_AT_ONCE)
+        while count > 1 and (
+            cost * count > _MOST_INTERLEAVED_COST
+            or -extent % (count * self._lanes) > extent / 16
+            or (not model.is_fixed(stage, vector) and count > _MOST_VECTORS)
+        ):
+            count //= 2
+        return count
+
+    def _updates(self) -> dict[Expr, int]:
+        """Counting and branching would take as long as a scatter's cheap update."""
+        stage = self._stage
+        is_cheap = isinstance(stage, Scatter) and self._model.cost(stage.name, True) <= _UPDATE
+        is_long = is_cheap and self._ranges and length(self._box[self._ranges[-1]]) >= _FEW_TERMS
+        return {self._ranges[-1]: _MOST_VECTORS} if is_long else {}
 
     def _few_terms(self) -> dict[Expr, int]:
         cost = self._terms * self._model.cost(self._stage.name, True)

@@ -18,6 +18,7 @@ from vecdsl.lower.llvm.instructions import (
     register_type,
     widened,
 )
+from vecdsl.lower.llvm.masks import select_in_pieces
 from vecdsl.lower.llvm.memory import Access
 from vecdsl.lower.math import expansion
 from vecdsl.lower.statements import variable
@@ -69,6 +70,9 @@ class Evaluation:
             operands = [self.value(node.args[0]), self._branch(node, 1), self._branch(node, 2)]
         else:
             operands = [self._known(arg) for arg in node.args]
+            builder, machine = self._frame.builder, self._frame.machine
+            if node.op == "select" and (v := select_in_pieces(builder, node, self._known, machine)):
+                return v
         return self._expanded(node, operands) or primitive(
             self._frame.builder, node, operands, self._frame.machine
         )

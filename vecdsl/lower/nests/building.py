@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from vecdsl.lang.stages import Fold, Scatter, Stage
+from vecdsl.lang.stages import Fold, Reduce, Scatter, Stage
 from vecdsl.lower.nests.atomics import scattering_atomically
 from vecdsl.lower.nests.counting import Counting, Stretch
 from vecdsl.lower.nests.endings import end_early
@@ -29,10 +29,12 @@ def skeleton_of(
     region: Sequence[Stretch],
     machine: Target,
     is_finished: Callable[[str], bool],
+    late: Reduce | None,
 ) -> Skeleton:
     """The loops that compute `region` of `stage`, which has had its producers inlined.
 
-    `is_finished` tells which of its sources are complete before any of them starts.
+    `is_finished` tells which of its sources are complete before any of them starts. The terms
+    of `late` are taken in just before each element is stored.
     """
     if isinstance(stage, Scatter):
         header = Header(stage, nest, region)
@@ -49,6 +51,7 @@ def skeleton_of(
     else:
         support, reduce = support_of(stage.reduction)
         header = Header(stage, nest, region, support)
-        skeleton = reduction(header, reduce, min(_CHUNKS_PER_CORE * machine.cores, _MOST_CHUNKS))
+        chunks = min(_CHUNKS_PER_CORE * machine.cores, _MOST_CHUNKS)
+        skeleton = reduction(header, reduce, chunks, late)
     end_early(skeleton, header, is_finished)
     return skeleton

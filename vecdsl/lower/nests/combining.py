@@ -3,12 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from vecdsl.lang.build import all_of, any_of, apply, equal, less, select
+from vecdsl.lang.build import all_of, any_of, apply, at_most, cast, equal, less, select
 from vecdsl.lang.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_float, limits
 from vecdsl.lang.expr import FALSE, Expr, const, node
 from vecdsl.lang.stages import Accumulator, Combiner
-
-_NOWHERE = const(limits(INT64)[1])
 
 
 def identity(combiner: Combiner, dtype: DType) -> Expr:
@@ -23,23 +21,30 @@ def wide(combiner: Combiner, dtype: DType) -> DType:
     return FLOAT64 if combiner == "add" and dtype == FLOAT32 else dtype
 
 
-def identities(accumulators: Sequence[Accumulator], is_wide: bool = False) -> tuple[Expr, ...]:
+def identities(
+    accumulators: Sequence[Accumulator], position: DType, is_wide: bool = False
+) -> tuple[Expr, ...]:
     found: list[Expr] = []
     for each in accumulators:
         dtype = wide(each.combiner, each.terms[0].dtype) if is_wide else each.terms[0].dtype
-        found += [identity(each.combiner, dtype), _NOWHERE][: len(each.terms)]
+        found += [identity(each.combiner, dtype), _nowhere(position)][: len(each.terms)]
     return tuple(found)
 
 
 def combined(
-    accumulators: Sequence[Accumulator], state: Sequence[Expr], terms: Sequence[Expr]
+    accumulators: Sequence[Accumulator],
+    state: Sequence[Expr],
+    terms: Sequence[Expr],
+    in_order: bool = False,
 ) -> tuple[Expr, ...]:
+    """`in_order` says that each term's position is later than any that the state has seen."""
+    terms = [cast(term, held.dtype) for term, held in zip(terms, state, strict=True)]
     found: list[Expr] = []
     for each in accumulators:
         at = len(found)
         held, term = state[at], terms[at]
         if len(each.terms) == 2:
-            wins = _wins(each.combiner, (term, terms[at + 1]), (held, state[at + 1]))
+            wins = _wins(each.combiner, (term, terms[at + 1]), (held, state[at + 1]), in_order)
             found += [select(wins, term, held), select(wins, terms[at + 1], state[at + 1])]
         elif each.combiner == "add" and is_float(term.dtype):
             found.append(_added(held, term))
@@ -62,16 +67,28 @@ def finished(accumulators: Sequence[Accumulator], state: Sequence[Expr]) -> tupl
     """The results: the position of nothing is -1."""
     is_position = [at == 1 for each in accumulators for at in range(len(each.terms))]
     return tuple(
-        select(equal(held, _NOWHERE), const(-1), held) if position else held
+        select(equal(held, _nowhere(held.dtype)), const(-1), cast(held, INT64))
+        if position
+        else held
         for held, position in zip(state, is_position, strict=True)
     )
 
 
-def _wins(combiner: Combiner, new: tuple[Expr, Expr], old: tuple[Expr, Expr]) -> Expr:
+def _nowhere(dtype: DType) -> Expr:
+    return const(limits(dtype)[1], dtype)
+
+
+def _wins(
+    combiner: Combiner, new: tuple[Expr, Expr], old: tuple[Expr, Expr], in_order: bool
+) -> Expr:
     """A NaN beats any number, and of equals the first wins, in whatever order they come."""
     (a, here), (b, there) = new, old
     nan_a, nan_b = (apply("ne", x, x) if is_float(x.dtype) else FALSE for x in (a, b))
     better = less(b, a) if combiner == "argmax" else less(a, b)
+    if in_order:
+        holds = at_most(a, b) if combiner == "argmax" else at_most(b, a)
+        is_first = equal(there, _nowhere(there.dtype))
+        return any_of([is_first, apply("not", any_of([holds, nan_b]))])
     tied = any_of([equal(a, b), nan_a])
     only_nan = all_of([nan_a, apply("not", nan_b)])
     return any_of([better, only_nan, all_of([tied, less(here, there)])])

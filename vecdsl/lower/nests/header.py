@@ -39,7 +39,7 @@ class Header:
         self.outer = nest.loops[: self.first]
         self.counting = Counting(nest, region[: len(stage.indices)])
         reduction = stage.reduction if isinstance(stage, Func) else None
-        self._used = used_by_terms(stage)
+        self._used = {axis.var for axis in stage.axes} if nest.defers else used_by_terms(stage)
         self._tile = self.tile(self.first)
         self._before: list[Statement] = []
         self._element = self.element(self.first)

@@ -17,15 +17,16 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from vecdsl.lang.build import add, cast, product
-from vecdsl.lang.dtypes import is_float
+from vecdsl.lang.dtypes import INT32, INT64, is_float
 from vecdsl.lang.expr import ONE, ZERO, Expr, const
-from vecdsl.lang.stages import Reduce
+from vecdsl.lang.stages import Accumulator, Reduce
 from vecdsl.lower.nests.combining import combined, finished, identities
 from vecdsl.lower.nests.counting import variable_like, vectors_last
+from vecdsl.lower.nests.deferring import catching_up
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.results import results
 from vecdsl.lower.nests.skeleton import Skeleton, chunk_of
-from vecdsl.lower.statements import Allocate, Block, For, Merge, Store, element
+from vecdsl.lower.statements import Allocate, Block, For, Merge, Store, element, when
 from vecdsl.schedule.directives import ON_GPU
 from vecdsl.schedule.nests import Halved, Loop, Nest
 
@@ -46,19 +47,20 @@ class _Level:
     identities: tuple[Expr, ...]
 
 
-def reduction(header: Header, reduce: Reduce, chunks: int) -> Skeleton:
-    return _Builder(header, reduce, chunks).skeleton()
+def reduction(header: Header, reduce: Reduce, chunks: int, late: Reduce | None) -> Skeleton:
+    return _Builder(header, reduce, chunks).skeleton(late)
 
 
 class _Builder:
     def __init__(self, header: Header, reduce: Reduce, chunks: int) -> None:
         self._header, self._counting, self._parts = header, header.counting, reduce.accumulators
-        self._identities, self._chunks = identities(self._parts), chunks
+        self._position = INT32 if _has_small_positions(header, reduce) else INT64
+        self._identities, self._chunks = identities(self._parts, self._position), chunks
         self._loops = loops = header.counting.nest.loops
         threaded = [at for at, loop in enumerate(loops) if loop.ranges and loop.kind == "parallel"]
         self._chunked, self._demoted = threaded[:1], threaded[1:]
 
-    def skeleton(self) -> Skeleton:
+    def skeleton(self, late: Reduce | None) -> Skeleton:
         header = self._header
         starts = [header.first, *sorted({*self._chunked, *self._inner_runs()})]
         levels = [
@@ -67,7 +69,8 @@ class _Builder:
         ]
         terms = header.point.put([term for part in self._parts for term in part.terms])
         state = self._state(levels[-1], self._count)
-        skeleton = header.skeleton((self._taking(state, terms),))
+        in_order = _positions_rise(self._counting.nest, self._parts)
+        skeleton = header.skeleton((Store(state, combined(self._parts, state, terms, in_order)),))
         for at in self._demoted:
             skeleton.layers[at].kind = "serial"
         for at, (outer, level) in zip(starts[1:], pairwise(levels), strict=True):
@@ -87,6 +90,11 @@ class _Builder:
             # The results are stored by other loops, so each must stay in its element's state.
             kept = self._state(top, _first_of(top.private))
             gathering, held = (*gathering, *[Store(kept, held)] * (kept != held)), kept
+        if late:
+            point = header.element(header.first)
+            gathering += when(
+                [header.wanted(point)], catching_up(header.stage.name, late, point, held)
+            )
         state = finished(self._parts, _like(held, self._identities))
         is_rolled = any(loop.kind == "block" for loop in top.private)
         first.after = results(header, gathering, state, is_rolled)
@@ -126,7 +134,13 @@ class _Builder:
         tile, order = self._header.tile(start), {l.key: at for at, l in enumerate(self._loops)}
         axes = sorted([*private, *tile], key=lambda loop: order.get(loop.key, -1))
         is_wide = stop < len(self._loops) and self._is_long(self._loops[start:stop])
-        return _Level(number, tile, private, vectors_last(axes), identities(self._parts, is_wide))
+        return _Level(
+            number,
+            tile,
+            private,
+            vectors_last(axes),
+            identities(self._parts, self._position, is_wide),
+        )
 
     def _is_long(self, loops: Sequence[Loop]) -> bool:
         steps = [l for l in loops if l.ranges and l.kind not in ("vectorized", "thread")]
@@ -146,7 +160,7 @@ class _Builder:
         return tuple(element((label, n), indices, e.dtype) for n, e in enumerate(level.identities))
 
     def _taking(self, state: tuple[Expr, ...], terms: Sequence[Expr]) -> Store:
-        return Store(state, combined(self._parts, state, _like(terms, state)))
+        return Store(state, combined(self._parts, state, terms))
 
     def _begin(self, level: _Level) -> Block:
         state = self._state(level, lambda loop: loop.counter)
@@ -223,6 +237,23 @@ def _first_of(private: Sequence[Loop]) -> Callable[[Loop], Expr]:
 
 def _like(values: Sequence[Expr], models: Sequence[Expr]) -> list[Expr]:
     return [cast(value, model.dtype) for value, model in zip(values, models, strict=True)]
+
+
+def _positions_are_counts(nest: Nest, parts: Sequence[Accumulator]) -> bool:
+    ranges = [each.var for each in nest.stage.ranges]
+    return all([part.terms[1]] == ranges for part in parts if len(part.terms) > 1)
+
+
+def _has_small_positions(header: Header, reduce: Reduce) -> bool:
+    """In 32 bits, positions take no more room in a vector than most values do."""
+    nest = header.counting.nest
+    ends = [end for each in nest.stage.ranges for end in (each.start, each.stop)]
+    is_small = all(end.op == "const" and abs(end.attr) < 1 << 30 for end in ends)
+    return is_small and _positions_are_counts(nest, reduce.accumulators)
+
+
+def _positions_rise(nest: Nest, parts: Sequence[Accumulator]) -> bool:
+    return _positions_are_counts(nest, parts) and nest.runs_in_order(nest.origins[-1])
 
 
 def _block_starts(nest: Nest) -> list[int]:
