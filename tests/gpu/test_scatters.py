@@ -58,3 +58,21 @@ def test_conditions_several_axes_and_tables_too_large_for_shared_memory():
         return rows / rows.max(), vd.scatter(70_000, x.shape, wide)
 
     check(tables, integers(41, 37, low=-100, high=1000, dtype=np.int64), integers(41, 37))
+
+
+@pytest.mark.parametrize("size", [10_000, None])
+def test_a_crowded_element_of_a_large_result_is_summed_accurately(size):
+    @vd.kernel
+    def summed(ids, x, fill):
+        return vd.scatter(size or fill.size, x.size, lambda k: (ids[k], x[k]))
+
+    for count in 3, 70_000, 50_000:
+        ids, x = np.full(count, 5, np.int32), np.full(count, 0.1, np.float32)
+        got = run(summed, ids, x, np.zeros(9_000 + count % 7, np.float32))
+        assert got[5] == pytest.approx(x.sum(dtype=float), rel=1e-6)
+        assert np.count_nonzero(got) == 1
+
+
+def test_denormal_terms_count():
+    x = np.float32([1e-40, 2e-40, 0, 1e-37, -0.99e-37])
+    check(binned, np.int32([0, 1, 1, 3, 3]), x, combine="add", rtol=1e-5, atol=0)

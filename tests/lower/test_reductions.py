@@ -247,3 +247,18 @@ def test_results_have_the_same_bits_for_any_number_of_threads(fresh_process):
     one, *more = (fresh_process(source, VECDSL_NUM_THREADS=n) for n in ("1", "2", "7"))
     assert more == [one, one]
     assert len(one.split()) == 4
+
+
+@pytest.mark.parametrize("text", ["", "y.vectorize('k', 8)"])
+@pytest.mark.parametrize("size, count", [(100, 5_000), (1 << 20, 70_000)])
+def test_a_crowded_element_of_a_scatter_is_summed_accurately(text, size, count):
+    @vd.kernel
+    def summed(ids, x, fill):
+        return vd.scatter(fill.shape, x.size, lambda k: (ids[k], x[k]), fill=fill, name="y")
+
+    ids, x = np.full(count, 5, np.int32), np.full(count, 0.1, np.float32)
+    args, kernel = (ids, x, np.ones(size, np.float32)), scheduled(summed, text)
+    for specs in args, open_sizes(*args):
+        got = kernel.compile(*specs)(*args)
+        assert got[5] == pytest.approx(1 + x.sum(dtype=float), rel=1e-6)
+        assert np.count_nonzero(got - 1) == 1

@@ -1,5 +1,6 @@
 """Tests of the code for a real card. `runtime/test_card.py` runs them in a process of their own."""
 
+import copy
 import ctypes
 import gc
 import importlib
@@ -294,6 +295,32 @@ def test_a_full_card_gives_back_spare_blocks_first(monkeypatch):
     gc.collect()
     vd.release_device_memory()
     assert DRIVER.held <= held
+
+
+def test_spare_blocks_make_room_for_a_module(monkeypatch):
+    x, load = vd.to_device(data(3)), DRIVER.load
+    vd.to_device(np.zeros(2_000_000, np.uint8))
+    full = DRIVER.held
+
+    def needing_memory(*arguments):
+        if DRIVER.held >= full:
+            raise MemoryError
+        load(*arguments)
+
+    monkeypatch.setattr(DRIVER, "load", needing_memory)
+    same(vd.kernel(lambda x: x * 77)(x).numpy(), data(3) * 77)
+
+
+def test_a_copy_stays_on_its_card():
+    y = twice(Tensor(data(3), ordinal=1))
+    for z in copy.copy(y), copy.deepcopy(y):
+        assert z.__dlpack_device__() == (2, 1)
+        assert z.__cuda_array_interface__["data"] != y.__cuda_array_interface__["data"]
+        same(z.numpy(), y.numpy())
+
+
+def test_a_check_gives_numpy_the_arrays_on_the_host():
+    vd.check(twice, vd.to_device(data(3)), against=lambda x: x + x)
 
 
 def test_an_error_of_the_driver_is_a_target_error(monkeypatch):

@@ -27,7 +27,8 @@ def check(
 ) -> None:
     """Raise `AssertionError`, naming the worst element, unless `kernel` agrees with `against`.
 
-    Both get the same arguments and keywords. `against` is by default `kernel.reference`.
+    Both get the same arguments and keywords, though `against` gets host copies of arrays that lie
+    on a GPU. It is by default `kernel.reference`.
 
     Integers and bools must be equal, and floats within `atol + rtol * abs(expected)`. By default
     `rtol` suits the narrowest float among arguments and results, and `atol` is `rtol` times the
@@ -39,6 +40,7 @@ def check(
             raise DefinitionError(located(message))
         against = kernel.reference
     result = kernel(*arguments, **keywords)
+    arguments = tuple(_on_host(each) if view_of(each) else each for each in arguments)
     expected = against(*arguments, **keywords)
     name = getattr(kernel, "__name__", "the kernel")
     if not isinstance(result, tuple):

@@ -20,11 +20,21 @@ from vecdsl.index.facts import cases
 from vecdsl.index.intervals import Projection
 from vecdsl.index.terms import Term
 from vecdsl.lang.build import add, all_of, at_most, maximum, minimum, select, sub
-from vecdsl.lang.expr import ONE, ZERO, Expr
+from vecdsl.lang.expr import ONE, ZERO, Expr, walk
 from vecdsl.lower.pieces import in_pieces
 from vecdsl.lower.scoping import assuming, declaring, inside
 from vecdsl.lower.simplify import simplified
-from vecdsl.lower.statements import Block, For, If, Let, Statement, statements, when
+from vecdsl.lower.statements import (
+    Block,
+    For,
+    If,
+    Let,
+    Statement,
+    statements,
+    targets_of,
+    when,
+    with_blocks,
+)
 from vecdsl.lower.wishes import wishes
 
 _LONGEST_SHORT_LOOP = 16
@@ -52,6 +62,15 @@ class _Place:
 
     def value(self, expr: Expr) -> int:
         return guess(expr, self.sample)
+
+    def is_usual(self, condition: Expr) -> bool:
+        """The middle of a fused loop may be an end of its inner part, so its neighbours count."""
+        wrapping = {v for each in walk([condition]) if each.op == "mod" for v in each.variables}
+        near = [
+            {var: self.sample[var] + step for var in wrapping if var in self.sample}
+            for step in ((0, -1, 2) if wrapping else (0,))
+        ]
+        return any(guess(condition, {**self.sample, **moved}) == 1 for moved in near)
 
 
 def partitioned(block: Block, scope: Scope, estimates: Mapping[Expr, int]) -> Block:
@@ -134,7 +153,7 @@ def _is_better_outside(loop: For, own: list[Term], place: _Place, inner: Scope) 
     if length is None or length > _LONGEST_SHORT_LOOP:
         return False
     outside = _projected([_Wish(term, inner) for term in own], place.scope)
-    holds = [place.value(place.scope.expr(term)) >= 0 for term in outside if term.variables]
+    holds = [place.is_usual(at_most(ZERO, place.scope.expr(t))) for t in outside if t.variables]
     return any(holds) and all(holds)
 
 
@@ -149,7 +168,18 @@ def _split_blocks(loop: For, plain: Block, terms: list[Term], place: _Place, inn
         return loop
     (choice,) = split.body
     assert isinstance(choice, If)
-    return replace(split, body=(replace(choice, otherwise=plain),))
+    return replace(split, body=(replace(choice, otherwise=_rolled(plain)),))
+
+
+def _rolled(block: Block) -> Block:
+    """`block` with only the unrolling that keeps its buffers in registers. It compiles faster."""
+    result = [with_blocks(each, _rolled) for each in block]
+    for at, loop in enumerate(result):
+        if isinstance(loop, For) and loop.kind == "unrolled":
+            targets = [target for each in statements(loop.body) for target in targets_of(each)]
+            if not any(loop.var in target.variables for target in targets):
+                result[at] = replace(loop, kind="serial")
+    return tuple(result)
 
 
 def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
@@ -162,7 +192,7 @@ def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
         condition = at_most(ZERO, scope.expr(term))
         solved = None if atom is None else rules.solve(term, atom, scope.facts)
         if solved is None or loop.var in solved[1].variables:
-            if inner.value(condition) == 1:
+            if inner.is_usual(condition):
                 granted.append(condition)
                 invariant += [] if loop.var in term.variables else [condition]
                 unsolved |= loop.var in term.variables

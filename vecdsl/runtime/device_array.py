@@ -75,6 +75,12 @@ class DeviceArray:
     def __reduce__(self) -> tuple[Any, ...]:
         return unpickled, (self.numpy(), self.target)
 
+    def __copy__(self) -> "DeviceArray":
+        return DeviceArray(self._view.copied())
+
+    def __deepcopy__(self, _: object) -> "DeviceArray":
+        return self.__copy__()
+
     def __repr__(self) -> str:
         return f"<{self.dtype}{list(self.shape)} on {self.target}>"
 

@@ -19,8 +19,9 @@ from vecdsl.lang.stages import Scatter, Write
 from vecdsl.lower.nests.combining import identity, wide
 from vecdsl.lower.nests.counting import quotient_up
 from vecdsl.lower.nests.header import Header
-from vecdsl.lower.nests.scatters import filled, updates, written
 from vecdsl.lower.nests.skeleton import Skeleton
+from vecdsl.lower.nests.totals import Totals
+from vecdsl.lower.nests.writes import filled, updates, written
 from vecdsl.lower.statements import Allocate, Block, For, Store, Update, element, variable, when
 from vecdsl.schedule.directives import ON_GPU, Kind
 from vecdsl.schedule.widths import USUAL_THREADS
@@ -32,12 +33,19 @@ def scattering_atomically(header: Header, lengths: list[Expr]) -> Skeleton:
     """`lengths` are those of the axes that are written to."""
     stage, counting = header.stage, header.counting
     kinds = {loop.kind for loop in counting.nest.loops if loop.ranges}
-    skeleton = _binned(header, lengths) if "block" in kinds else None
-    skeleton = skeleton or header.skeleton(updates(header, partial(written, header, header.point)))
-    sweep = _sweep(stage.name, lengths, kinds, partial(filled, header))
-    start = header.element(header.first)
-    fill = counting.around(header.tile(header.first), sweep, start.guards)
-    skeleton.layers[header.first].before += fill
+    start, totals = header.element(header.first), Totals(header, lengths)
+
+    def each_element(body: Callable[[list[Expr]], Block]) -> Block:
+        sweep = _sweep(stage.name, lengths, kinds, body)
+        return counting.around(header.tile(header.first), sweep, start.guards)
+
+    binned = _binned(header, lengths) if "block" in kinds else None
+    skeleton = binned or header.skeleton(totals.updates())
+    first = skeleton.layers[header.first]
+    first.before += each_element(partial(filled, header))
+    if not binned:
+        first.before += totals.opening(each_element)
+        first.after = totals.closing(each_element)
     return skeleton
 
 
@@ -71,7 +79,7 @@ def _binned(header: Header, lengths: list[Expr]) -> Skeleton | None:
             block += when([apply("ne", value, empty[n])], (update,))
         return block
 
-    skeleton = header.skeleton(updates(header, bin_of))
+    skeleton = header.skeleton(sum(updates(header, bin_of), ()))
     layer, kinds = skeleton.layers[first], {loop.kind for loop in inside}
     layer.before = (
         *[Allocate(bin_of(n, ()).attr, dtype, tuple(lengths)) for n, dtype in enumerate(held)],

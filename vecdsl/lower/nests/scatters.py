@@ -3,42 +3,17 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from vecdsl.lang.build import add, apply, cast, less, mul, substitute
+from vecdsl.lang.build import add, apply, cast, less, mul
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import ZERO, Expr, const
 from vecdsl.lang.stages import Scatter
 from vecdsl.lower.nests.combining import identity, wide
-from vecdsl.lower.nests.counting import Point, quotient_up
+from vecdsl.lower.nests.counting import quotient_up
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.skeleton import Skeleton, chunk_of
-from vecdsl.lower.statements import Allocate, Block, For, Store, Update, element, variable, when
-
-
-def written(header: Header, point: Point, n: int, index: Sequence[Expr]) -> Expr:
-    """The element of the `n`th component that a write to `index` reaches from `point`."""
-    stage = header.stage
-    captured = point.put([axis.var for axis in stage.indices])
-    return element((stage.name, n), [*captured, *index], stage.dtypes[n])
-
-
-def updates(header: Header, place: Callable[[int, Sequence[Expr]], Expr]) -> Block:
-    """The writes of one point. `place` gives a target for a component and an index."""
-    assert isinstance(header.stage, Scatter)
-    block: Block = ()
-    for n, write in enumerate(header.stage.writes):
-        condition, value, *index = header.point.put([write.condition, write.value, *write.index])
-        target = place(n, index)
-        block += when([condition], (Update(target, write.combiner, cast(value, target.dtype)),))
-    return block
-
-
-def filled(header: Header, index: Sequence[Expr]) -> Block:
-    stage, start = header.stage, header.element(header.first)
-    assert isinstance(stage, Scatter)
-    own = [axis.var for axis in stage.axes[len(stage.indices) :]]
-    here = {**start.variables, **dict(zip(own, index, strict=True))}
-    targets = tuple(written(header, start, n, index) for n in range(len(stage.writes)))
-    return (Store(targets, substitute([write.fill for write in stage.writes], here)),)
+from vecdsl.lower.nests.totals import Totals
+from vecdsl.lower.nests.writes import filled, updates, written
+from vecdsl.lower.statements import Allocate, Block, For, Store, element, variable, when
 
 
 def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> Skeleton:
@@ -60,7 +35,8 @@ def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> 
         chunk = chunk_of(loops[threaded[0]].counter)
         return copy(n, [chunk, *[point.counts[loop.key] for loop in tile], *index])
 
-    skeleton = header.skeleton(updates(header, place))
+    totals = Totals(header, lengths)
+    skeleton = header.skeleton(sum(updates(header, place), ()) if copied else totals.updates())
 
     def each_element(body: Callable[[list[Expr]], Block]) -> Block:
         sweep = _sweep(stage.name, lengths, lanes, bool(threaded), body)
@@ -69,6 +45,8 @@ def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> 
     first = skeleton.layers[header.first]
     first.before += each_element(partial(filled, header))
     if not copied:
+        first.before += totals.opening(each_element)
+        first.after = totals.closing(each_element)
         return skeleton
     skeleton.layers[threaded[0]].chunks = chunks
     for at in threaded[1:]:

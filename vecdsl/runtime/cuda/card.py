@@ -62,7 +62,7 @@ class Card:
 
     def load(self, source: str, functions: Sequence[DeviceFunction]) -> Sequence[Launcher]:
         cubin = binary_of(source, self.gpu.architecture).cubin
-        return [*self.within(self._load, cubin, functions)]
+        return [*self.pool.with_room(self.within, self._load, cubin, functions)]
 
     def allocate(self, size: int) -> Memory:
         block = self.pool.allocate(size)

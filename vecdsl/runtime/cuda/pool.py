@@ -55,12 +55,16 @@ class Pool:
                 while True:
                     self._free(self._allocations.pop(spares.pop()))
 
-    def _fresh(self, size: int) -> int:
+    def with_room(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call `function`, and if the card is full, again once spare blocks are given back."""
         try:
-            allocation = self._obtain(size)
+            return function(*arguments)
         except MemoryError:
             gc.collect()
             self.trim()
-            allocation = self._obtain(size)
+            return function(*arguments)
+
+    def _fresh(self, size: int) -> int:
+        allocation = self.with_room(self._obtain, size)
         self._allocations[int(allocation)] = allocation
         return int(allocation)

@@ -123,3 +123,9 @@ __device__ __forceinline__ void update(T *place, T value, Combine combine) {
         seen = atomicCAS(word, expected, expected ^ change << 8 * offset);
     } while (seen != expected);
 }
+
+// atomicAdd flushes denormals to zero, which changes no sum that has a term this large.
+__device__ __forceinline__ void add_to(float *place, float value) {
+    if (value >= 0x1p-100f || value <= -0x1p-100f) atomicAdd(place, value);
+    else vd::update<uint32, uint32>(place, value, [](float a, float b) { return a + b; });
+}

@@ -1,7 +1,7 @@
 """An update of an element that other threads may be updating too."""
 
 from vecdsl.lang.build import apply
-from vecdsl.lang.dtypes import BOOL, INT64, UINT8, UINT32, UINT64, DType, is_float
+from vecdsl.lang.dtypes import BOOL, FLOAT32, INT64, UINT8, UINT32, UINT64, DType, is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Combiner
 from vecdsl.lower.cuda.text import ranges
@@ -14,6 +14,8 @@ def atomic(place: Code, combiner: Combiner, value: Value, dtype: DType) -> str:
     address, given = Code(f"&{place.text}"), exactly(value, dtype)
     if combiner == "set":
         return f"*static_cast<volatile {stored_name(dtype)} *>({address.text}) = {given.text};"
+    if combiner == "add" and dtype == FLOAT32:
+        return f"{call('vd::add_to', address, given).text};"
     if combiner == "add" and dtype == INT64:
         address, given = call("reinterpret_cast<uint64 *>", address), converted(value.code, UINT64)
     is_built_in = combiner == "add" or (combiner in ("min", "max") and not is_float(dtype))
