@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from benchmarks import workloads
+from benchmarks.tuning import programs as tuning
 from benchmarks.workload import Workload
 
 
@@ -16,6 +17,7 @@ class Set(NamedTuple):
 
 SETS = {
     "standard": Set(workloads.WORKLOADS, "benchmarks.peers"),
+    "tuning": Set(tuning.WORKLOADS, "benchmarks.tuning"),
 }
 UNSEEN = "unseen"
 

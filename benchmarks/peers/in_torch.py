@@ -1,6 +1,6 @@
 """The workloads in PyTorch, with its own operator wherever it has one."""
 
-from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,16 @@ from benchmarks.workloads import (
 )
 
 
+class Stepped(NamedTuple):
+    """A loop that takes its step first. The compiler would unroll it, so it gets only the step."""
+
+    loop: Function
+    step: Function
+
+    def __call__(self, *arguments: Tensor) -> Any:
+        return self.loop(self.step, *arguments)
+
+
 def runner(formula: Function, device: str = "cpu", *, compiled: bool = False) -> Runner:
     """`device` is "cpu" or "cuda"."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
@@ -36,9 +46,8 @@ def runner(formula: Function, device: str = "cpu", *, compiled: bool = False) ->
 
 
 def _compiled(formula: Function) -> Function:
-    if formula is _moving_average:
-        # The compiler unrolls every loop, so it is given only a few rows.
-        return partial(_moving_average, steps=torch.compile(_steps, dynamic=False))
+    if isinstance(formula, Stepped):
+        return formula._replace(step=_compiled(formula.step))
     return torch.compile(formula, dynamic=False)
 
 
@@ -71,7 +80,7 @@ def _steps(row: Tensor, x: Tensor) -> Tensor:
     return torch.stack(rows)
 
 
-def _moving_average(x: Tensor, steps: Function = _steps) -> Tensor:
+def _moving_average(steps: Function, x: Tensor) -> Tensor:
     parts = [x[:1]]
     for part in x.split(moving_average.UNROLLED):
         parts.append(steps(parts[-1][-1], part))
@@ -116,7 +125,7 @@ FORMULAS: dict[str, Function] = {
     "blur": blur.formula,
     "harris": harris.formula,
     "histogram": lambda x: torch.bincount(x, minlength=histogram.BINS),
-    "moving-average": _moving_average,
+    "moving-average": Stepped(_moving_average, _steps),
     "nearest": nearest.formula,
     "nearest: addmm": _nearest,
     "matmul": lambda a, b: a @ b,

@@ -1,0 +1,1 @@
+"""Nine other programs, at awkward sizes, and their forms in each peer."""
