@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from benchmarks import workloads
 from benchmarks.tuning import programs as tuning
+from benchmarks.unseen import programs as unseen
 from benchmarks.workload import Workload
 
 
@@ -15,11 +16,12 @@ class Set(NamedTuple):
     peers: str
 
 
+UNSEEN = "unseen"
 SETS = {
     "standard": Set(workloads.WORKLOADS, "benchmarks.peers"),
     "tuning": Set(tuning.WORKLOADS, "benchmarks.tuning"),
+    UNSEEN: Set(unseen.WORKLOADS, "benchmarks.unseen"),
 }
-UNSEEN = "unseen"
 
 SET_OF = {name: title for title, each in SETS.items() for name in each.workloads}
 ALL = {name: workload for each in SETS.values() for name, workload in each.workloads.items()}
