@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from importlib import metadata
 
-from benchmarks.cpu import call_overhead, gradients, races, tensorflow_op
+from benchmarks.cpu import call_overhead, compiling, gradients, races, scaling, tensorflow_op
 from benchmarks.cpu.contenders import PEERS
 from benchmarks.cpu.options import Options, parse
 from benchmarks.processes import Failure
@@ -21,6 +21,9 @@ from benchmarks.report import Table, print_table
 CASES: dict[str, Callable[[Options], Iterator[Table]]] = {
     "peers": races.against_peers,
     "batch": races.any_batch,
+    "compile": compiling.of_workloads,
+    "stages": compiling.of_pipelines,
+    "scale": scaling.run,
     "call": lambda options: call_overhead.run(options.rounds, options.small),
     "gradients": lambda options: gradients.run(options.rounds, options.small),
     "tensorflow": lambda options: tensorflow_op.run(options.rounds, options.small),
@@ -71,7 +74,7 @@ def main() -> None:
                     if options.write:
                         (options.write / "results.md").write_text("\n".join(parts))
             except Failure as failure:
-                failures.append(f"In the case {case!r}, {failure}.")
+                failures.append(f"In the case {case!r}, {failure}")
     if failures:
         sys.exit("\n".join(failures))
 

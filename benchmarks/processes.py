@@ -5,7 +5,6 @@ import signal
 import time
 import traceback
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
@@ -13,14 +12,14 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def new_process() -> ProcessPoolExecutor:
-    """One process that shares no threads, heap or compiled code with this one."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-
-
-def in_new_process(function: Callable[..., T], *arguments: object) -> T:
-    with new_process() as process:
-        return process.submit(function, *arguments).result()
+def in_new_process(function: Callable[..., T], *arguments: object, seconds: float = 1800) -> T:
+    """The process shares no threads, heap or compiled code with this one. May raise `Failure`."""
+    worker = Worker()
+    try:
+        worker.start(seconds, function, *arguments)
+        return worker.result()
+    finally:
+        worker.stop()
 
 
 class Failure(Exception):

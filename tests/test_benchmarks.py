@@ -1,24 +1,25 @@
 """The benchmarks still run, and still refuse a wrong result. No time is judged here."""
 
+import ast
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import vecdsl as vd
 from benchmarks.cpu import contenders, figures
 from benchmarks.cpu.contenders import BY_HAND, OURS
 from benchmarks.cpu.contest import Outcome
 from benchmarks.cpu.limits import Limits
-from benchmarks.cpu.sets import ALL
+from benchmarks.cpu.memory import extra_bytes
+from benchmarks.cpu.options import parse
+from benchmarks.cpu.pipelines import PIPELINES
+from benchmarks.cpu.sets import ALL, SETS, UNSEEN
 
 ROOT = Path(__file__).parents[1]
-
-
-def run(folder, *options):
-    command = [sys.executable, "-m", "benchmarks", *options, "--small", "--rounds", "2"]
-    return subprocess.run([*command, "--write", folder], cwd=ROOT, text=True, capture_output=True)
 
 
 @pytest.mark.parametrize("name", ["blur", "harris", "matmul"])
@@ -50,17 +51,52 @@ def test_the_tighter_limit_counts():
     assert limits.least_seconds(ALL["matmul"], "cpu") == (2 * 1024**3 / 1e11, "FMA")
 
 
-def test_command_prints_and_writes_a_table_for_each_case(tmp_path):
-    done = run(tmp_path, "peers", "batch", "call", "blur", "--hand", "--peers")
-    assert done.returncode == 0, done.stderr
-    assert re.search(r"vecdsl +vecdsl by hand\n +blur +\d", done.stdout)
-    assert re.search(r"share of the limit.*\n +blur +71x133 +[\d.]+ +\d+% of", done.stdout)
-    assert re.search(r"time over exact\n +blur +\d", done.stdout)
-    assert re.search(r"time over np.add\n +vecdsl +\d", done.stdout)
-    assert "\n| blur | 71x133 | " in (tmp_path / "results.md").read_text()
+def test_command_writes_a_table_for_each_case_and_names_no_unseen_workload(tmp_path):
+    hidden = next(iter(SETS[UNSEEN].workloads))
+    names = ["peers", "batch", "compile", "scale", "call", "blur", hidden]
+    options = ["--peers", "--small", "--rounds", "2", "--write", tmp_path]
+    command = [sys.executable, "-m", "benchmarks", *names, *options]
+    printed = subprocess.check_output(command, cwd=ROOT, text=True, stderr=subprocess.STDOUT)
+    written = (tmp_path / "results.md").read_text()
+    assert re.search(r"share of the limit.*\n +blur +71x133 +[\d.]+ +\d+% of", printed)
+    for heading in "time over exact", "from the disk cache, s", "results at 10x":
+        assert re.search(rf"{heading}\n +blur +\d", printed)
+    assert re.search(r"time over np.add\n +vecdsl +\d", printed)
+    assert "\n| blur | 71x133 | " in written
+    assert "\n| unseen | 0 of 1 | " in written
+    is_named = hidden in printed + written
+    assert not is_named
 
 
-def test_an_unknown_name_is_answered_with_the_known_ones(tmp_path):
-    done = run(tmp_path, "blurr")
-    assert done.returncode == 2
-    assert re.search(r"'blurr' is not known.*Workloads: chain, ", done.stderr)
+@pytest.mark.parametrize("title", SETS)
+@pytest.mark.parametrize("library", ["jax", "tensorflow", "torch"])
+def test_an_array_library_has_a_formula_for_each_workload(title, library):
+    workloads, peers = SETS[title]
+    module = ast.parse((ROOT / peers.replace(".", "/") / f"in_{library}.py").read_text())
+    (formulas,) = (each.value for each in module.body if isinstance(each, ast.AnnAssign))
+    missing = len(workloads.keys() - {key.value for key in formulas.keys})
+    assert missing == 0
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_a_pipeline_has_the_stages_asked_for(name):
+    kernel, formula, shape = PIPELINES[name]
+    x = np.random.default_rng(0).random(shape(4), np.float32)
+    assert len(kernel.stages(x, stages=4)) == 4
+    np.testing.assert_allclose(kernel(x, stages=4), formula(x, stages=4), rtol=1e-5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_measure_of_memory_sees_a_stored_stage():
+    image, out = np.ones((2050, 2050), np.float32), np.ones((2048, 2048), np.float32)
+    stored = vd.Schedule()
+    stored["rows"].compute_root()
+    blur = ALL["blur"].kernel.with_schedule(stored).compile(image)
+    assert 0.8 < extra_bytes(lambda: blur(image, out=out)) / out.nbytes < 1.5
+
+
+def test_an_unknown_name_is_answered_with_the_known_ones(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["benchmarks", "blurr"])
+    with pytest.raises(SystemExit):
+        parse("", ["peers"])
+    assert re.search(r"'blurr' is not known.*Workloads: chain, ", capsys.readouterr().err)

@@ -139,12 +139,21 @@ def n_body(places: Tensor, masses: Tensor) -> Tensor:
     return (apart * (masses * nearness * nearness * nearness)[..., None]).sum(1)
 
 
-def n_body_in(library: Any, rsqrt: Callable[[Any], Any], places: Any, masses: Any) -> Any:
+def n_body_in(
+    library: Any, rsqrt: Callable[[Any], Any], places: Any, masses: Any, own: slice = slice(None)
+) -> Any:
     """An axis at a time, which suits array libraries better than a last axis of 3."""
-    apart = [places[:, k] - places[:, k, None] for k in range(3)]
+    apart = [places[:, k] - places[own, k, None] for k in range(3)]
     nearness = rsqrt(sum(each * each for each in apart) + SOFTENING)
     pull = masses * nearness * nearness * nearness
     return library.stack([library.sum(each * pull, 1) for each in apart], 1)
+
+
+def _n_body(places: Array, masses: Array) -> Array:
+    """A few bodies at a time, to stay in the cache."""
+    blocks = (slice(first, first + 16) for first in range(0, len(places), 16))
+    places, rsqrt = np.asfortranarray(places), lambda x: 1 / np.sqrt(x)
+    return np.concatenate([n_body_in(np, rsqrt, places, masses, own) for own in blocks])
 
 
 WORKLOADS = {
@@ -208,7 +217,7 @@ WORKLOADS = {
     ),
     "n-body": Workload(
         n_body,
-        lambda *arrays: n_body_in(np, lambda x: 1 / np.sqrt(x), *arrays),
+        _n_body,
         shapes={"small": [(131, 3), (131,)], "cpu": [(3001, 3), (3001,)]},
         cost=lambda x, _: Work(4 * 7 * x[0], 19 * x[0] ** 2),
         draw=uniform,
