@@ -12,7 +12,15 @@ import tempfile
 from collections.abc import Callable, Iterator
 from importlib import metadata
 
-from benchmarks.cpu import call_overhead, compiling, gradients, races, scaling, tensorflow_op
+from benchmarks.cpu import (
+    batches,
+    call_overhead,
+    compiling,
+    gradients,
+    races,
+    scaling,
+    tensorflow_op,
+)
 from benchmarks.cpu.contenders import PEERS
 from benchmarks.cpu.options import Options, parse
 from benchmarks.processes import Failure
@@ -20,7 +28,7 @@ from benchmarks.report import Table, print_table
 
 CASES: dict[str, Callable[[Options], Iterator[Table]]] = {
     "peers": races.against_peers,
-    "batch": races.any_batch,
+    "batch": batches.run,
     "compile": compiling.of_workloads,
     "stages": compiling.of_pipelines,
     "scale": scaling.run,

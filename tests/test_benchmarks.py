@@ -27,7 +27,7 @@ ROOT = Path(__file__).parents[1]
 def test_our_result_passes_and_a_wrong_one_does_not(name, contender):
     workload = ALL[name]
     arguments = workload.arguments("small")
-    make, *_ = contenders.forms(name, contender, "small", arguments).values()
+    make, *_ = contenders.forms(name, contender, arguments).values()
     result = make().function(*arguments)
     workload.check(result, arguments)
     result[-1, -1] += abs(result).max() / 1000

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 
-import vecdsl as vd
 from benchmarks.cpu.sets import ALL, SET_OF, SETS
 from benchmarks.runner import Runner
-from benchmarks.workload import Array, Function, Scale
+from benchmarks.workload import Array, Function
 
-OURS, BY_HAND, ANY_BATCH = "vecdsl", "vecdsl by hand", "vecdsl for any batch"
+OURS, BY_HAND = "vecdsl", "vecdsl by hand"
 # The library of each peer.
 PEERS = {
     "numpy": "numpy",
@@ -29,9 +28,7 @@ def is_installed(peer: str) -> bool:
     return importlib.util.find_spec(PEERS[peer]) is not None
 
 
-def forms(
-    name: str, contender: str, scale: Scale, arguments: Sequence[Array]
-) -> dict[str, Callable[[], Runner]]:
+def forms(name: str, contender: str, arguments: Sequence[Array]) -> dict[str, Callable[[], Runner]]:
     """What makes each form. There is none if the contender has no sensible one."""
     workload = ALL[name]
     if contender == OURS:
@@ -39,10 +36,6 @@ def forms(
     if contender == BY_HAND:
         scheduled = lambda schedule: Runner(workload.kernel.with_schedule(schedule()))
         return {form: partial(scheduled, each) for form, each in workload.hand.items()}
-    if contender == ANY_BATCH:
-        shapes = workload.with_batch(scale, lambda _: None)
-        specs = [vd.Spec(shape, each.dtype) for shape, each in zip(shapes, arguments, strict=True)]
-        return {PLAIN: lambda: Runner(workload.kernel.compile(*specs))}
     formulas = _formulas(name, PEERS[contender])
     return {form: partial(_runner, contender, each, arguments) for form, each in formulas.items()}
 

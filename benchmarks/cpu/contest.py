@@ -19,7 +19,6 @@ from benchmarks.cpu.contenders import OURS, PEERS
 from benchmarks.cpu.sets import ALL
 from benchmarks.cpu.timing import await_idle
 from benchmarks.processes import Failure, Worker
-from benchmarks.report import ratios
 from benchmarks.workload import Scale
 
 STEP_SECONDS = 600
@@ -47,9 +46,6 @@ class Outcome:
         if OURS not in self.times or self.fastest_peer is None:
             return None
         return self.seconds(self.fastest_peer) / self.seconds(OURS)
-
-    def ratios(self, numerator: str, denominator: str) -> list[float]:
-        return ratios(self.times[numerator], self.times[denominator])
 
 
 class Contest:

@@ -3,11 +3,11 @@
 import statistics
 from collections.abc import Sequence
 
-from benchmarks.cpu.contenders import ANY_BATCH, BY_HAND, OURS, PEERS
+from benchmarks.cpu.contenders import BY_HAND, OURS, PEERS
 from benchmarks.cpu.contest import Outcome
 from benchmarks.cpu.limits import Limits
 from benchmarks.cpu.sets import ALL
-from benchmarks.report import Table, quartiles
+from benchmarks.report import Table
 from benchmarks.workload import Scale
 
 _NONE = "-"
@@ -60,16 +60,6 @@ def summary(sets: dict[str, list[Outcome]]) -> Table:
         cells = [f"{f(found):.2f}" if found else _NONE for f in (statistics.geometric_mean, min)]
         rows.append([title, f"{len(found)} of {len(outcomes)}", *cells])
     return Table("Speed over the fastest peer", ["", "measured", "geometric mean", "least"], rows)
-
-
-def any_batch(outcomes: Sequence[Outcome]) -> Table:
-    rows = []
-    for each in outcomes:
-        both = {OURS, ANY_BATCH} <= each.times.keys()
-        ratio = quartiles(each.ratios(ANY_BATCH, OURS)) if both else _NONE
-        rows.append([each.name, _ms(each, OURS), _ms(each, ANY_BATCH), ratio])
-    header = ["", "exact, ms", "any batch, ms", "time over exact"]
-    return Table("The batch size known only at run time", header, rows)
 
 
 def _ms(outcome: Outcome, contender: str) -> str:

@@ -1,4 +1,4 @@
-"""The cases that are contests: against the peers, and between exact and run-time batch sizes."""
+"""The contest against the peers, from the options to the tables and the chart."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from unittest import mock
 
 from benchmarks.cpu import figures, limits, ranking
-from benchmarks.cpu.contenders import ANY_BATCH, BY_HAND, OURS, is_installed
+from benchmarks.cpu.contenders import BY_HAND, OURS, is_installed
 from benchmarks.cpu.contest import Contest, Outcome
 from benchmarks.cpu.options import Options
 from benchmarks.cpu.sets import SET_OF
@@ -46,13 +46,6 @@ def against_peers(options: Options) -> Iterator[Table]:
                 chart.draw(shown, description(options), options.write / f"{title}.svg")
     yield figures.summary(sets)
     _refuse_failures([each for outcomes in sets.values() for each in outcomes])
-
-
-def any_batch(options: Options) -> Iterator[Table]:
-    entrants = {name: dict.fromkeys([OURS, ANY_BATCH]) for name in options.shown}
-    outcomes = list(_outcomes(entrants, options))
-    yield figures.any_batch(outcomes)
-    _refuse_failures(outcomes)
 
 
 def description(options: Options) -> str:

@@ -21,7 +21,7 @@ def prepare(name: str, contender: str, only: str | None, scale: Scale, reference
     _calls.clear()
     workload = ALL[name]
     arguments, wanted = workload.arguments(scale), pickle.loads(reference.read_bytes())
-    forms = contenders.forms(name, contender, scale, arguments)
+    forms = contenders.forms(name, contender, arguments)
     # While these are held, a later result cannot lie in memory that already has the right values.
     held = []
     for form in [only] if only in forms else forms:
