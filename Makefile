@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 .PHONY: test lint demo digits bench gpu-wheels gpu-check
 
 test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/digits.stamp .venv/pycuda.stamp
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev.stamp .venv/tf.stamp
 	$(BIN)/ruff check .

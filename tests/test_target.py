@@ -36,7 +36,7 @@ def test_a_host_with_a_named_machines_features_gets_its_vectors(name):
 
 
 def test_plain_sse2():
-    machine = Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2,-fma,-f16c", 16, 16, 1, 1, 1)
+    machine = Machine("x86_64-unknown-linux-gnu", "x86-64", "+sse2,-fma,-f16c", 16, 16, 1, 1, 1, 1)
     assert target._vector_unit(machine.triple, {"sse2"}) == (16, 16)
     assert not any([machine.has_fma, machine.has_half_conversion, machine.has_masked_memory])
 

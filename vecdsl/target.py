@@ -20,7 +20,7 @@ os.register_at_fork(
     after_in_child=_LLVM_LOCK.__exit__,
 )
 
-_KB = 1024
+_KB, _MB = 1 << 10, 1 << 20
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 _AVX2 = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
@@ -28,7 +28,7 @@ _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 
 @dataclass(frozen=True)
 class Machine:
-    """A CPU. The first three fields are in LLVM's spelling; cache sizes are those of one core."""
+    """A CPU. The first three fields are in LLVM's spelling; only the last cache is shared."""
 
     triple: str
     cpu: str
@@ -38,6 +38,7 @@ class Machine:
     cores: int
     l1_bytes: int
     l2_bytes: int
+    last_cache_bytes: int
 
     @property
     def architecture(self) -> str:
@@ -103,9 +104,9 @@ def _enabling(features: tuple[str, ...]) -> str:
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 
 MACHINES: dict[str, Machine] = {
-    "avx512": Machine(_X86, "x86-64-v4", _enabling(_AVX512), 64, 32, 8, 32 * _KB, 1024 * _KB),
-    "avx2": Machine(_X86, "x86-64-v3", _enabling(_AVX2), 32, 16, 8, 32 * _KB, 512 * _KB),
-    "neon": Machine(_ARM, "generic", "+neon", 16, 32, 8, 64 * _KB, 1024 * _KB),
+    "avx512": Machine(_X86, "x86-64-v4", _enabling(_AVX512), 64, 32, 8, 32 * _KB, _MB, 32 * _MB),
+    "avx2": Machine(_X86, "x86-64-v3", _enabling(_AVX2), 32, 16, 8, 32 * _KB, _MB // 2, 32 * _MB),
+    "neon": Machine(_ARM, "generic", "+neon", 16, 32, 8, 64 * _KB, _MB, 32 * _MB),
 }
 
 
@@ -125,6 +126,7 @@ def host() -> Machine:
         cores=len(os.sched_getaffinity(0)),
         l1_bytes=caches.get(1) or 32 * _KB,
         l2_bytes=caches.get(2) or 512 * _KB,
+        last_cache_bytes=caches.get(3) or 32 * _MB,
     )
 
 

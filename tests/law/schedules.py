@@ -17,8 +17,12 @@ _PLACING = (
 )
 _CONCURRENT = {"cpu": ("parallel",), "cuda": ("gpu_blocks", "gpu_threads", "gpu_tile")}
 
+_HINTS = {"cpu": ("store_along", "stream", "prefetch"), "cuda": ("store_along",)}
+
 # By the target of the schedule.
-DIRECTIVES = {target: (*_SHAPING, *own, *_PLACING) for target, own in _CONCURRENT.items()}
+DIRECTIVES = {
+    target: (*_SHAPING, *own, *_PLACING, *_HINTS[target]) for target, own in _CONCURRENT.items()
+}
 
 # A placement may compute a whole producer again at each step of its consumer. These bound the
 # worst such work, and the copies of a loop's body, so that a slow case is a fault of the compiler.
@@ -87,7 +91,7 @@ def _shared(nests):
 
 
 class _Schedule:
-    most_work = MOST_WORK
+    most_work, hints = MOST_WORK, _HINTS["cpu"]
 
     def __init__(self, rng, program, stages):
         self.rng, self.program = rng, program
@@ -132,7 +136,23 @@ class _Schedule:
                 self.mark(stage)
             if chance(self.rng, 20):
                 self.cache(stage)
+        for stage in self.stages.values():
+            if stage.mentioned and not stage.inlined:
+                self.hint(stage)
         return self.directives
+
+    def hint(self, stage):
+        """How the stage's memory is laid out, written and read."""
+        rng, is_output = self.rng, stage.name in self.outputs
+        axes = [v for site in stage.sites[:1] if site.kind != "scatter" for v in site.variables]
+        axes = [axis for axis in axes if self.kind(stage, axis) != "reduce"]
+        if axes and not is_output and chance(rng, 30):
+            self.add(stage, "store_along", _quoted(rng.choice(axes)))
+        if "stream" in self.hints and is_output and chance(rng, 25):
+            self.add(stage, "stream", rng.choice(["", "", "above=100"]))
+        sources = [name for site in stage.sites for name in site.reads if name != "weights"]
+        if "prefetch" in self.hints and sources and chance(rng, 15):
+            self.add(stage, "prefetch", f'"{rng.choice(sources)}", {rng.choice([0, 64, 2**40])}')
 
     # Where a stage is computed.
 
@@ -418,7 +438,7 @@ class _Schedule:
 
 class _GpuSchedule(_Schedule):
     # The emulator checks every access, and may run a statement in each of a block's threads.
-    most_work = MOST_WORK // 300
+    most_work, hints = MOST_WORK // 300, _HINTS["cuda"]
 
     def mark_concurrent(self, stage):
         rng, is_inside = self.rng, any(loop.mark in _CONCURRENT["cuda"] for loop in stage.around)

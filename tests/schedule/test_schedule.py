@@ -55,10 +55,15 @@ GPU_VERSION_1 = """{"version": 1, "target": "cuda", "stages": [
 
 LATER_DIRECTIVES = """\
 s = vd.Schedule()
-s["a"].cache_write().defer()"""
+s["a"].cache_write().defer()
+s["b"].store_along("y").stream(above=4096).prefetch("w", ahead=512)"""
 
 VERSION_2 = """{"version": 2, "target": "cpu", "stages": [
-  {"stage": "a", "directives": [{"directive": "cache_write"}, {"directive": "defer"}]}]}
+  {"stage": "a", "directives": [{"directive": "cache_write"}, {"directive": "defer"}]},
+  {"stage": "b", "directives": [
+    {"directive": "store_along", "axis": "y"},
+    {"directive": "stream", "above": 4096},
+    {"directive": "prefetch", "source": "w", "ahead": 512}]}]}
 """
 
 EXAMPLES = [EVERY_DIRECTIVE, GPU_DIRECTIVES, LATER_DIRECTIVES]
@@ -172,6 +177,8 @@ def test_schedules_compare_by_meaning(first, second, equal):
         ('s["a"].unroll("i", 2**31)', "from 1 to 1073741824"),
         ('s["a"].split("i", 2, into="ab")', "a pair of names"),
         ('s["a"].tile()', "tile needs loops"),
+        ('s["a"].stream(-1)', "`above` is a whole number from 0"),
+        ('s["a"].prefetch("w", 0.5)', "`ahead` is a whole number"),
     ],
 )
 def test_a_bad_argument_is_refused_at_its_line(source, message):

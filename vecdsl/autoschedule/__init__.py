@@ -1,16 +1,16 @@
 """The automatic schedule: an ordinary `Schedule` for the stages that a user's does not mention."""
 
 from vecdsl.analysis.bounds import SafeAlgorithm, make_safe
-from vecdsl.autoschedule.cpu.recurrences import worth_a_buffer
 from vecdsl.autoschedule.cpu.scheduler import CpuScheduler
+from vecdsl.autoschedule.cpu.traffic import worth_a_buffer
 from vecdsl.autoschedule.gpu.scheduler import GpuScheduler
-from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.model import Model, advancing
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.errors import ScheduleError
 from vecdsl.lang.stages import Algorithm
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
-from vecdsl.schedule.copies import with_copies, written_through
+from vecdsl.schedule.copies import streamed, with_copies, with_mirrors, written_through
 from vecdsl.schedule.directives import CacheWrite
 from vecdsl.schedule.plan import resolve
 from vecdsl.schedule.schedule import leaving
@@ -26,14 +26,21 @@ def complete(
     copied = written_through(schedule.directives)
     shaped = {each.stage for each in schedule.directives if not isinstance(each, CacheWrite)}
     left = [name for name in copied if name in algorithm.by_name and name not in shaped]
-    safe = make_safe(with_copies(algorithm, copied))
+    safe = _prepared(algorithm, copied, schedule)
     if not isinstance(target, Gpu) and not schedule.mentioned:
         left = worth_a_buffer(Model(safe, variant, target))
-        safe = make_safe(with_copies(algorithm, left)) if left else safe
+        safe = _prepared(algorithm, left, schedule) if left else safe
     found = _completed(leaving(schedule, left), safe, variant, target)
     for name in left:
         found[name].cache_write()
+    newly = streamed(found.directives).keys() - streamed(schedule.directives)
+    if any(advancing(safe.algorithm.by_name[name]) for name in newly):
+        safe = _prepared(algorithm, written_through(found.directives), found)
     return found, safe
+
+
+def _prepared(algorithm: Algorithm, copied: list[str], schedule: Schedule) -> SafeAlgorithm:
+    return make_safe(with_mirrors(with_copies(algorithm, copied), streamed(schedule.directives)))
 
 
 def _completed(

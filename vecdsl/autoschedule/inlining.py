@@ -4,6 +4,7 @@ import math
 
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.model import Model, cost, hull, length
+from vecdsl.lang.expr import accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Stage, is_open_ended
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Gpu, Machine, Target
@@ -11,6 +12,8 @@ from vecdsl.target import Gpu, Machine, Target
 # What storing an element costs: in a tile that stays in cache, and between separate loop nests.
 _STORES = {Machine: (2, 16), Gpu: (32, 64)}
 _MOST_READS = 64
+# Under a larger window, too many vectors would touch an edge, where lanes gather.
+_MOST_READS_OF_EDGES = 12
 # An element computed by itself may take this many times as long as one of a tile.
 _THIN, _SMALL_BOX = 32, 1024
 # An expression much larger than this takes longer to compile than it could save.
@@ -33,16 +36,33 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     if not is_map(stage):
         return _is_thinly_read(stage, model)
     own = cost(sites.results(stage))
-    if own <= 1:
-        return True
     if _is_thinly_read(stage, model):
+        return True
+    if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
+        return _repeats(stage, model) <= _MOST_READS_OF_EDGES
+    if own <= 1:
         return True
     if len(reads) > _MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
-    repeats = count_reads(stage, model) / model.evaluations(stage, model.whole(stage), False)
+    repeats = _repeats(stage, model)
     near, far = _STORES[type(model.target)]
     is_near = len({read.host for read in reads}) == 1
     return repeats * own <= own + repeats + (near if is_near else far)
+
+
+def _repeats(stage: Stage, model: Model[Target]) -> float:
+    return count_reads(stage, model) / model.evaluations(stage, model.whole(stage), False)
+
+
+def _has_edges(stage: Stage) -> bool:
+    """Whether a map is a padded copy, which is a plain read except near the ends of its source."""
+    (value, *others), loads = sites.results(stage), accesses(sites.results(stage))
+    if others or len(loads) != 1:
+        return False
+    if value.op == "select":
+        return not value.args[0].reads and loads[0] in value.args
+    clamps = [each for each in walk(indices_of(loads[0])) if each.op in ("min", "max")]
+    return value is loads[0] and any(each.variables and not each.reads for each in clamps)
 
 
 def count_reads(stage: Stage, model: Model[Target]) -> int:

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
@@ -13,6 +13,7 @@ from vecdsl.analysis.dependences import dependences, free_axes
 from vecdsl.analysis.estimates import UNKNOWN_DATA, Ends, guess, spread
 from vecdsl.analysis.sites import Span
 from vecdsl.autoschedule.sizes import assumed
+from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
 from vecdsl.lang.dtypes import INT64, DType, is_float
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
@@ -21,6 +22,7 @@ from vecdsl.lower import arguments
 from vecdsl.lower.variant import DENSE, Variant
 from vecdsl.target import Target
 
+R = TypeVar("R")
 T_co = TypeVar("T_co", bound=Target, covariant=True)
 
 # The values that each of a stage's axes takes.
@@ -39,6 +41,10 @@ class Read:
     in_terms: bool
     is_guarded: bool
 
+    @cached_property
+    def variables(self) -> frozenset[Expr]:
+        return frozenset().union(*[index.variables for index in self.indices])
+
 
 class Model(Generic[T_co]):
     """Stages are entered readers first, each with `keep` or with `inline`."""
@@ -55,7 +61,19 @@ class Model(Generic[T_co]):
         self._costs: dict[tuple[str, bool], float] = defaultdict(float)
         self._boxes: dict[str, list[Ends]] = {}
         self._independent: dict[str, list[Expr]] = {}
+        self._remembered: dict[Hashable, Any] = {}
+        self.outputs = {each.stage for each in safe.algorithm.outputs}
+        self._layouts = {**variant.inputs}
+        for at, output in enumerate(safe.algorithm.outputs):
+            self._layouts[output.stage] = variant.outputs.get(at, DENSE)
         self._arrays = {a.buffer[0]: a.dtype for a in arguments.inputs(safe.algorithm, variant)}
+
+    def remembered(self, function: Callable[..., R], *arguments: Hashable) -> R:
+        """`function(self, *arguments)`, worked out once."""
+        key = function, *arguments
+        if key not in self._remembered:
+            self._remembered[key] = function(self, *arguments)
+        return self._remembered[key]  # type: ignore[no-any-return]
 
     def keep(self, stage: Stage) -> None:
         outside = (*sites.results(stage), *sites.header(stage))
@@ -106,6 +124,10 @@ class Model(Generic[T_co]):
 
     def is_fixed(self, stage: Stage, var: Expr) -> bool:
         """Whether the length of the loop over `var` is known, and is no guess."""
+        return self.remembered(Model._is_fixed, stage.name, var)
+
+    def _is_fixed(self, name: str, var: Expr) -> bool:
+        stage = self.stages[name]
         spans = zip(
             [axis.var for axis in stage.axes], self.safe.domains[stage.name].spans, strict=True
         )
@@ -126,6 +148,10 @@ class Model(Generic[T_co]):
         return self._independent[stage.name]
 
     def whole(self, stage: Stage) -> Box:
+        return self.remembered(Model._whole, stage.name)
+
+    def _whole(self, name: str) -> Box:
+        stage = self.stages[name]
         return self.with_ranges(
             stage, dict(zip([a.var for a in stage.axes], self.ends(stage.name), strict=True))
         )
@@ -176,11 +202,15 @@ class Model(Generic[T_co]):
                 box[axis.var] = ends
         return self.with_ranges(stage, box)
 
-    def stride(self, read: Read, var: Expr, box: Box) -> float:
-        """By how many elements `read` moves in memory when `var` moves by one."""
+    def stride(self, read: Read, var: Expr, box: Box, unit_axis: int | None = None) -> float:
+        """By how many elements `read` moves in memory when `var` moves by one.
+
+        A temporary's `unit_axis` is the one along which it is contiguous, if not its last.
+        """
         point = {**self._sizes, **middle(box)}
-        layout, total, step = self.variant.inputs.get(read.source, DENSE), 0.0, 1.0
-        for axis, index in reversed(list(enumerate(read.indices))):
+        layout, total, step = self._layouts.get(read.source, DENSE), 0.0, 1.0
+        for axis in sorted(range(len(read.indices)), key=lambda at: (at != unit_axis, -at)):
+            index = read.indices[axis]
             if var in index.variables:
                 if index.reads and any(var in each.variables for each in accesses([index])):
                     return math.inf
@@ -190,6 +220,27 @@ class Model(Generic[T_co]):
                 )
             step *= length(self.ends(read.source)[axis])
         return abs(total)
+
+    def stride_in(self, read: Read, var: Expr, unit_axis: int | None) -> float:
+        """The same, in the middle of the read's host."""
+        return (
+            self.remembered(Model._stride_in, read, var, unit_axis) if var in read.variables else 0
+        )
+
+    def _stride_in(self, read: Read, var: Expr, unit_axis: int | None) -> float:
+        return self.stride(read, var, self.whole(self.stages[read.host]), unit_axis)
+
+    def unit_axis(self, name: str, chosen: int | None) -> int:
+        """Along which an array or a stage is contiguous. A temporary's may have been `chosen`."""
+        known = self._layouts.get(name, DENSE).unit_axis
+        long = [at for at, ends in enumerate(self.ends(name)) if length(ends) > 1]
+        return next(
+            at for at in (known, chosen, *long[::-1], 0) if at in long or (at == 0 and not long)
+        )
+
+    def size(self, name: str) -> int:
+        """Of an array or a stage, in bytes."""
+        return self.element_bytes(name) * math.prod(map(length, self.ends(name)))
 
     def _add(self, read: Read) -> None:
         self.reads_of[read.source][read] = self.reads_by[read.host][read] = None

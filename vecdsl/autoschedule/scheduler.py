@@ -19,7 +19,7 @@ class Scheduler(ABC, Generic[T_co]):
         self._user, self._schedule, self._model = schedule, schedule.copy(), model
         self._inlines_confined = inlines_confined
         self.given = Given(schedule, model.safe)
-        self._outputs = {output.stage for output in model.safe.algorithm.outputs}
+        self._outputs = model.outputs
 
     def completed(self) -> Schedule:
         kept, given = self._inline(), self.given

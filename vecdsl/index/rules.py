@@ -143,10 +143,28 @@ def choice(selector: Atom, yes: Term, no: Term) -> Term:
 
 
 def solve(fact: Term, atom: Atom, facts: Facts) -> tuple[int, Term] | None:
-    """`fact >= 0` as `(1, least atom)` or `(-1, greatest atom)`, if it is linear in `atom`."""
+    """`fact >= 0` as `(1, least atom)` or `(-1, greatest atom)`, if it is linear in `atom`.
+
+    It may also lie in one quotient, as the counter of two fused loops does.
+    """
     coefficient = fact.body.get((atom,), 0)
     rest = fact.without((atom,))
+    if not coefficient and (undivided := _multiplied_through(fact, atom)) is not None:
+        return solve(undivided, atom, facts)
     if not coefficient or atom in rest.atoms:
         return None
     quotient = floordiv(rest, Term(abs(coefficient)), facts) if abs(coefficient) > 1 else rest
     return (1, -quotient) if coefficient > 0 else (-1, quotient)
+
+
+def _multiplied_through(fact: Term, atom: Atom) -> Term | None:
+    """`x // d + r >= 0` is `x + r * d >= 0`, and `r - x // d >= 0` is `(r + 1) * d > x`."""
+    moving = [m for m in fact.body if any(each.variables & atom.variables for each in m)]
+    if len(moving) != 1 or len(moving[0]) > 1 or moving[0][0].kind != "div":
+        return None
+    (dividend, divisor), sign = moving[0][0].parts, fact.body[moving[0]]
+    is_small = max(map(abs, (fact.constant, *fact.body.values(), divisor.constant))) < 1 << 30
+    if abs(sign) != 1 or not is_small or divisor.body or divisor.constant < 1:
+        return None
+    rest = fact.without(moving[0])
+    return dividend + rest * divisor if sign > 0 else (rest + 1) * divisor - 1 - dividend

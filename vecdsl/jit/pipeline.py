@@ -18,6 +18,7 @@ from vecdsl.lower.printing import show
 from vecdsl.lower.statements import Block, Statement
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
+from vecdsl.schedule.copies import streamed
 from vecdsl.schedule.plan import resolve
 from vecdsl.schedule.schedule import without
 from vecdsl.target import Gpu, Target
@@ -61,7 +62,8 @@ def translate(variant: Variant, schedule: Schedule, target: Target) -> Translati
     for phase, wish in zip((*earlier, last), wishes, strict=True):
         schedule, safe = complete(wish, phase, variant, target)
         nest = passes.loops(resolve(schedule, safe, target), target)
-        parts.append(Phase(safe, passes.flat_loops(nest, safe, variant, target, functions)))
+        body = passes.flat_loops(nest, safe, variant, target, functions)
+        parts.append(Phase(safe, body, streamed(schedule.directives)))
         nests += nest
     failures = tuple(failure for part in parts for failure in part.safe.failures)
     source = emit(parts, variant, derived, target)

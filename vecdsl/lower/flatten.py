@@ -40,6 +40,7 @@ CACHE_LINE = 64
 # Rows this far apart, or any multiple of it, compete for the same few sets of a cache.
 _CONFLICT_BYTES = 2048
 _LEAST_PADDED_LINES = 4
+LONGEST_UNPADDED_BYTES = (_LEAST_PADDED_LINES - 1) * CACHE_LINE
 
 
 @dataclass(frozen=True)

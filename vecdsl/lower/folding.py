@@ -6,6 +6,7 @@ from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.analysis.dependences import dependences, free_axes
 from vecdsl.analysis.scope import Scope
 from vecdsl.lang.build import sub
+from vecdsl.lang.expr import ZERO
 from vecdsl.lang.stages import Func
 from vecdsl.lower.regions import Region
 from vecdsl.schedule.directives import CONCURRENT
@@ -13,17 +14,19 @@ from vecdsl.schedule.nests import Nest
 
 
 def steps_to_keep(
-    nest: Nest, region: Region, read: Region, scope: Scope, safe: SafeAlgorithm
+    nest: Nest, region: Region, read: Region | None, scope: Scope, safe: SafeAlgorithm
 ) -> tuple[int, int] | None:
     """The axis and the length of the ring, if `region` is computed and then `read` of it is."""
     stage = nest.stage
     if not isinstance(stage, Func) or stage.order is None:
         return None
     axis, found = stage.order.over[0], dependences(stage, safe)
-    whole, last = region[axis], read[axis]
-    wanted = scope.most(
-        sub(last.stop, whole.start) if stage.order.reverse else sub(whole.stop, last.start)
-    )
+    whole, wanted = region[axis], scope.most(ZERO)
+    if read is not None:
+        last, is_reversed = read[axis], stage.order.reverse
+        wanted = scope.most(
+            sub(last.stop, whole.start) if is_reversed else sub(whole.stop, last.start)
+        )
     kept = max([math.inf if wanted is None else wanted, 1, *[each.reach + 1 for each in found]])
     steps = scope.most(whole.extent)
     if kept >= (math.inf if steps is None else steps):

@@ -5,11 +5,13 @@ from vecdsl.lower import arguments
 from vecdsl.lower.cuda.function import Function
 from vecdsl.lower.cuda.launches import divided
 from vecdsl.lower.cuda.mapping import Host
+from vecdsl.lower.cutting import cut
 from vecdsl.lower.flatten import flattened
 from vecdsl.lower.partition import partitioned
 from vecdsl.lower.realize import realized
 from vecdsl.lower.simplify import simplified
 from vecdsl.lower.statements import Block
+from vecdsl.lower.turning import turned
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule.plan import Plan
 from vecdsl.target import Gpu, Target
@@ -34,6 +36,6 @@ def flat_loops(
     nest = partitioned(nest, safe.sizes, variant.estimates)
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):
-        return flattened(nest, strides)
+        return turned(cut(flattened(nest, strides), target), target)
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

@@ -9,6 +9,7 @@ from vecdsl.lower.statements import (
     Block,
     Break,
     Check,
+    Fetch,
     For,
     Free,
     If,
@@ -58,6 +59,8 @@ def _line(statement: Statement) -> str:
             return f"allocate {_text(element(buffer, extents, dtype))}: {dtype}"
         case Free((name, component)):
             return f"free {label(name)}{f'.{component}' if component else ''}"
+        case Fetch(place, ahead):
+            return f"prefetch {ahead} bytes after {_text(place)}"
         case Check(failed):
             return f"raise BoundsError if {_text(failed)}"
         case Break(condition):

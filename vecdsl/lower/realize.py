@@ -21,6 +21,7 @@ from vecdsl.lower.nests.building import skeleton_of
 from vecdsl.lower.nests.counting import Stretch
 from vecdsl.lower.nests.deferring import parted
 from vecdsl.lower.nests.skeleton import Skeleton, assembled
+from vecdsl.lower.prefetching import prefetching
 from vecdsl.lower.regions import Need, Region, covering, not_empty, whole
 from vecdsl.lower.scoping import assuming, declaring, inside
 from vecdsl.lower.statements import (
@@ -241,6 +242,8 @@ class _Realizer:
         steps = None
         if any(each == name for each, _ in self._outputs):
             region, window = everything, Window(everything)
+            if not needs and self._temporaries(name):
+                steps = steps_to_keep(planned.nest, region, None, scope, self._plan.safe)
         elif not needs:
             return None
         else:
@@ -281,6 +284,7 @@ class _Realizer:
                 skeleton_of(stage, nest, window.region, self._machine, is_finished, late)
             )
             skeletons[-1].guards += window.conditions
+            skeletons[-1].core = prefetching(skeletons[-1].core, nest.prefetches)
         regions = {name: window.region for name, window in windows.items()}
         inner = replace(context, open=context.open | regions, own=tuple(windows))
         return self.block(assembled(skeletons), inner)

@@ -142,8 +142,32 @@ class Copy:
     count: int
 
 
+@dataclass(frozen=True)
+class Turn:
+    """Copies `rows` rows of `columns` elements to `buffer`, transposed, or if it `stores`, back.
+
+    The rows start at `first`, `stride` apart. A column of `buffer` has room for `width` of them.
+    """
+
+    first: Expr
+    stride: Expr
+    rows: Expr
+    columns: int
+    width: int
+    buffer: Buffer
+    stores: bool
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """A hint that the memory `ahead` bytes after `place` will soon be read. It may not exist."""
+
+    place: Expr
+    ahead: int
+
+
 Statement: TypeAlias = (
-    For | If | Let | Store | Update | Allocate | Free | Check | Break | Site
+    For | If | Let | Store | Update | Allocate | Free | Check | Break | Site | Turn | Fetch
 ) | (Merge | Launch | Barrier | Copy)
 Block: TypeAlias = tuple[Statement, ...]
 
@@ -186,6 +210,10 @@ def own_expressions(statement: Statement) -> tuple[Expr, ...]:
             return (*statement.targets, *statement.others, *statement.values)
         case Copy():
             return statement.target, statement.source
+        case Fetch():
+            return (statement.place,)
+        case Turn():
+            return statement.first, statement.stride, statement.rows
     return ()
 
 
@@ -225,6 +253,10 @@ def with_expressions(statement: Statement, new: Sequence[Expr]) -> Statement:
             return Merge(*[tuple(new[at : at + count]) for at in range(0, len(new), count)])
         case Copy():
             return Copy(new[0], new[1], statement.count)
+        case Fetch():
+            return Fetch(new[0], statement.ahead)
+        case Turn():
+            return replace(statement, first=new[0], stride=new[1], rows=new[2])
     return statement
 
 

@@ -67,9 +67,10 @@ class Layout:
 
     @cached_property
     def axes(self) -> tuple[int, ...]:
-        """The axis that the stage vectorizes comes last. One of a single element is left out."""
+        """By default the vectorized axis comes last. One of a single element is left out."""
         kept = [axis for axis, each in enumerate(self.region) if each.extent is not ONE]
-        return tuple(sorted(kept, key=lambda axis: axis == vector_axis(self.nest)))
+        last = vector_axis(self.nest) if self.nest.unit_axis is None else self.nest.unit_axis
+        return tuple(sorted(kept, key=lambda axis: axis == last))
 
     def _extent(self, axis: int) -> Expr:
         if axis == self.ring:

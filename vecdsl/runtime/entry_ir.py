@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 from vecdsl.lower.llvm.abi import ARRAY, ENTRY, I1, I8, I32, I64, POINTER, Status, Struct
-from vecdsl.runtime.routine import FALSE, NULL, TRUE, VOID, Place, Record, Routine, constant
+from vecdsl.runtime.results_ir import LEAST_BYTES, define_handler
+from vecdsl.runtime.routine import FALSE, NULL, TRUE, VOID, Record, Routine, constant
 from vecdsl.runtime.signature import (
     ANY_LAYOUT,
     DENSE_LAYOUT,
@@ -275,14 +276,17 @@ def _define_may_overlap_itself(module: ir.Module) -> ir.Function:
 
 def _define_allocate(module: ir.Module) -> ir.Function:
     """PyObject *allocate(table, frame, extents) gives the result's arrays, or null."""
+    new_array = _define_new_array(module)
     b, call, (first,) = _begin(module, "allocate", POINTER, 1)
     extents = b.variable(first)
     with b.if_then(b.test(call.table["returns_tuple"], "==", 0)):
-        b.ret(_new_array(b, call.output_slot(I64(0)), extents))
+        b.ret(b.call(new_array, [call.output_slot(I64(0)).address, first]))
     arrays = b.call_c("PyTuple_New", POINTER, call.table["outputs"])
     b.return_if(b.test(arrays, "==", NULL), NULL)
     with b.loop(call.table["outputs"]) as index:
-        array = _new_array(b, call.output_slot(index), extents)
+        slot = call.output_slot(index)
+        array = b.call(new_array, [slot.address, extents.get()])
+        extents.set(b.element(I64, extents.get(), slot["rank"]).address)
         with b.if_then(b.test(array, "==", NULL)):
             b.call_c("Py_DecRef", VOID, arrays)
             b.ret(NULL)
@@ -291,12 +295,36 @@ def _define_allocate(module: ir.Module) -> ir.Function:
     return b.function
 
 
-def _new_array(b: Routine, slot: Record, extents: Place) -> ir.Value:
-    """An array with the next extents, or null after raising MemoryError."""
+def _define_new_array(module: ir.Module) -> ir.Function:
+    """PyObject *new_array(slot, extents). A large one gets its memory from our own allocator."""
+    handler = define_handler(module)
+    b = Routine(module, "new_array", POINTER, [POINTER, POINTER])
+    slot, extents = b.record(SLOT, b.parameters[0]), b.parameters[1]
+    size = b.variable(slot["itemsize"])
+    with b.loop(slot["rank"]) as axis:
+        size.set(b.mul(size.get(), b.element(I64, extents, axis).get()))
+    with b.if_then(b.test(size.get(), "<", LEAST_BYTES)):
+        b.ret(_new_array(b, slot, extents))
+    ours = b.call(handler, [])
+    b.return_if(b.test(ours, "==", NULL), NULL)
+    usual = b.call_c("PyDataMem_SetHandler", POINTER, ours)
+    b.return_if(b.test(usual, "==", NULL), NULL)
+    array = _new_array(b, slot, extents)
+    # Python's functions must not be called while an error is pending.
+    error = [b.variable(NULL) for _ in range(3)]
+    b.call_c("PyErr_Fetch", VOID, *[each.address for each in error])
+    b.call_c("Py_DecRef", VOID, b.call_c("PyDataMem_SetHandler", POINTER, usual))
+    b.call_c("Py_DecRef", VOID, usual)
+    b.call_c("PyErr_Restore", VOID, *[each.get() for each in error])
+    b.ret(array)
+    return b.function
+
+
+def _new_array(b: Routine, slot: Record, extents: ir.Value) -> ir.Value:
+    """An array, or null after raising MemoryError."""
     b.call_c("Py_IncRef", VOID, slot["dtype"])  # NumPy takes this reference, even if it fails.
-    description = slot["type"], slot["dtype"], b.trunc(slot["rank"], I32), extents.get()
+    description = slot["type"], slot["dtype"], b.trunc(slot["rank"], I32), extents
     array = b.call_c("PyArray_NewFromDescr", POINTER, *description, NULL, NULL, I32(0), NULL)
-    extents.set(b.element(I64, extents.get(), slot["rank"]).address)
     with b.if_then(b.test(array, "==", NULL)):
         # NumPy raises ValueError if the size in bytes overflows.
         value_error = b.load(b.symbol("PyExc_ValueError"), typ=POINTER)

@@ -21,7 +21,11 @@ from vecdsl.runtime.threads_ir import define_pool
 from vecdsl.target import Machine, host
 
 # Places in NumPy's table of C functions, which are fixed for all of NumPy 2.
-NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
+NUMPY_FUNCTIONS = {
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+    "PyDataMem_SetHandler": 304,
+}
 
 _T = TypeVar("_T")
 

@@ -1,11 +1,11 @@
-"""`cache_write`: the stages that copy a result to the caller's array."""
+"""`cache_write` and `stream`: how a result gets to the caller's array."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from vecdsl.lang.expr import read
 from vecdsl.lang.stages import Algorithm, Func, Output
-from vecdsl.schedule.directives import CacheWrite, Directive
+from vecdsl.schedule.directives import CacheWrite, Directive, Stream
 
 
 def written_through(directives: Iterable[Directive]) -> list[str]:
@@ -29,5 +29,26 @@ def with_copies(algorithm: Algorithm, names: Iterable[str]) -> Algorithm:
             for each in algorithm.outputs
         )
         stages = (*algorithm.stages, Func(copy, stage.axes, values, line=stage.line))
+        algorithm = replace(algorithm, stages=stages, outputs=outputs)
+    return algorithm
+
+
+def streamed(directives: Iterable[Directive]) -> dict[str, int]:
+    return {each.stage: each.above for each in directives if isinstance(each, Stream)}
+
+
+def with_mirrors(algorithm: Algorithm, names: Iterable[str]) -> Algorithm:
+    """Those of `names` that are recurrences store their results twice, and read the first copy."""
+    for name in names:
+        stage = algorithm.by_name.get(name)
+        parts = [each.component for each in algorithm.outputs if each.stage == name]
+        if not isinstance(stage, Func) or not stage.order or not parts:
+            continue
+        twice = replace(stage, values=(*stage.values, *[stage.values[n] for n in parts]))
+        outputs = tuple(
+            Output(name, len(stage.values) + parts.index(e.component)) if e.stage == name else e
+            for e in algorithm.outputs
+        )
+        stages = tuple(twice if each is stage else each for each in algorithm.stages)
         algorithm = replace(algorithm, stages=stages, outputs=outputs)
     return algorithm

@@ -136,4 +136,23 @@ class Defer(Directive):
     method = "defer"
 
 
+@dataclass(frozen=True)
+class Stream(Directive):
+    method = "stream"
+    above: int = 0
+
+
+@dataclass(frozen=True)
+class StoreAlong(Directive):
+    method = "store_along"
+    axis: str
+
+
+@dataclass(frozen=True)
+class Prefetch(Directive):
+    method = "prefetch"
+    source: str
+    ahead: int
+
+
 Placement: TypeAlias = Inline | ComputeRoot | ComputeAt

@@ -23,8 +23,11 @@ from vecdsl.schedule.directives import (
     GpuBlocks,
     GpuThreads,
     GpuTile,
+    Prefetch,
     Reorder,
     Split,
+    StoreAlong,
+    Stream,
     Tile,
 )
 
@@ -32,11 +35,13 @@ Chain: TypeAlias = tuple[str, Sequence[Directive]]
 
 VERSION = 2
 # A schedule is written in the earliest version that has all its directives.
-_SINCE: dict[type[Directive], int] = {CacheWrite: 2, Defer: 2}
+_SINCE: dict[type[Directive], int] = dict.fromkeys(
+    (CacheWrite, Defer, Prefetch, StoreAlong, Stream), 2
+)
 
 _WIDTH = 100
 _KINDS = {kind.method: kind for kind in Directive.__subclasses__()}
-_BY_KEYWORD = {Split: "into", Fuse: "into", CacheRead: "at"}
+_BY_KEYWORD = {Split: "into", Fuse: "into", CacheRead: "at", Stream: "above", Prefetch: "ahead"}
 
 
 def call_of(directive: Directive) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -14,14 +14,21 @@ from vecdsl.target import Gpu
 MOST_COPIES = 4096
 MOST_NESTED_LOOPS = 96
 
+# The directives that each target lacks, and what to do instead.
+_FOREIGN: dict[str, dict[type[d.Directive], str]] = {
+    "cpu": dict.fromkeys(
+        (d.GpuBlocks, d.GpuThreads, d.GpuTile), 'Use parallel, or start from vd.Schedule("cuda").'
+    ),
+    "cuda": {
+        d.Parallel: "Use gpu_blocks or gpu_threads.",
+        **dict.fromkeys((d.Stream, d.Prefetch), "Remove it: it is for a CPU's caches."),
+    },
+}
+
 
 def check_target(schedule: Schedule) -> None:
-    foreign: tuple[type[d.Directive], ...] = (d.GpuBlocks, d.GpuThreads, d.GpuTile)
-    way_out = 'Use parallel, or start from vd.Schedule("cuda").'
-    if schedule.target == "cuda":
-        foreign, way_out = (d.Parallel,), "Use gpu_blocks or gpu_threads."
     for each in schedule.directives:
-        if isinstance(each, foreign):
+        if way_out := _FOREIGN[schedule.target].get(type(each)):
             cause = f"cannot use {each.method} on {each.stage!r} in a {schedule.target!r} schedule."
             raise refusal(each.line, cause, way_out)
 

@@ -74,6 +74,9 @@ class Nest:
     line: str = ""
     """Where the order of the loops was last changed."""
     may_defer: bool = False
+    unit_axis: int | None = None
+    """Along which the stage's buffer is contiguous, if the schedule says."""
+    prefetches: tuple[d.Prefetch, ...] = ()
 
     @staticmethod
     def of(stage: Stage) -> "Nest":
@@ -171,6 +174,13 @@ def _with_one_grid(nest: Nest) -> Nest:
     return replace(nest, loops=tuple(loops))
 
 
+def _axis(stage: Stage, name: str, line: str) -> int:
+    names = [axis.var.attr for axis in stage.axes]
+    if name not in names:
+        raise refusal(line, f"{stage.name!r} has no index {name!r}.", f"Indices: {listed(names)}")
+    return names.index(name)
+
+
 def _apply(nest: Nest, directive: Directive) -> Nest:
     line = directive.line
     match directive:
@@ -190,6 +200,10 @@ def _apply(nest: Nest, directive: Directive) -> Nest:
             return _mark(nest, name, "parallel", None, line)
         case d.Defer():
             return replace(nest, may_defer=True)
+        case d.StoreAlong(axis=name):
+            return replace(nest, unit_axis=_axis(nest.stage, name, line))
+        case d.Prefetch():
+            return replace(nest, prefetches=(*nest.prefetches, directive))
         case d.GpuBlocks(loops=names):
             return _mark_in_order(nest, names, "block", line)
         case d.GpuThreads(loops=names):

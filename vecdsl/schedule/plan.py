@@ -82,6 +82,9 @@ class _Resolver:
             self._directives[directive.stage].append(directive)
             if isinstance(directive, d.ComputeAt | d.StoreAt | d.ComputeWith):
                 self._require_stage(directive.host, directive.line)
+            if isinstance(directive, d.Prefetch) and directive.source not in self._domains:
+                cause = f"there is no array or stage {directive.source!r} to prefetch."
+                raise refusal(directive.line, cause, f"Choices: {listed(self._domains)}")
         self._pairs = [each for each in schedule.directives if isinstance(each, d.ComputeWith)]
         self._nests = {
             name: shaped_by(stage, self._directives[name]) for name, stage in self._stages.items()

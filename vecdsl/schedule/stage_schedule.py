@@ -10,6 +10,8 @@ from vecdsl.errors import ScheduleError, located, user_line
 from vecdsl.schedule import directives
 from vecdsl.schedule.directives import LARGEST_FACTOR, Directive
 
+_MOST_BYTES = 1 << 48
+
 
 class StageSchedule:
     """What `s["stage"]` gives. Each method adds a directive to `s` and returns this object.
@@ -249,6 +251,32 @@ class StageSchedule:
         """
         return self._add(directives.Defer)
 
+    def store_along(self, axis: str) -> Self:
+        """Make a temporary contiguous along this index, whichever loop is vectorized.
+
+        `store_along("y")`:
+
+            allocate f[h, w]            allocate f[w, h]
+            f[y, x] = ...               f[x, y] = ...
+        """
+        return self._add(directives.StoreAlong, self._loop(axis))
+
+    def stream(self, above: SupportsIndex = 0) -> Self:
+        """Store an output past the caches, when it has more than `above` bytes.
+
+        That saves reading its lines first, for each whole vector that is aligned. A recurrence
+        reads itself from a temporary, which holds the steps that it still needs.
+        """
+        return self._add(directives.Stream, self._bytes(above, "above"))
+
+    def prefetch(self, source: str, ahead: SupportsIndex) -> Self:
+        """Wherever the innermost loop reads `source`, ask for the memory `ahead` bytes further on.
+
+        A stage that computes much can so fetch the next row for one that computes little.
+        """
+        source = checked_name(source, "a parameter or a stage")
+        return self._add(directives.Prefetch, source, self._bytes(ahead, "ahead"))
+
     def _add(self, kind: Callable[..., Directive], *arguments: object) -> Self:
         self._record(kind(self._stage, *arguments, line=user_line()))
         return self
@@ -268,13 +296,18 @@ class StageSchedule:
         return tuple((self._loop(loop), self._factor(n, loop)) for loop, n in factors.items())
 
     def _factor(self, factor: Any, loop: str) -> int:
+        return self._number(factor, f"the factor for {loop!r}", 1, LARGEST_FACTOR)
+
+    def _bytes(self, count: Any, name: str) -> int:
+        return self._number(count, f"`{name}`", 0, _MOST_BYTES)
+
+    def _number(self, given: Any, what: str, least: int, most: int) -> int:
         try:
-            number = 0 if isinstance(factor, bool | np.bool_) else operator.index(factor)
+            number = -1 if isinstance(given, bool | np.bool_) else operator.index(given)
         except TypeError:
-            number = 0
-        if not 1 <= number <= LARGEST_FACTOR:
-            wanted = f"a whole number from 1 to {LARGEST_FACTOR}"
-            raise self._refusal(f"the factor for {loop!r} is {wanted}, not {factor!r}")
+            number = -1
+        if not least <= number <= most:
+            raise self._refusal(f"{what} is a whole number from {least} to {most}, not {given!r}")
         return number
 
     def _refusal(self, cause: str) -> ScheduleError:

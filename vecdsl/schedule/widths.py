@@ -64,7 +64,8 @@ def width_for(loop: Loop, length: float, factors: Sequence[int], lanes: int) -> 
     if loop.kind == "unrolled":
         is_whole = length <= (MOST_UNROLLED if factors else _UNROLLED_WHOLE)
         return int(length) if is_whole else _UNROLLED_STRIP
-    if length in factors and length <= MOST_LANES:
+    is_even = length % lanes == 0 and len(loop.indices) > 1
+    if (length in factors or is_even) and length <= MOST_LANES:
         return int(length)
     if length > (MOST_LANES if factors else 4 * lanes):
         return lanes

@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from vecdsl.analysis.estimates import Ends
+from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.partners import cut_alike
 from vecdsl.autoschedule.cpu.tiles import Tiler
-from vecdsl.autoschedule.cpu.vectors import Core, core_of
-from vecdsl.autoschedule.members import members
+from vecdsl.autoschedule.cpu.vectors import core_of
+from vecdsl.autoschedule.members import Candidate, members
 from vecdsl.autoschedule.model import (
     Box,
     Factors,
@@ -28,9 +29,16 @@ from vecdsl.target import Machine
 
 # In cycles: the least work for threads and for a row, and the cost of a loop nest of its own.
 LEAST_FOR_THREADS, _LEAST_FOR_A_ROW, _NEST = 20_000, 32, 2_000
-_BYTES_PER_CYCLE = 4
+# To start a stage's loops in a tile.
+_START = 10
+# To write a temporary and read it back, through memory and through the second cache.
+_BYTES_PER_CYCLE, _NEAR_BYTES_PER_CYCLE = 4, 24
 # What a producer's work falls by when its own inputs are likely to be in cache.
 _WARMTH = 0.1
+# A producer may lose this share of its leader's time, so that its own producers can join.
+_SLACK = 0.1
+# Memory that is read in runs this long takes twice the time.
+_SLOW_RUN_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -57,24 +65,34 @@ class Fuser:
         stage: Stage,
         core: Core,
         model: Model[Machine],
+        layouts: Layouts,
         free: Set[str],
         siblings: Sequence[Stage],
     ) -> None:
-        self._siblings, self._whole = siblings, model.whole(stage)
+        self._siblings, self._whole, self._layouts = siblings, model.whole(stage), layouts
         self._stage, self._core, self._model, self._free = stage, core, model, free
         self._tiler = Tiler(stage, core, model)
 
-    def tiling(self) -> Tiling:
+    def tiling(self) -> tuple[Tiling, float]:
+        """The best, and the cycles that it saves the producers."""
+        model, best = self._model, (Tiling(), 0.0)
         candidates = {tuple(each.items()): each for each in self._tiler.candidates()}
         tilings = [Tiling(factors) for factors in candidates.values()]
         shared = [each for each in map(self._with_partners, tilings) if each.partners]
-        trials = [self._trial(each) for each in (*tilings, *shared)]
-        best, _ = max(trials, key=lambda trial: trial[1], default=(Tiling(), 0))
-        model = self._model
-        group = [self._stage, *map(model.stages.__getitem__, (*best.members, *best.partners))]
+        if any(model.stages[name].ranges for name in self._upstream()):
+            tilings += map(Tiling, self._tiler.strips())
+        best = max(map(self._trial, (*tilings, *shared)), key=lambda each: each[1], default=best)
+        group = [self._stage, *map(model.stages.__getitem__, (*best[0].members, *best[0].partners))]
         work = sum(model.work(stage, model.whole(stage)) for stage in group)
-        is_worth_it = work >= LEAST_FOR_THREADS and self._tiler.count(best.factors) > 1
-        return best if is_worth_it else Tiling()
+        is_worth_it = work >= LEAST_FOR_THREADS and self._tiler.count(best[0].factors) > 1
+        return best if is_worth_it else (Tiling(), -self._core.burden)
+
+    def _upstream(self) -> set[str]:
+        """The free stages that are read directly, or through one other."""
+        found = {self._stage.name}
+        for _ in range(2):
+            found |= {r.source for name in found for r in self._model.reads_by[name]} & self._free
+        return found - {self._stage.name}
 
     def _with_partners(self, tiling: Tiling) -> Tiling:
         if self._core.is_contraction or advancing(self._stage) or self._cuts_ranges(tiling):
@@ -90,24 +108,40 @@ class Fuser:
 
     def _trial(self, tiling: Tiling) -> tuple[Tiling, float]:
         """`tiling` with its members, and the cycles that it saves."""
-        model = self._model
-        boxes, gains = self._members(tiling)
-        tiling = replace(tiling, members={name: boxes[name] for name in gains})
-        if tiling.partners:
-            return tiling, sum(gains.values()) + self._gain_of_sharing(tiling, boxes)
-        tiling = self._by_rows(tiling)
-        for name, box in tiling.members.items():
-            stage = model.stages[name]
-            if box_bytes(stage, box) > model.target.l2_bytes / 2:
-                gains[name] -= box_bytes(stage, model.whole(stage)) / _BYTES_PER_CYCLE
-        return tiling, sum(gains.values())
-
-    def _members(self, tiling: Tiling) -> tuple[dict[str, Box], dict[str, float]]:
-        leader, factors = self._stage, tiling.factors
+        model, leader, factors = self._model, self._stage, tiling.factors
         if self._cuts_ranges(tiling):
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
-        cuts = {leader.name: factors, **tiling.partners}
-        return members(self._model, cuts, self._free, lambda m: self._gain(m.stage, m.box, m.tiles))
+        trial = _Trial(model, self._layouts, leader, self._core)
+        boxes, gains = members(
+            model, {leader.name: factors, **tiling.partners}, self._free, trial.gain
+        )
+        tiling = replace(tiling, members={name: boxes[name] for name in gains})
+        saved = sum(gains.values()) - trial.toll
+        if not self._core.is_contraction:
+            saved -= _narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
+        if tiling.partners:
+            saved += self._gain_of_sharing(tiling, boxes)
+        else:
+            tiling = self._by_rows(tiling, trial)
+        return tiling, saved - self._cost_of_size(tiling)
+
+    def _cost_of_size(self, tiling: Tiling) -> float:
+        """Large tiles leave the nearest caches, and small ones are many."""
+        model, leader = self._model, self._stage
+        if not tiling.members and not tiling.partners:
+            return 0
+        factors = {**tiling.factors, **({tiling.row: 1} if tiling.row else {})}
+        sizes = {name: box_bytes(model.stages[name], box) for name, box in tiling.members.items()}
+        own = box_bytes(leader, tile_of(self._whole, factors)) * (1 + len(tiling.partners))
+        cycles: float = _START * len(sizes) * self._tiler.count(factors)
+        if sum(sizes.values()) + own > model.target.l1_bytes * 3 / 4:
+            cycles += sum(map(model.size, sizes)) / _NEAR_BYTES_PER_CYCLE
+        for name, size in sizes.items():
+            is_far = size > model.target.l2_bytes / 2 or sum(sizes.values()) > model.target.l2_bytes
+            cycles += (
+                model.size(name) / _BYTES_PER_CYCLE * is_far / (1 + (size < model.size(name) / 8))
+            )
+        return cycles
 
     def _gain_of_sharing(self, tiling: Tiling, boxes: Mapping[str, Box]) -> float:
         """Partners find in cache what another stage has read, if the tile is small enough."""
@@ -130,22 +164,7 @@ class Fuser:
         )
         return shared / _BYTES_PER_CYCLE - _NEST * len(tiling.partners)
 
-    def _gain(self, stage: Stage, box: Box, count: float) -> float:
-        model = self._model
-        whole = model.whole(stage)
-        once, tiled = model.work(stage, whole), count * model.work(stage, box)
-        extra = max(tiled * self._slowdown(stage, box) - once, 0)
-        return _NEST + box_bytes(stage, whole) / _BYTES_PER_CYCLE + _WARMTH * once - extra
-
-    def _slowdown(self, stage: Stage, box: Box) -> float:
-        """A contraction on few rows has little to share its loads among, and needs its lanes."""
-        core = core_of(stage, self._model.whole(stage), self._model) if stage.ranges else Core()
-        if not core.is_contraction or core.vector is None:
-            return 1
-        rows = min(length(box[var]) for var in core.unrolled)
-        return (1 + 4 / rows) * max(core.lanes / length(box[core.vector]), 1)
-
-    def _by_rows(self, tiling: Tiling) -> Tiling:
+    def _by_rows(self, tiling: Tiling, trial: "_Trial") -> Tiling:
         """Producers computed row by row are read back from a nearer cache."""
         model, core, leader = self._model, self._core, self._stage
         row = next((var for var, factor in tiling.factors.items() if factor > 1), None)
@@ -155,6 +174,7 @@ class Fuser:
         if self._cuts_ranges(tiling):
             return tiling
         boxes, sliding = {leader.name: tile_of(self._whole, {**tiling.factors, row: 1})}, set()
+        by_rows, by_tiles = 0.0, 0.0
         for name, tile in tiling.members.items():
             stage = model.stages[name]
             box = boxes[name] = model.needed(name, boxes)
@@ -163,10 +183,56 @@ class Fuser:
                 if not isinstance(stage, Func) or stage.order or moving > 1:
                     return tiling
                 sliding.add(name)
-            if self._slowdown(stage, box) > 1:
-                return tiling
+            by_rows += trial.core(stage, box).time * box_bytes(stage, tile) / box_bytes(stage, box)
+            by_tiles += trial.core(stage, tile).time
         work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
-        if work < _LEAST_FOR_A_ROW * len(boxes):
+        if work < _LEAST_FOR_A_ROW * len(boxes) or by_rows > 1.2 * by_tiles:
             return tiling
         del boxes[leader.name]
         return replace(tiling, members=boxes, row=row, sliding=frozenset(sliding))
+
+
+class _Trial:
+    """Weighs producers, readers first. `toll` is what the layouts that they are given cost them."""
+
+    def __init__(self, model: Model[Machine], layouts: Layouts, leader: Stage, core: Core) -> None:
+        self._model, self._before, self._layouts = model, layouts, {**core.wishes, **layouts}
+        self._fetched = {read.source for read in model.reads_by[leader.name]}
+        self._slack, self.toll = _SLACK * core.time, 0.0
+
+    def core(self, stage: Stage, box: Box) -> Core:
+        return core_of(stage, box, self._model, self._layouts)
+
+    def gain(self, candidate: Candidate) -> float:
+        model, stage = self._model, candidate.stage
+        tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
+        self.toll += once.time - core_of(stage, model.whole(stage), model, self._before).time
+        gain = _NEST + model.size(stage.name) / _BYTES_PER_CYCLE + (1 + _WARMTH) * once.time
+        gain -= candidate.tiles * tiled.time
+        sources = {read.source: read for read in model.reads_by[stage.name]}
+        for source in sources.keys() & self._fetched - {stage.name}:
+            part = math.prod(map(length, model.footprint(sources[source], candidate.box)))
+            is_near = part * model.element_bytes(source) <= model.target.l2_bytes / 2
+            is_far = model.size(source) > model.target.l2_bytes
+            gain += model.size(source) / _BYTES_PER_CYCLE / 2 * (is_near and is_far)
+        if not tiled.is_contraction:
+            gain -= _narrowness(stage, candidate.box, model, self._fetched)
+        if -self._slack < gain <= 0 and sources.keys() & model.stages:
+            self.toll, gain = self.toll + 1 - gain, 1
+        if gain > 0:
+            self._layouts = {**tiled.wishes, **self._layouts}
+            self._fetched |= sources.keys()
+        return gain
+
+
+def _narrowness(stage: Stage, box: Box, model: Model[Machine], near: Set[str]) -> float:
+    """The cycles that are lost by reading large arrays, other than those `near`, in short runs."""
+    cycles = {}
+    for read in model.reads_by[stage.name]:
+        size = model.size(read.source)
+        if size > model.target.l2_bytes and len(read.indices) > 1 and read.source not in near:
+            part, whole = (model.footprint(read, each) for each in (box, model.whole(stage)))
+            if length(part[-1]) < length(whole[-1]) and any(length(e) > 1 for e in part[:-1]):
+                run = length(part[-1]) * model.element_bytes(read.source)
+                cycles[read.source] = size / _BYTES_PER_CYCLE * min(_SLOW_RUN_BYTES / run, 4)
+    return sum(cycles.values())

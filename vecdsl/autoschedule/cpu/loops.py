@@ -6,8 +6,8 @@ From the outside in: tiles, the other loops over elements, the reduction, unroll
 import math
 from dataclasses import dataclass
 
+from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
-from vecdsl.autoschedule.cpu.vectors import Core
 from vecdsl.autoschedule.directing import Directing
 from vecdsl.autoschedule.model import (
     Box,
@@ -24,7 +24,7 @@ from vecdsl.schedule.widths import natural_lanes
 from vecdsl.target import Machine
 
 # A float sum adds at most this many terms in a row. A tile of a contraction is dearer to add up.
-_BLOCK, _CONTRACTION_BLOCK = 128, 1024
+_BLOCK, _CONTRACTION_BLOCK, _LEAST_BLOCK = 128, 1024, 64
 # With fewer, adding a tile to memory takes a noticeable share of the time to compute it.
 _FEWEST_TERMS = 32
 
@@ -50,6 +50,11 @@ class Shaper(Directing):
         stage, rest, steps = self._stage, self._rest, advancing(self._stage)
         tiles = [self._outer_part(var, factor) for var, factor in tiling.factors.items()]
         row = rest[tiling.row] if tiling.row else None
+        if core.vector and (joined := [rest.pop(var) for var in core.flat if var in rest]):
+            # Loops of one iteration, and the tiles' own, may lie between them.
+            joined.append(rest[core.vector])
+            self._reorder([*[name for name in self._order if name not in joined], *joined])
+            rest[core.vector] = self._fused(joined, "flat")
         sweep = [self._inner_part(core.vector, core.sweep)] if core.vector and core.sweep else []
         lanes = []
         if sweep:
@@ -57,6 +62,7 @@ class Shaper(Directing):
             lanes = [inner]
         elif core.vector:
             lanes = [self._inner_part(core.vector, core.lanes)]
+        lanes += [self._inner_part(var, count) for var, count in core.short.items()]
         copies = {var: self._inner_part(var, factor) for var, factor in core.unrolled.items()}
         last = [rest.pop(var) for var in ignored(stage)]
         is_long = last and (self._lengths[last[-1]] > 1 or last[-1] in self._open)
@@ -65,6 +71,7 @@ class Shaper(Directing):
             self._s.vectorize(last[-1])
         terms = sorted(self._ranges, key=self._nearness) if core.is_contraction else self._ranges
         block = _CONTRACTION_BLOCK if core.is_contraction else _BLOCK
+        block = max(block // math.prod(core.unrolled.get(v, 1) for v in self._ranges), _LEAST_BLOCK)
         ranges = self._blocked([rest.pop(var) for var in terms if var in rest], block)
         ranges += [copies.pop(var) for var in self._ranges if var in copies]
 
@@ -87,11 +94,11 @@ class Shaper(Directing):
         self._reorder(order)
 
         tile = self._fused(tiles, "tile") if tiles else None
-        for name in lanes:
-            self._s.vectorize(name)
+        if lanes:
+            self._s.vectorize(self._fused(lanes, "lanes"))
         for var in core.unrolled:
             self._s.unroll(self._copies[var])
-        if any(var in core.unrolled for var in steps):
+        if self._ranges and any(var in core.unrolled for var in steps):
             self._s.defer()
         if tile:
             self._s.parallel(tile)
@@ -110,7 +117,10 @@ class Shaper(Directing):
         return Sites(tile, row)
 
     def _rank(self, var: Expr, core: Core, steps: list[Expr]) -> tuple[int, int]:
-        """Packed strips go outside the rows that share them. A recurrence's steps go in order."""
+        """Packed strips go outside the rows that share them, and turned blocks follow their rows.
+
+        A recurrence's steps go in order.
+        """
         if var in steps:
             return 1, steps.index(var)
         if steps:
@@ -119,7 +129,8 @@ class Shaper(Directing):
                 map(axes.index, steps)
             ) and var in self._model.independent(self._stage)
             return (0 if is_ahead else 2), 0
-        return int(var in core.sharing), 0
+        is_turned = var in core.unrolled and not self._ranges
+        return int(var in core.sharing or is_turned), 0
 
     def _nearness(self, var: Expr) -> float:
         """Greatest for the range along which the terms' reads move least, which goes innermost."""

@@ -33,7 +33,7 @@ def cut_alike(
     for variables in choices:
         own = dict(zip(variables, factors.values(), strict=False))
         if _lengths(stage, own, model) == _lengths(leader, factors, model):
-            core = core_of(stage, tile_of(whole, own), model)
+            core = core_of(stage, tile_of(whole, own), model, {})
             fits = all(n > 1 and not n % core.span(v) for v, n in own.items() if core.spans(v))
             return own if fits and not core.is_contraction else None
     return None

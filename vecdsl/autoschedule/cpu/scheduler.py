@@ -1,24 +1,37 @@
 """Complete a schedule for a CPU: tile and fuse, then shape each stage's loops."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
-from vecdsl.autoschedule.cpu.loops import Shaper
-from vecdsl.autoschedule.cpu.vectors import Core, core_of
-from vecdsl.autoschedule.model import (
-    Box,
-    advancing,
-    tile_of,
-)
+from vecdsl.autoschedule.cpu.loops import Shaper, Sites
+from vecdsl.autoschedule.cpu.reaches import is_pliable
+from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
+from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
+from vecdsl.autoschedule.model import Box, Model, advancing, length, tile_of
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.lang.stages import Stage
+from vecdsl.schedule import Schedule
 from vecdsl.schedule.caches import cache_names
 from vecdsl.target import Machine
 
+# A leader's lanes decide its producers' layouts, so its next best choices are tried too.
+_MOST_CORES_TRIED = 3
+
 
 class CpuScheduler(Scheduler[Machine]):
+    def __init__(self, schedule: Schedule, model: Model[Machine], inlines_confined: bool) -> None:
+        super().__init__(schedule, model, inlines_confined)
+        self._layouts: dict[str, int] = {}
+        self._cores: dict[str, Core] = {}
+
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         model, given = self._model, self.given
+        theirs = {*self._user.mentioned, *given.named_loops}
+        for name in model.stages:
+            is_read = any(read.host in theirs for read in model.reads_of[name])
+            if name in theirs or is_read or not is_pliable(name, model):
+                self._layouts[name] = len(model.stages[name].axes) - 1
         sinks = self._sinks(kept)
         for stage in sinks:
             if stage.name not in self._schedule:
@@ -46,15 +59,19 @@ class CpuScheduler(Scheduler[Machine]):
         self, stage: Stage, whole: Box, free: set[str], siblings: Sequence[Stage] = ()
     ) -> None:
         model, schedule = self._model, self._schedule
-        core = core_of(stage, whole, model)
-        tiling = Fuser(stage, core, model, free, siblings).tiling()
-        sites = Shaper(stage, whole, model, schedule).shape(core, tiling, at_root=True)
+        core, tiling = self._choice(stage, whole, free, siblings)
+        sites = self._shape(stage, whole, core, tiling, at_root=True)
+        boxes = {
+            stage.name: tile_of(
+                whole, {**tiling.factors, **({tiling.row: 1} if tiling.row else {})}
+            )
+        }
         for name, factors in tiling.partners.items():
             assert sites.tile is not None
             partner = model.stages[name]
-            own = core_of(partner, tile_of(model.whole(partner), factors), model)
-            shaper = Shaper(partner, model.whole(partner), model, schedule)
-            shaper.shape(own, Tiling(factors), is_partner=True)
+            boxes[name] = tile_of(model.whole(partner), factors)
+            own = core_of(partner, boxes[name], model, {})
+            self._shape(partner, model.whole(partner), own, Tiling(factors), is_partner=True)
             schedule[name].compute_with(stage.name, sites.tile)
         for name, box in tiling.members.items():
             assert sites.tile is not None
@@ -63,11 +80,53 @@ class CpuScheduler(Scheduler[Machine]):
             if name in tiling.sliding:
                 schedule[name].store_at(stage.name, sites.tile)
             self._shape(model.stages[name], box)
+        self._ease_traffic({**boxes, **tiling.members})
 
-    def _shape(self, stage: Stage, box: Box, tiling: Tiling | None = None) -> None:
-        Shaper(stage, box, self._model, self._schedule).shape(
-            core_of(stage, box, self._model), tiling or Tiling()
-        )
+    def _choice(
+        self, stage: Stage, whole: Box, free: set[str], siblings: Sequence[Stage]
+    ) -> tuple[Core, Tiling]:
+        model, trials = self._model, list[tuple[float, Core, Tiling]]()
+        cores = cores_of(stage, whole, model, self._layouts)
+        for core in [cores[0], *[each for each in cores[1:] if each.vector]][:_MOST_CORES_TRIED]:
+            if trials:
+                # Other lanes can at best save all the work of the first choice's members.
+                stages = [model.stages[name] for name in trials[0][2].members]
+                room = sum(core_of(s, model.whole(s), model, self._layouts).time for s in stages)
+                if core.time - cores[0].time >= room / 2:
+                    break
+            tiling, saved = Fuser(stage, core, model, self._layouts, free, siblings).tiling()
+            trials.append((core.time - saved, core, tiling))
+        return min(trials, key=lambda trial: trial[0])[1:]
+
+    def _shape(
+        self,
+        stage: Stage,
+        box: Box,
+        core: Core | None = None,
+        tiling: Tiling | None = None,
+        **role: bool,
+    ) -> Sites:
+        model, name = self._model, stage.name
+        core = self._cores[name] = core or core_of(stage, box, model, self._layouts)
+        sites = Shaper(stage, box, model, self._schedule).shape(core, tiling or Tiling(), **role)
+        axes = [axis.var for axis in stage.axes]
+        own = model.unit_axis(name, None)
+        own = axes.index(core.vector) if core.vector in axes and not core.short else own
+        wanted = model.unit_axis(name, self._layouts.get(name, own))
+        if wanted != own and name not in self._outputs:
+            self._schedule[name].store_along(axes[wanted].attr)
+        for source, axis in core.wishes.items():
+            self._layouts.setdefault(source, axis)
+        return sites
+
+    def _ease_traffic(self, boxes: Mapping[str, Box]) -> None:
+        """`boxes` are what the stages of one group compute at a time."""
+        cores = {name: self._cores[name] for name in boxes}
+        for name, source, ahead in prefetches(cores, boxes, self._model):
+            self._schedule[name].prefetch(source, ahead)
+        for name, core in cores.items():
+            if (above := stream_above(self._model.stages[name], core, self._model)) is not None:
+                self._schedule[name].stream(above)
 
     def _shape_host(self, stage: Stage, whole: Box) -> None:
         """The loops that the user named keep their names and their order."""
@@ -109,9 +168,21 @@ class CpuScheduler(Scheduler[Machine]):
                 for at, index in enumerate(read.indices)
                 if index.variables & lanes
             ]
-            own = self._schedule[name]
+            self._schedule[name]
             if rank and model.safe.domains[asked.source].is_bounded:
-                axis = max(axes, default=rank - 1)
-                own.vectorize(f"i{axis}")
-                if axis < rank - 1:
-                    own.reorder(*[f"i{at}" for at in range(rank) if at != axis], f"i{axis}")
+                self._shape_copy(name, asked.source, max(axes, default=rank - 1))
+
+    def _shape_copy(self, name: str, source: str, axis: int) -> None:
+        """Its source's rows are turned in squares, if the lanes run across them."""
+        model, own = self._model, self._schedule[name]
+        unit, ends = model.unit_axis(source, self._layouts.get(source)), model.ends(source)
+        others = [f"i{at}" for at in range(len(ends)) if at not in (axis, unit)]
+        if unit == axis or length(ends[unit]) == 1:
+            own.vectorize(f"i{axis}")
+            if axis < len(ends) - 1:
+                own.reorder(*[f"i{at}" for at in range(len(ends)) if at != axis], f"i{axis}")
+            return
+        lanes = min(model.target.vector_bytes // model.dtype(source).itemsize, 16)
+        columns = length(ends[unit]) if length(ends[unit]) < 2 * lanes else lanes
+        own.vectorize(f"i{axis}", lanes).unroll(f"i{unit}", columns)
+        own.reorder(*others, f"i{axis}o", f"i{unit}o", f"i{unit}i", f"i{axis}i")

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.recurrences import can_defer
-from vecdsl.autoschedule.cpu.vectors import Core, core_of
+from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import (
     Factors,
     Model,
@@ -19,8 +20,9 @@ from vecdsl.schedule.directives import LARGEST_FACTOR
 from vecdsl.target import Machine
 
 _TILES_PER_CORE = 8
-_TILE_POINTS = (1 << 17, 1 << 14, 1 << 11, 1 << 7)
-_BLOCK_ROWS, _BLOCK_COLUMNS = 32, 2048
+_TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7)
+_LEAST_STRIP_BYTES, _WIDEST_CORE = 256, 64
+_BLOCK_ROWS, _BLOCK_COLUMNS = 64, (2048, 512)
 # Clearing and adding an element of a scatter's copy takes as long as this many updates in vectors.
 _COPY_OVER_VECTOR = 8
 
@@ -37,7 +39,11 @@ class Tiler:
         wanted = _TILES_PER_CORE * cores
         if advancing(stage):
             if free := self._model.independent(stage):
-                yield self._cut(free, wanted if free[0] is axes[0] else cores)
+                factors = {**self._cut(free, wanted if free[0] is axes[0] else cores)}
+                if axes[-1] in factors:
+                    least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
+                    factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))
+                yield factors
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             ranges = [each.var for each in stage.ranges]
             yield from (self._cut(ranges, wanted, points) for points in _TILE_POINTS[:2])
@@ -47,14 +53,38 @@ class Tiler:
             if self._core.packed:
                 yield self._strips(axes, wanted // 2)
             yield from (self._cut(axes, wanted, points) for points in _TILE_POINTS)
-            if len(axes) > 1:
+            if len(axes) > 1 and not self._core.flat:
                 yield {var: self._rounded(var, 1) for var in axes[:-1]}
             if len(axes) > 1 and not self._model.is_fixed(stage, axes[0]):
                 # There may well be more rows than guessed, and then taller tiles overlap less.
                 yield self._cut(axes, wanted // 4, _TILE_POINTS[0])
-            if len(axes) > 1 and length(self._whole[axes[-1]]) > 2 * _BLOCK_COLUMNS:
-                block = {axes[-2]: _BLOCK_ROWS, axes[-1]: _BLOCK_COLUMNS}
-                yield {var: self._rounded(var, block.get(var, 1)) for var in axes}
+            for width in _BLOCK_COLUMNS if len(axes) > 1 and not self._core.flat else ():
+                if (count := round(length(self._whole[axes[-1]]) / width)) > 1:
+                    width = (
+                        math.ceil(length(self._whole[axes[-1]]) / count / _WIDEST_CORE)
+                        * _WIDEST_CORE
+                    )
+                    block = {axes[-2]: _BLOCK_ROWS, axes[-1]: width}
+                    yield {var: self._rounded(var, block.get(var, 1)) for var in axes}
+
+    def strips(self) -> Iterator[Factors]:
+        """Tiles that take all of one axis, along which a producer may reduce, and fit in cache."""
+        stage, machine = self._stage, self._model.target
+        axes = [axis.var for axis in stage.indices]
+        if (
+            advancing(stage)
+            or ignored(stage)
+            or self._core.vector not in axes[-1:]
+            or self._core.flat
+        ):
+            return
+        for at in range(len(axes) - 1):
+            column = element_bytes(stage) * math.prod(length(self._whole[v]) for v in axes[at:-1])
+            width = min(
+                machine.l2_bytes // 4 // column, length(self._whole[axes[-1]]) // machine.cores
+            )
+            if width * element_bytes(stage) >= _LEAST_STRIP_BYTES:
+                yield {**dict.fromkeys(axes[:at], 1), axes[-1]: self._rounded(axes[-1], width)}
 
     def count(self, factors: Factors) -> int:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())
@@ -76,7 +106,7 @@ class Tiler:
         column = element_bytes(source) * math.prod(
             length(self._whole[v]) for v in axes if v not in free
         )
-        strip = core_of(source, model.whole(source), model).lanes
+        strip = core_of(source, model.whole(source), model, {}).lanes
         parts = math.prod(length(self._whole[var]) for var in free) // (2 * model.target.cores)
         width = min(model.target.l2_bytes // 2 // column, parts, length(self._whole[axes[-1]]))
         factors = dict.fromkeys(free, 1)
@@ -111,10 +141,14 @@ class Tiler:
             row = math.prod(lengths[at + 1 :])
             factors[var] = self._rounded(var, max(size // row, 1))
             size = max(size // factors[var], 1)
-            if size >= row:
+            if size >= row or var in self._core.flat:
                 break
         return factors
 
     def _rounded(self, var: Expr, factor: int) -> int:
+        """Along the lanes, a tile also suits the wider cores that its producers may have."""
         step = self._core.span(var)
+        if var is self._core.vector and factor > step:
+            wider = math.lcm(step, min(1 << (factor.bit_length() - 1), _WIDEST_CORE))
+            step, factor = (wider, factor // wider * wider) if wider <= factor else (step, factor)
         return min(math.ceil(factor / step), LARGEST_FACTOR // step) * step

@@ -1,258 +1,262 @@
-"""The innermost loops of a stage: which one has lanes, and what is kept in registers."""
+"""Choose a stage's core. Lanes are tried along each loop, and each is given its best tile."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
+from vecdsl.analysis.estimates import Ends
+from vecdsl.autoschedule.cpu.cores import Core, Layouts
+from vecdsl.autoschedule.cpu.packing import packed
+from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
 from vecdsl.autoschedule.cpu.recurrences import can_defer
-from vecdsl.autoschedule.model import (
-    Box,
-    Model,
-    Read,
-    advancing,
-    ignored,
-    length,
-)
+from vecdsl.autoschedule.cpu.timing import Timer
+from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length
 from vecdsl.lang.dtypes import INT64, widened
 from vecdsl.lang.expr import Expr
-from vecdsl.lang.stages import (
-    Func,
-    Reduce,
-    Scatter,
-    Stage,
-    expressions,
-    is_open_ended,
-)
-from vecdsl.schedule.widths import natural_lanes
+from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, expressions, is_open_ended
+from vecdsl.lower.turning import LONGEST_DENSE_ROW
+from vecdsl.schedule.widths import MOST_LANES, natural_lanes
 from vecdsl.target import Machine
 
-# Costs in simple vector instructions: for each lane of a gather and of a scatter's update, and to
-# add up a vector's lanes.
-_GATHER, _UPDATE, _HORIZONTAL = 2.5, 12, 12
-# A scalar chain of dependent additions runs at a fraction of the machine's rate.
-_LATENCY = 3
-_SHORT_STRIDE, _SHORT_AXIS, _FEW_TERMS = 4, 4, 32
-_MOST_VECTORS, _MOST_ROWS = 4, 12
-_COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_INTERLEAVED_COST = 8, 8, 1024
-_SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _LEAST_REUSE_TO_PACK = 8 << 10, 64, 4
+_MOST_VECTORS, _MOST_ROWS, _FEW_TERMS, _SHORTEST_FOR_LANES = 4, 12, 32, 4
+_COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_COPIED_COST = 8, 8, 1024
+_CHEAP_UPDATE, _CHEAP_TERM = 12, 16
+_SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP = 8 << 10, 64
+# What it takes to store a vector of a temporary across its rows.
+_TURNED_STORE = 4
+# More rows read more places at once, and an unusual choice needs a clear gain.
+_DOUBT_PER_ROW, _DOUBT = 0.03, 0.1
 
 
-@dataclass(frozen=True)
-class Core:
-    """`lanes` of the variable `vector`, inside `unrolled` copies along other variables.
-
-    With a `sweep`, that many elements along `vector` lie inside the reduction's loops, so that
-    memory is read in rows. The sources in `packed` are copied once for each strip of lanes,
-    and a copy serves all of the axes in `sharing`.
-    """
-
-    vector: Expr | None = None
-    lanes: int = 1
-    unrolled: dict[Expr, int] = field(default_factory=dict)
-    sweep: int = 0
-    packed: tuple[str, ...] = ()
-    sharing: tuple[Expr, ...] = ()
-    is_contraction: bool = False
-
-    def step(self, var: Expr) -> int:
-        """How many elements along `var` one pass of the core covers."""
-        return self.lanes if var is self.vector else self.unrolled.get(var, 1)
-
-    def spans(self, var: Expr) -> bool:
-        return var is self.vector or var in self.unrolled
-
-    def span(self, var: Expr) -> int:
-        """How many elements along `var` lie inside the reduction's loops."""
-        return max(self.step(var), self.sweep * (var is self.vector))
+def cores_of(stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> list[Core]:
+    """One for each choice of lanes, the best first."""
+    names = dict.fromkeys([stage.name, *[read.source for read in model.reads_by[stage.name]]])
+    own = tuple((name, layouts[name]) for name in names if name in layouts)
+    return model.remembered(_cores, stage.name, tuple(box.items()), own)
 
 
-def core_of(stage: Stage, box: Box, model: Model[Machine]) -> Core:
-    return _Chooser(stage, box, model).core()
+def _cores(
+    model: Model[Machine],
+    name: str,
+    box: tuple[tuple[Expr, Ends], ...],
+    layouts: tuple[tuple[str, int], ...],
+) -> list[Core]:
+    return _Chooser(model.stages[name], dict(box), model, dict(layouts)).cores()
+
+
+def core_of(stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> Core:
+    return cores_of(stage, box, model, layouts)[0]
 
 
 class _Chooser:
-    def __init__(self, stage: Stage, box: Box, model: Model[Machine]) -> None:
-        self._stage, self._box, self._model = stage, box, model
+    def __init__(self, stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> None:
+        self._stage, self._box, self._model, self._layouts = stage, box, model, layouts
         self._reduces = isinstance(stage, Func) and isinstance(stage.reduction, Reduce)
         fixed = (*advancing(stage), *ignored(stage))
         self._axes = [a.var for a in stage.indices if a.var not in fixed and a.var.dtype == INT64]
         self._ranges = [each.var for each in stage.ranges]
         self._terms = math.prod(length(box[var]) for var in self._ranges)
-        self._reads = list(model.reads_by[stage.name])
-        self._hot = [read for read in self._reads if read.in_terms]
-        sizes = [widened(model.dtype(read.source)).itemsize for read in self._reads]
-        self._lanes = natural_lanes(stage, model.target)
-        if stage.ranges and isinstance(stage, Func):
-            sizes += [max(widened(each.dtype).itemsize for each in _states(stage))]
-            self._lanes = model.target.vector_bytes // max(min(sizes), min(sizes[-1], 4))
+        self._timer = Timer(stage, box, model)
+        self._native, self._state_registers = model.remembered(_lanes_and_registers, stage.name)
 
-    def core(self) -> Core:
+    def cores(self) -> list[Core]:
         orderless = self._reduces or isinstance(self._stage, Scatter)
-        candidates = [*self._axes, *(self._ranges if orderless else [])]
-        vector = min([None, *reversed(candidates)], key=self._time)
-        if vector is None:
-            return Core(unrolled=self._updates())
-        extent, lanes = length(self._box[vector]), self._lanes
-        if vector in self._ranges:
-            vectors = _MOST_VECTORS if self._reduces and extent >= 2 * _MOST_VECTORS * lanes else 1
-            assert isinstance(self._stage, Func | Scatter)
-            vectors = max(vectors // len(_states(self._stage)), 1)
-            if vectors > 1 and (row := self._row(vector)):
-                rows = _evenly(length(self._box[row]), self._model.target.vector_registers // 4)
-                return Core(vector, lanes * (2 if rows > 2 else vectors), {row: rows})
-            return Core(vector, self._fitted(vector, vectors * lanes))
-        if not self._ranges:
-            return Core(
-                vector,
-                self._fitted(vector, lanes * self._at_once(vector)),
-                self._short_axes(vector),
-            )
-        return self._tile(vector, extent)
+        found = [Core(unrolled=self._updates(), time=self._timer.scalar())]
+        long = [var for var in self._axes if self._is_long(var)]
+        for var in reversed([*long, *filter(self._is_long, self._ranges if orderless else [])]):
+            doubt = 0 if var in (*long[-1:], *self._ranges) else _DOUBT
+            found.append(self._best(Core(var, self._native), doubt))
+        if flat := self._flat([*filter(self._is_long, self._ranges)] if self._ranges else long):
+            found.append(self._best(flat, -_DOUBT * (self._stage.name in self._model.outputs)))
+        if len(long) > 1 and self._is_short(long[-1]) and not (flat and not self._ranges):
+            count = self._length(long[-1])
+            lanes = self._native // math.gcd(self._native, count)
+            found.append(self._best(Core(long[-2], lanes, short={long[-1]: count}), _DOUBT))
+        return sorted(found, key=lambda core: core.time + core.burden)
 
-    def _time(self, var: Expr | None) -> float:
-        """For one element, with lanes along `var`."""
-        model, name = self._model, self._stage.name
-        terms = self._terms if self._ranges else 0
-        in_terms, outside = model.cost(name, True), model.cost(name, False)
-        if var is None:
-            return max(in_terms, _LATENCY) * terms + outside
-        extent = length(self._box[var])
-        used = extent / math.ceil(extent / self._lanes)
-        if any(r.start.reads and var in r.start.variables for r in self._stage.ranges):
-            # One counter runs through all the lanes' ranges, which as a rule do not overlap.
-            used = 1 / 2
-        in_terms += sum(self._penalty(r, var) / self._sharing(r, var) for r in self._hot)
-        if isinstance(self._stage, Scatter) and not self._writes_runs(self._stage, var):
-            in_terms += _UPDATE * self._lanes
-        if var in self._ranges:
-            return in_terms * terms / used + outside + _HORIZONTAL
-        own = Read(name, name, tuple(axis.var for axis in self._stage.axes), False, False)
-        outside += sum(self._penalty(r, var) for r in (own, *self._reads) if not r.in_terms)
-        return (in_terms * terms + outside) / used / (2 if self._row(var) else 1)
-
-    def _writes_runs(self, stage: Scatter, var: Expr) -> bool:
-        """Whether lanes along `var` update adjacent elements, which they can do all at once."""
-        captured = [axis.var for axis in stage.indices]
-        for write in stage.writes:
-            target = Read(stage.name, stage.name, (*captured, *write.index), True, False)
-            moving = [index for index in target.indices if var in index.variables]
-            is_even = all(index is var or index.op in ("add", "sub") for index in moving)
-            if not is_even or self._model.stride(target, var, self._box) != 1:
-                return False
-        return True
-
-    def _penalty(self, read: Read, var: Expr) -> float:
-        stride = self._model.stride(read, var, self._box)
-        return (
-            0 if stride <= 1 else 2 * stride if stride <= _SHORT_STRIDE else _GATHER * self._lanes
-        )
-
-    def _sharing(self, read: Read, var: Expr) -> int:
-        """How many elements share a load: all the rows if it is packed, or else a tile's."""
-        row = self._row(var) if var in self._axes else None
-        if row is None or _uses(read, row):
-            return 1
-        height = length(self._box[row])
-        return height if self._can_pack(read, var) else min(height, _MOST_VECTORS)
-
-    def _row(self, vector: Expr) -> Expr | None:
-        """An axis along which the terms read the same vectors again."""
-        if not self._reduces or is_open_ended(self._stage):
-            return None
-        bounds = {
-            v for each in self._stage.ranges for v in each.start.variables | each.stop.variables
-        }
-        moving = [read for read in self._hot if _uses(read, vector)]
-        if can_defer(self._stage, self._model) and vector in self._model.independent(self._stage):
-            return advancing(self._stage)[0]
-        rows = [
-            var
-            for var in self._axes
-            if var is not vector and var not in bounds and length(self._box[var]) > 1
-            if any(not _uses(read, var) for read in moving)
-        ]
-        return max(
-            reversed(rows), key=lambda var: min(length(self._box[var]), _MOST_ROWS), default=None
-        )
-
-    def _tile(self, vector: Expr, extent: int) -> Core:
-        machine, lanes, row = self._model.target, self._lanes, self._row(vector)
-        assert isinstance(self._stage, Func | Scatter)
-        states = sum(
-            -(-widened(e.dtype).itemsize * lanes // machine.vector_bytes)
-            for e in _states(self._stage)
-        )
-        registers = max(machine.vector_registers * 3 // 4 // max(states, 1), 1)
-        vectors = min(math.ceil(extent / lanes), _MOST_VECTORS, max(registers // 6, 1))
-        if self._stage.ranges and is_open_ended(self._stage):
-            return Core(vector, self._fitted(vector, lanes))
-        if row is None:
-            few = self._few_terms()
-            is_cheap = self._model.cost(self._stage.name, True) < 16
-            strided = any(
-                self._model.stride(r, self._ranges[-1], self._box) > 4 * lanes
-                for r in self._hot
-                if _uses(r, vector)
-            )
-            sweeps = (
-                is_cheap
-                and strided
-                and self._terms >= _LEAST_TERMS_TO_SWEEP
-                and extent > vectors * lanes
-                and not advancing(self._stage)
-            )
-            sweep = _SWEEP_BYTES // machine.vector_bytes * lanes if sweeps else 0
-            return Core(vector, self._fitted(vector, lanes * (1 if few else vectors)), few, sweep)
-        height = length(self._box[row])
-        rows = _evenly(height, max(min(registers // vectors, _MOST_ROWS), 1))
-        width, packed = self._fitted(vector, vectors * lanes), []
-        for read in self._hot:
-            is_shared = (
-                _uses(read, vector) and not _uses(read, row) and read.source != self._stage.name
-            )
-            is_apart = self._model.stride(read, vector, self._box) > 1 or extent > 2 * width
-            reuse = (
-                height / rows >= _LEAST_REUSE_TO_PACK
-                or self._model.stride(read, vector, self._box) > _SHORT_STRIDE
-            )
-            if is_shared and is_apart and reuse and self._can_pack(read, vector):
-                packed.append(read)
-        own = {vector, *[index for read in packed for index in read.indices]}
-        sharing = tuple(var for var in self._axes if packed and var not in own)
-        return Core(vector, width, {row: rows}, 0, tuple(r.source for r in packed), sharing, True)
-
-    def _can_pack(self, read: Read, vector: Expr) -> bool:
-        """A copy holds all that is read of its source, so it must be the one read of it."""
-        alone = sum(other.source == read.source for other in self._reads) == 1
-        is_plain = all(index is vector for index in read.indices if vector in index.variables)
-        in_step = self._stage.step or advancing(self._stage)
-        return (
-            alone
-            and is_plain
-            and not in_step
-            and not any(i.reads for i in read.indices)
-            and self._model.safe.domains[read.source].is_bounded
-        )
-
-    def _fitted(self, var: Expr, width: int) -> int:
-        """No wider than the loop needs, if its length is known."""
-        extent = length(self._box[var])
-        return (
-            min(width, 1 << (extent - 1).bit_length())
-            if self._model.is_fixed(self._stage, var)
-            else width
-        )
-
-    def _at_once(self, vector: Expr) -> int:
-        """How many vectors of a map to interleave, so that each hides the others' latency."""
+    def _flat(self, variables: list[Expr]) -> Core | None:
+        """Lanes that run on from one row into the next, if rows would leave some empty."""
         stage, model = self._stage, self._model
-        cost, extent = model.cost(stage.name, False), length(self._box[vector])
-        if any(model.stride(read, vector, self._box) > 1 for read in self._reads):
-            return 1
+        is_plain = isinstance(stage, Func) and not stage.order and not is_open_ended(stage)
+        if len(variables) < 2 or not is_plain or (self._ranges and not self._reduces):
+            return None
+        *outer, last = variables
+        reads = self._timer.hot if self._ranges else self._timer.cold
+        flat, row = dict[Expr, int](), 1
+        for inner, var in zip([last, *reversed(outer)], reversed(outer), strict=False):
+            row *= self._length(inner)
+            is_whole = self._is_fixed(inner) and self._box[inner] == model.whole(stage)[inner]
+            joins = is_whole and all(runs_on(r, var, inner, model, self._layouts) for r in reads)
+            if not joins or not row % self._native:
+                break
+            flat = {var: self._native // math.gcd(row, self._native), **dict.fromkeys(flat, 1)}
+        return Core(last, self._native, flat=flat) if flat else None
+
+    def _best(self, plain: Core, doubt: float) -> Core:
+        timer, model, name = self._timer, self._model, self._stage.name
+        assert plain.vector is not None
+        reads = [*timer.hot, *timer.cold]
+        reacher = Reacher(model, self._layouts, plain.vector, self._native, plain.short, reads)
+        timed = []
+        for core in (self._tiles if self._ranges else self._maps)(plain, reacher):
+            time = core.time + timer.vectors(core, self._native, reacher)
+            rows = {var: n for var, n in core.unrolled.items() if var not in self._ranges}
+            if self._ranges and rows and not core.is_contraction:
+                time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), _MOST_ROWS)
+            elif self._ranges and rows.keys() & {*self._axes[:-2]}:
+                time *= 1 + _DOUBT_PER_ROW * (
+                    len(self._axes) - 2 - self._axes.index(next(iter(rows)))
+                )
+            timed.append((time, core))
+        time, core = min(timed, key=lambda each: each[0])
+        wishes = {
+            source: axis for source, axis in reacher.wishes.items() if source not in core.packed
+        }
+        burden = sum(
+            self._turning(source) / (3 if source == name else 1)
+            for source, axis in wishes.items()
+            if axis != model.unit_axis(source, None)
+        )
+        return replace(core, time=time * (1 + doubt), wishes=wishes, burden=burden)
+
+    def _turning(self, source: str) -> float:
+        model, stage = self._model, self._stage
+        share: float = math.prod(length(self._box[a.var]) for a in stage.indices)
+        share /= model.evaluations(stage, model.whole(stage), False)
+        return _TURNED_STORE * share * math.prod(map(length, model.ends(source))) / self._native
+
+    def _maps(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
+        assert plain.vector is not None
+        is_apart = any(map(reacher.is_apart, self._timer.cold))
+        count = 1 if is_apart or plain.short else self._at_once(plain)
+        yield self._fitted(plain, count)
+        steps = advancing(self._stage)[-1:] * (plain.vector in self._model.independent(self._stage))
+        for var in self._columns(self._timer.cold, [*self._axes, *steps], reacher) * (
+            not plain.flat
+        ):
+            copies = self._copies(var)
+            if copies * self._model.cost(self._stage.name, False) <= _MOST_COPIED_COST:
+                yield replace(self._fitted(plain, 1), unrolled={var: copies})
+
+    def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
+        stage, vector, timer = self._stage, plain.vector, self._timer
+        assert vector is not None
+        is_even = not is_open_ended(stage) and not isinstance(stage, Scatter)
+        most = (
+            1
+            if plain.short or not (is_even or isinstance(self._reduction, Fold))
+            else _MOST_VECTORS
+        )
+        most = max(min(most, self._model.target.vector_registers // 2 // self._state_registers), 1)
+        counts = [n for n in range(1, most + 1) if n != 3 or vector in self._axes]
+        cores = list({(core := self._fitted(plain, n)).lanes: core for n in counts}.values())
+        inner = self._inner_terms(vector, reacher) if is_even and not plain.flat else {}
+        for core in cores[: 1 if inner and any(map(reacher.is_apart, timer.hot)) else None]:
+            yield replace(core, unrolled=inner, sweep=0 if inner else self._sweep(core, reacher))
+        for row in self._rows(vector, plain.short, reacher) if is_even and self._reduces else ():
+            moving = [read for read in timer.hot if reacher.moves(read)]
+            is_contraction = vector in self._axes and all(row not in r.variables for r in moving)
+            is_contraction |= row in advancing(stage)
+            if plain.flat or (not is_contraction and any(read.is_guarded for read in moving)):
+                continue
+            for core in cores:
+                tall = replace(core, is_contraction=is_contraction)
+                if (rows := self._height(row, tall, len(moving))) > 1:
+                    tall = replace(tall, unrolled={row: rows})
+                    tall = packed(tall, stage, self._box, self._model, reacher, self._native)
+                    few = {} if is_contraction else inner
+                    left = [r for r in timer.hot if r.source not in tall.packed]
+                    turned = self._turned_terms(left, vector, reacher)
+                    if not turned or core is cores[0]:
+                        yield replace(tall, unrolled={row: rows, **(turned or few)})
+
+    @property
+    def _reduction(self) -> Reduce | Fold | None:
+        return self._stage.reduction if isinstance(self._stage, Func) else None
+
+    def _rows(self, vector: Expr, short: Mapping[Expr, int], reacher: Reacher) -> list[Expr]:
+        """Axes along which the terms read the same vectors again, or results can be turned."""
+        stage, timer = self._stage, self._timer
+        if can_defer(stage, self._model) and vector in self._model.independent(stage):
+            return advancing(stage)[:1]
+        bounds = {v for each in stage.ranges for v in each.start.variables | each.stop.variables}
+        free = [v for v in self._axes if v not in (vector, *short, *bounds) and self._length(v) > 1]
+        moving = [read for read in timer.hot if reacher.moves(read)]
+        sharing = [v for v in reversed(free) if any(v not in read.variables for read in moving)]
+        columns = self._columns([*timer.hot, *timer.cold], free, reacher)
+        return list(dict.fromkeys([*sharing, *columns * (vector in self._axes)]))
+
+    def _height(self, row: Expr, core: Core, loaded: int) -> int:
+        """As many rows as there are registers for, unless fewer would leave less over."""
+        vectors = math.ceil(core.lanes * math.prod(core.short.values()) / self._native)
+        registers = self._model.target.vector_registers
+        room = min(
+            registers * 3 // 4 + registers // 16 * (vectors == 1), registers - loaded * vectors
+        )
+        most = max(min(room // (vectors * self._state_registers), _MOST_ROWS), 1)
+        if not core.is_contraction and self._length(row) > most:
+            most = min(most, _MOST_VECTORS)
+        height = self._length(row)
+        return math.ceil(height / math.ceil(height / most)) if height < 8 * most else most
+
+    def _inner_terms(self, vector: Expr, reacher: Reacher) -> dict[Expr, int]:
+        """The ranges to unroll: all if the terms are few, or else one by which reads are turned."""
+        cost = self._terms * self._model.cost(self._stage.name, True)
+        is_few = self._terms <= _FEW_TERMS and cost <= _CHEAP_TERM * _FEW_TERMS
+        if is_few and vector in self._axes and all(map(self._is_fixed, self._ranges)):
+            return {var: self._length(var) for var in self._ranges}
+        return self._turned_terms(self._timer.hot, vector, reacher)
+
+    def _turned_terms(self, reads: list[Read], vector: Expr, reacher: Reacher) -> dict[Expr, int]:
+        ranges = self._ranges if self._reduces else self._ranges[-1:]
+        is_even = not any(
+            vector in e.variables for r in self._stage.ranges for e in (r.start, r.stop)
+        )
+        columns = self._columns(reads, ranges, reacher) if is_even else []
+        cost = self._model.cost(self._stage.name, True)
+        return {v: n for v in columns[:1] if (n := self._copies(v)) * cost <= _MOST_COPIED_COST / 4}
+
+    def _columns(self, reads: list[Read], variables: list[Expr], reacher: Reacher) -> list[Expr]:
+        long = [var for var in variables if self._length(var) > 1]
+        return list(dict.fromkeys(filter(None, [reacher.column(read, long) for read in reads])))
+
+    def _copies(self, column: Expr) -> int:
+        is_whole = self._is_fixed(column) and self._length(column) <= LONGEST_DENSE_ROW
+        return self._length(column) if is_whole else min(self._native, LONGEST_DENSE_ROW // 2)
+
+    def _sweep(self, core: Core, reacher: Reacher) -> int:
+        stage, vector = self._stage, core.vector
+        if vector not in self._axes or core.short or advancing(stage) or is_open_ended(stage):
+            return 0
+        moving = [read for read in self._timer.hot if reacher.moves(read)]
+        is_far = any(reacher.stride(r, self._ranges[-1]) > 4 * self._native for r in moving)
+        is_cheap = self._model.cost(stage.name, True) < _CHEAP_TERM
+        is_large = self._terms >= _LEAST_TERMS_TO_SWEEP and self._length(vector) > core.lanes
+        is_input = any(read.source not in reacher.wishes for read in moving)
+        lanes = _SWEEP_BYTES // self._model.target.vector_bytes * self._native
+        return (
+            lanes // core.lanes * core.lanes if is_far and is_cheap and is_large and is_input else 0
+        )
+
+    def _fitted(self, plain: Core, count: int) -> Core:
+        """`count` times as wide, but no wider than the loop needs, if its length is known."""
+        assert plain.vector is not None
+        lanes, extent = plain.lanes * count, self._extent(plain)
+        if all(map(self._is_fixed, (plain.vector, *plain.flat))) and not plain.short:
+            whole = math.ceil(extent / self._native) * self._native
+            lanes = min(lanes, whole, 1 << (extent - 1).bit_length())
+        return replace(plain, lanes=lanes)
+
+    def _at_once(self, plain: Core) -> int:
+        """How many vectors of a map to interleave, so that each hides the others' latency."""
+        assert plain.vector is not None
+        cost, extent = self._model.cost(self._stage.name, False), self._extent(plain)
         count = min(1 << int(math.log2(max(cost / _COST_PER_VECTOR, 1))), _MOST_AT_ONCE)
         while count > 1 and (
-            cost * count > _MOST_INTERLEAVED_COST
-            or -extent % (count * self._lanes) > extent / 16
-            or (not model.is_fixed(stage, vector) and count > _MOST_VECTORS)
+            cost * count > _MOST_COPIED_COST
+            or count * self._native > MOST_LANES
+            or -extent % (count * self._native) > extent / 16 + -extent % self._native
+            or (not self._is_fixed(plain.vector) and count > _MOST_VECTORS)
         ):
             count //= 2
         return count
@@ -260,38 +264,46 @@ class _Chooser:
     def _updates(self) -> dict[Expr, int]:
         """Counting and branching would take as long as a scatter's cheap update."""
         stage = self._stage
-        is_cheap = isinstance(stage, Scatter) and self._model.cost(stage.name, True) <= _UPDATE
-        is_long = is_cheap and self._ranges and length(self._box[self._ranges[-1]]) >= _FEW_TERMS
+        is_cheap = (
+            isinstance(stage, Scatter) and self._model.cost(stage.name, True) <= _CHEAP_UPDATE
+        )
+        is_long = is_cheap and self._ranges and self._length(self._ranges[-1]) >= _FEW_TERMS
         return {self._ranges[-1]: _MOST_VECTORS} if is_long else {}
 
-    def _few_terms(self) -> dict[Expr, int]:
-        cost = self._terms * self._model.cost(self._stage.name, True)
-        is_small = self._terms <= _FEW_TERMS and cost <= 16 * _FEW_TERMS
-        if is_small and all(self._model.is_fixed(self._stage, var) for var in self._ranges):
-            return {var: length(self._box[var]) for var in self._ranges}
-        return {}
-
-    def _short_axes(self, vector: Expr) -> dict[Expr, int]:
-        last = self._axes[-1]
-        is_short = 1 < length(self._box[last]) <= _SHORT_AXIS and self._model.is_fixed(
-            self._stage, last
+    def _is_short(self, var: Expr) -> bool:
+        """Whether a last axis would leave lanes empty, and can be fused with the one before."""
+        count, stage = self._length(var), self._stage
+        is_whole = self._is_fixed(var) and self._box[var] == self._model.whole(stage)[var]
+        is_plain = isinstance(stage, Func) and not stage.order and not is_open_ended(stage)
+        fits = count % self._native and math.lcm(count, self._native) <= MOST_LANES
+        has_edges = any(read.is_guarded for read in self._timer.reads)
+        return bool(
+            is_whole and is_plain and fits and count < (1 if has_edges else 3) * self._native
         )
-        return {last: length(self._box[last])} if is_short and last is not vector else {}
+
+    def _extent(self, core: Core) -> int:
+        return math.prod(self._length(var) for var in (core.vector, *core.flat) if var)
+
+    def _is_long(self, var: Expr) -> bool:
+        return self._length(var) > 1
+
+    def _is_fixed(self, var: Expr) -> bool:
+        return self._model.is_fixed(self._stage, var)
+
+    def _length(self, var: Expr) -> int:
+        return length(self._box[var])
 
 
-def _evenly(height: int, most: int) -> int:
-    """The rows of a tile: as many as allowed, unless fewer would leave less over."""
-    return math.ceil(height / math.ceil(height / most)) if height < 8 * most else most
-
-
-def _uses(read: Read, var: Expr) -> bool:
-    return any(var in index.variables for index in read.indices)
-
-
-def _states(stage: Stage) -> list[Expr]:
-    """A value of the type of each part of the reduction's state."""
-    if isinstance(stage, Scatter):
-        return [write.value for write in stage.writes]
-    if isinstance(stage.reduction, Reduce):
-        return list(expressions(stage.reduction.accumulators))
-    return list(stage.reduction.init) if stage.reduction else []
+def _lanes_and_registers(model: Model[Machine], name: str) -> tuple[int, int]:
+    """The lanes of one vector of a stage, and the registers that they need for their states."""
+    stage, machine = model.stages[name], model.target
+    if isinstance(stage, Scatter) or not stage.reduction:
+        return natural_lanes(stage, machine), 1
+    reduction = stage.reduction
+    states = (
+        expressions(reduction.accumulators) if isinstance(reduction, Reduce) else reduction.init
+    )
+    held = [widened(each.dtype).itemsize for each in states]
+    read = [widened(model.dtype(each.source)).itemsize for each in model.reads_by[name]]
+    lanes = machine.vector_bytes // max(min([*read, max(held)]), min(max(held), 4))
+    return lanes, sum(-(-size * lanes // machine.vector_bytes) for size in held)

@@ -1,33 +1,67 @@
 """Write flat statements as LLVM IR."""
 
+from dataclasses import replace
+
 from llvmlite import ir
 
 from vecdsl.lang.build import all_of, apply, at_most, less
 from vecdsl.lang.dtypes import BOOL, INT64, limits
-from vecdsl.lang.expr import TRUE, Expr, const, walk
+from vecdsl.lang.expr import TRUE, ZERO, Expr, const, walk
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm import abi
 from vecdsl.lower.llvm.abi import I32, I64
 from vecdsl.lower.llvm.allocation import Allocator
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame, Memory
-from vecdsl.lower.llvm.instructions import across, alike, any_lane, integers, lanes_of, like
+from vecdsl.lower.llvm.instructions import (
+    across,
+    alike,
+    any_lane,
+    external,
+    integers,
+    lanes_of,
+    like,
+)
+from vecdsl.lower.llvm.transposes import turn
 from vecdsl.lower.statements import (
     Allocate,
     Block,
     Break,
     Buffer,
     Check,
+    Fetch,
     For,
     Free,
     If,
     Let,
     Statement,
     Store,
+    Turn,
     Update,
     own_expressions,
     statements,
     variable,
 )
+
+_MOST_UNROLLED_LANES = 32
+
+
+class _LaneReader:
+    """The lanes of a value, one at a time."""
+
+    def __init__(self, frame: Frame, value: ir.Value) -> None:
+        self._builder, self._value = frame.builder, value
+        if lanes_of(value):
+            self._slot = frame.slot(value.type, CACHE_LINE)
+            frame.builder.store(value, self._slot, align=CACHE_LINE).volatile = True
+
+    def __getitem__(self, lane: ir.Value) -> ir.Value:
+        if not lanes_of(self._value):
+            return self._value
+        element = self._value.type.element
+        return self._builder.load(
+            self._builder.gep(self._slot, [lane], source_etype=element), typ=element
+        )
 
 
 class Body:
@@ -53,6 +87,9 @@ class Body:
     def finish(self) -> None:
         status = self._frame.join_exits()
         self._allocator.free_all()
+        if self._frame.has_streamed and self._frame.machine.architecture == "x86_64":
+            # There such stores are not in order with the one that says that the work is done.
+            external(self._builder, "llvm.x86.sse.sfence", ir.VoidType(), [])
         self._frame.finish(status)
 
     def _statement(self, statement: Statement, evaluation: Evaluation) -> None:
@@ -74,6 +111,10 @@ class Body:
                     evaluation.access(target).store(each)
             case Update():
                 self._update(statement, evaluation)
+            case Turn():
+                turn(frame, statement, evaluation)
+            case Fetch(place, ahead) if place.op == "load":
+                evaluation.access(place).prefetch(ahead)
             case Allocate():
                 self._allocator.allocate(statement, [value(each) for each in statement.extents])
             case Free(buffer):
@@ -143,7 +184,9 @@ class Body:
         with frame.nested():
             frame.lane, frame.lanes, frame.varying = loop.var, loop.width, frozenset([loop.var])
             frame.values[loop.var] = integers(range(loop.width), I64)
-            self._branch(If(all_of(ends), loop.body), evaluation.value(all_of(ends)))
+            running = evaluation.value(all_of(ends))
+            frame.prefix = running if loop.start is ZERO else None
+            self._branch(If(all_of(ends), loop.body), running)
 
     def _update(self, update: Update, evaluation: Evaluation) -> None:
         """Lanes that might share an element go one by one, so that they all count."""
@@ -159,19 +202,28 @@ class Body:
         if access.lanes_are_apart:
             access.store(value if update.combiner == "set" else combined(access.load(), value))
             return
-        offset = evaluation.value(update.target.args[1])
-        with frame.counting(I64(0), I64(frame.lanes or 1)) as (lane, _):
+        offset, mask = evaluation.value(update.target.args[1]), frame.mask
+        is_short = mask is None and frame.lanes <= _MOST_UNROLLED_LANES
+        # Through memory, since taking one lane out of a register is slow.
+        offsets, values = (_LaneReader(frame, each) for each in (offset, access.for_memory(value)))
 
-            def picked(vector: ir.Value) -> ir.Value:
-                return builder.extract_element(vector, lane) if lanes_of(vector) else vector
+        def one(lane: ir.Value) -> None:
+            def held(stored: ir.Value) -> ir.Value:
+                return builder.trunc(stored, abi.I1) if dtype == BOOL else stored
 
-            with frame.only(abi.I1(1) if frame.mask is None else picked(frame.mask)):
-                address, result = access.address(picked(offset)), picked(value)
-                if update.combiner != "set":
-                    held = access.read(address)
-                    held = builder.trunc(held, abi.I1) if dtype == BOOL else held
-                    result = combined(held, result)
-                access.write(access.for_memory(result), address)
+            address, result = access.address(offsets[lane]), held(values[lane])
+            if update.combiner != "set":
+                result = combined(held(access.read(address)), result)
+            access.write(access.for_memory(result), address)
+
+        for lane in range(frame.lanes or 1) if is_short else ():
+            one(I64(lane))
+        if not is_short:
+            with (
+                frame.counting(I64(0), I64(frame.lanes)) as (counter, _),
+                frame.only(abi.I1(1) if mask is None else builder.extract_element(mask, counter)),
+            ):
+                one(counter)
 
     def _parallel(self, loop: For, start: ir.Value, stop: ir.Value) -> None:
         """The body becomes a function, and what it uses goes to it in a struct."""
@@ -181,10 +233,12 @@ class Body:
         buffers = list(
             dict.fromkeys(n.attr for n in used if n.op == "load" and n.attr in frame.buffers)
         )
-        captured = [
+        streamed = [b for b in buffers if frame.buffers[b].misfit is not None]
+        captured: list[ir.Value] = [
             start,
             *[frame.values[n] for n in names],
             *[frame.buffers[b].pointer for b in buffers],
+            *[frame.buffers[b].misfit for b in streamed],
         ]
         layout = ir.LiteralStructType([each.type for each in captured])
 
@@ -194,12 +248,15 @@ class Body:
         task = ir.Function(module, abi.TASK, module.get_unique_name("task"))
         task.linkage = "internal"
         inner, (closure, begin, end) = Frame(task, frame.machine), task.args
-        first, *rest = (
+        loaded = (
             inner.builder.load(field(inner.builder, closure, at), typ=each.type)
             for at, each in enumerate(captured)
         )
-        inner.values.update(zip(names, rest, strict=False))
-        inner.buffers.update(zip(buffers, map(Memory, rest[len(names) :]), strict=True))
+        first = next(loaded)
+        inner.values.update({name: next(loaded) for name in names})
+        inner.buffers.update({buffer: Memory(next(loaded)) for buffer in buffers})
+        for buffer in streamed:
+            inner.buffers[buffer] = replace(inner.buffers[buffer], misfit=next(loaded))
         body = Body(inner, self.first_failure)
         body._serial(loop, inner.builder.add(first, begin), inner.builder.add(first, end))
         body.finish()

@@ -16,10 +16,14 @@ from vecdsl.target import Machine
 
 @dataclass(frozen=True)
 class Memory:
-    """`private` is the number of elements, if it lies on this function's stack."""
+    """`private` is the number of elements, if it lies on this function's stack.
+
+    If there is a `misfit`, a vector whose address has none of its bits is stored past the caches.
+    """
 
     pointer: ir.Value
     private: int = 0
+    misfit: ir.Value | None = None
 
 
 class Frame:
@@ -41,6 +45,9 @@ class Frame:
         self.lanes = 0
         self.varying: frozenset[Expr] = frozenset()
         self.mask: ir.Value | None = None
+        self.prefix: ir.Value | None = None
+        """A mask known to have no lane missing before its last."""
+        self.has_streamed = False
         self._exits: list[tuple[ir.Value, ir.Block]] = []
 
     def varies(self, expr: Expr) -> bool:

@@ -78,6 +78,14 @@ def shuffled(
     return builder.shuffle_vector(first, second or ir.Constant(first.type, None), integers(picks))
 
 
+def joined(builder: ir.IRBuilder, vectors: Sequence[ir.Value]) -> ir.Value:
+    """A power of two of like vectors, one after another."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [shuffled(builder, a, range(2 * lanes_of(a)), b) for a, b in pairs]
+    return vectors[0]
+
+
 def any_lane(builder: ir.IRBuilder, condition: ir.Value) -> ir.Value:
     return across(builder, "or", condition)
 

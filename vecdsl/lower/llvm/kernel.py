@@ -7,9 +7,9 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from vecdsl.analysis.bounds import SafeAlgorithm
-from vecdsl.lang.build import all_of, any_of, equal, less, mod, mul, negation
+from vecdsl.lang.build import all_of, any_of, equal, less, mod, mul, negation, product, select
 from vecdsl.lang.dtypes import BOOL, INT64
-from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, const, node
+from vecdsl.lang.expr import FALSE, ONE, TRUE, ZERO, Expr, const, node
 from vecdsl.lang.runnable import measured_size
 from vecdsl.lang.stages import Algorithm, NoneParameter, ScalarParameter
 from vecdsl.lower import arguments
@@ -30,10 +30,14 @@ _INTEGER_LIMIT = 1 << 31
 
 
 class Phase(NamedTuple):
-    """One of `vecdsl.lang.runnable.phases`, and its flat loops."""
+    """One of `vecdsl.lang.runnable.phases`, and its flat loops.
+
+    `streams` gives the size in bytes above which a stage's results are stored past the caches.
+    """
 
     safe: SafeAlgorithm
     body: Block
+    streams: Mapping[str, int]
 
 
 def emit(
@@ -59,6 +63,8 @@ def emit(
         run.take_shape(output, Status.WRONG_OUTPUT)
     for output in outputs:
         run.take_memory(output)
+        if (above := phases[-1].streams.get(str(output.buffer[0]))) is not None:
+            run.stream(output, above)
     writer = (HostBody if isinstance(target, Gpu) else Body)(
         frame, first_failure, frame.function.args[1]
     )
@@ -134,6 +140,13 @@ class _Entry:
                 )
         is_empty = any_of(equal(extent, ZERO) for extent in array.shape)
         self._require(any_of([is_empty, all_of(agreements)]), Status.MISMATCH)
+
+    def stream(self, array: Array, above: int) -> None:
+        is_large = less(const(above // array.dtype.itemsize), product(array.shape))
+        if is_large is not FALSE:
+            misfit = select(is_large, const(self.frame.machine.vector_bytes - 1), const(-1))
+            pointer = self.frame.buffers[array.buffer].pointer
+            self.frame.buffers[array.buffer] = Memory(pointer, misfit=self.value(misfit))
 
     def _take_scalar(self, position: int, value: Expr) -> None:
         found = self.builder.load(self._field(position, "data"), typ=memory_type(value.dtype))

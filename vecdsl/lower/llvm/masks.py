@@ -11,7 +11,7 @@ from llvmlite import ir
 from vecdsl.lang.dtypes import BOOL
 from vecdsl.lang.expr import COMPARISONS, Expr, walk
 from vecdsl.lower.llvm.arithmetic import primitive
-from vecdsl.lower.llvm.instructions import alike, lanes_of, shuffled
+from vecdsl.lower.llvm.instructions import alike, joined, lanes_of, shuffled
 from vecdsl.target import Machine
 
 _LOGIC = ("and", "or", "xor", "not")
@@ -48,7 +48,4 @@ def select_in_pieces(
             else:
                 found[node] = cut(known(node))
         pieces.append(builder.select(*alike(builder, found[condition], cut(yes), cut(no))))
-    while len(pieces) > 1:
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        pieces = [shuffled(builder, a, range(2 * lanes_of(a)), b) for a, b in pairs]
-    return pieces[0]
+    return joined(builder, pieces)

@@ -7,6 +7,7 @@ from llvmlite import ir
 from vecdsl.lang.build import replaced
 from vecdsl.lang.dtypes import BOOL
 from vecdsl.lang.expr import TRUE, ZERO, Expr, const
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm.abi import I1, I8, I32, I64, POINTER
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import (
@@ -74,6 +75,19 @@ class Access:
                 intrinsic(builder, "masked.scatter", ir.VoidType(), args, [value.type, places.type])
             )
 
+    def prefetch(self, ahead: int) -> None:
+        """Each line that the lanes cover, unless they are scattered."""
+        builder, pattern = self._builder, self._pattern
+        if not self._frame.varies(self._offset):
+            first, span = self.address(self._value(self._offset)), 1
+        elif pattern is not None and self._is_short(pattern):
+            first, span = self._window_start(), max(pattern) - min(pattern) + 1
+        else:
+            return
+        for line in range(ahead, ahead + span * self._load.dtype.itemsize, CACHE_LINE):
+            args = [builder.gep(first, [I64(line)], source_etype=I8), I32(0), I32(3), I32(1)]
+            intrinsic(builder, "prefetch", ir.VoidType(), args)
+
     def address(self, offset: ir.Value) -> ir.Value:
         found = self._builder.gep(self._memory.pointer, [offset], source_etype=self._type)
         found.type = widened(POINTER, lanes_of(offset))
@@ -91,7 +105,21 @@ class Access:
         return self._tagged(self._builder.load(address, typ=widened(self._type, lanes), align=size))
 
     def write(self, value: ir.Value, address: ir.Value) -> None:
-        self._tagged(self._builder.store(value, address, align=self._load.dtype.itemsize))
+        builder, size, misfit = self._builder, self._load.dtype.itemsize, self._memory.misfit
+        register = self._frame.machine.vector_bytes
+        if misfit is None or not lanes_of(value) or size * lanes_of(value) % register:
+            self._tagged(builder.store(value, address, align=size))
+            return
+        self._frame.has_streamed = True
+        fits = builder.icmp_unsigned(
+            "==", builder.and_(builder.ptrtoint(address, I64), misfit), I64(0)
+        )
+        with builder.if_else(fits) as (streaming, usual):
+            with streaming:
+                store = self._tagged(builder.store(value, address, align=register))
+                store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+            with usual:
+                self._tagged(builder.store(value, address, align=size))
 
     def _load_one(self, predicate: ir.Value | None) -> ir.Value:
         builder, address = self._builder, self.address(self._value(self._offset))
@@ -107,7 +135,9 @@ class Access:
     def _load_lanes(self, mask: ir.Value | None) -> ir.Value:
         pattern, frame = self._pattern, self._frame
         if pattern is not None and (
-            self._can_mask_window(pattern) if mask else self._is_short(pattern)
+            self._can_mask_window(pattern, mask is frame.prefix)
+            if mask
+            else self._is_short(pattern)
         ):
             return self._load_window(mask)
         vector, places = ir.VectorType(self._type, frame.lanes), self._addresses()
@@ -161,15 +191,16 @@ class Access:
     def _is_short(self, pattern: list[int]) -> bool:
         return max(pattern) - min(pattern) < _MOST_VECTORS * len(pattern)
 
-    def _can_mask_window(self, pattern: list[int]) -> bool:
+    def _can_mask_window(self, pattern: list[int], may_share: bool = False) -> bool:
+        """Lanes may share an element if the first of them is in the mask whenever any is."""
         is_run = max(pattern) - min(pattern) < len(pattern)
         is_cheap = is_run or (self._frame.machine.has_masked_memory and self._is_short(pattern))
-        return is_cheap and len(set(pattern)) == len(pattern)
+        return is_cheap and (may_share or len(set(pattern)) == len(pattern))
 
     def _spread(self, pattern: list[int]) -> list[int]:
-        """For each element of a window of whole vectors, its lane, or else one past the last."""
+        """For each element of a window of whole vectors, its first lane, or one past the last."""
         lanes, least = len(pattern), min(pattern)
-        owners = {each - least: lane for lane, each in enumerate(pattern)}
+        owners = {each - least: lane for lane, each in reversed(list(enumerate(pattern)))}
         return [owners.get(at, lanes) for at in range((max(owners) // lanes + 1) * lanes)]
 
     def _addresses(self) -> ir.Value:

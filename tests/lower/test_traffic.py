@@ -1,0 +1,72 @@
+"""`stream`, `prefetch` and `store_along`: they change how memory is reached, and no result."""
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data, same
+from lower.scheduled import agrees, buffers, scheduled
+from lower.subjects import blur, blur_numpy, ramp, ramp_numpy, scan, scan_numpy
+
+SHAPES = [[(9, 64)], [(3, 1)], [(5, 37)], [(4, 130)]]
+
+
+@pytest.mark.parametrize("above", [0, 1000, 2**40])
+@pytest.mark.parametrize("more", ["", ".parallel('y')"])
+def test_a_streamed_output_is_right_at_any_alignment(above, more):
+    kernel = scheduled(ramp, f"g.vectorize('x', 16).stream({above}){more}")
+    compiled, a = agrees(kernel, ramp_numpy, *SHAPES), data(9, 64)
+    assert ("nontemporal" in compiled.source) == (above < a.nbytes)
+    for first in range(17):
+        frame = np.full(a.size + 17, 77, np.float32)
+        want = np.r_[frame[:first], ramp_numpy(a).ravel(), frame[first + a.size :]]
+        compiled(a, out=frame[first : first + a.size].reshape(a.shape))
+        same(frame, want)
+
+
+def test_a_streamed_recurrence_reads_its_last_steps_from_a_ring():
+    @vd.kernel
+    def sums(a):
+        @vd.recurrence(a.shape, a.dtype, over="t")
+        def r(r, t, j):
+            return a[t, j] + vd.where(t > 0, r[t - 1, j], 0)
+
+        return r
+
+    compiled = agrees(scheduled(sums, "r.vectorize('j', 16).stream()"), scan_numpy, *SHAPES)
+    assert buffers(compiled)["r"] == (2, 64)
+    agrees(scheduled(scan, "r.vectorize('j', 16).stream()"), scan_numpy, *SHAPES)
+
+
+@pytest.mark.parametrize("ahead", [0, 4096, 2**48])
+@pytest.mark.parametrize("lanes", ["", ".vectorize('x', 32)"])
+def test_a_prefetch_may_ask_for_memory_that_does_not_exist(ahead, lanes):
+    compiled = agrees(scheduled(ramp, f"g.prefetch('a', {ahead}){lanes}"), ramp_numpy, *SHAPES)
+    assert f"prefetch {ahead} bytes after a[" in compiled.loops
+    assert "llvm.prefetch" in compiled.source
+
+
+@pytest.mark.parametrize("lanes", ["", ".vectorize('x', 8)", ".vectorize('y', 8)"])
+@pytest.mark.parametrize("axis, extents", [("x", (9, 20)), ("y", (20, 9))])
+def test_a_temporary_is_contiguous_along_the_axis_that_is_named(axis, extents, lanes):
+    kernel = scheduled(blur, f"f.store_along('{axis}'){lanes}")
+    assert buffers(agrees(kernel, blur_numpy, [(9, 21)], *SHAPES))["f"] == extents
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("f.store_along('z')", "'f' has no index 'z'.\n  Indices: y, x"),
+        ("g.prefetch('b', 64)", "no array or stage 'b' to prefetch.\n  Choices: "),
+    ],
+)
+def test_what_does_not_exist_is_refused(text, message):
+    with pytest.raises(vd.ScheduleError, match=f"^plan.py:1: .*{message}"):
+        scheduled(blur, text).lower(data(9, 9))
+
+
+def test_a_gpu_has_no_streaming_stores():
+    s = vd.Schedule("cuda")
+    s["g"].stream()
+    with pytest.raises(vd.ScheduleError, match="cannot use stream on 'g' in a 'cuda' schedule"):
+        ramp.with_schedule(s).on("cuda").lower(data(9, 9))

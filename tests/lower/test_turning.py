@@ -1,0 +1,76 @@
+"""Blocks that are transposed in registers, and vectors whose width is no power of two."""
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data, same
+from lower.scheduled import agrees, scheduled, use_machine
+from lower.subjects import ramp, ramp_numpy
+
+each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
+
+
+@vd.kernel
+def flipped(a):
+    return vd.func(a.shape[::-1], lambda y, x: a[x, y] + a[x, y], name="g")
+
+
+def flipped_numpy(a):
+    return (a + a).T
+
+
+@each_machine
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+@pytest.mark.parametrize(
+    "text, shape",
+    [
+        ("g.tile(y=8, x=16).unroll('yi').vectorize('xi')", (32, 24)),
+        ("g.tile(y=16, x=8).reorder('xi', 'yi').unroll('xi').vectorize('yi')", (32, 32)),
+        ("g.split('x', 16).reorder('xo', 'y').unroll('y').vectorize('xi')", (32, 3)),
+        ("g.split('y', 16).reorder('x', 'yi').unroll('x').vectorize('yi')", (7, 32)),
+    ],
+    ids=["loads", "stores", "short rows in", "short rows out"],
+)
+def test_adjacent_columns_need_no_gather_or_scatter(monkeypatch, machine, dtype, text, shape):
+    use_machine(monkeypatch, machine)
+    cases = [[data(*each, dtype=dtype)] for each in (shape, (1, 1), (37, 19), (5, 40))]
+    source = agrees(scheduled(flipped, text), flipped_numpy, *cases).source
+    assert "masked.gather" not in source
+    assert "masked.scatter" not in source
+
+
+@each_machine
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_along_rows_is_turned_though_it_reads_what_it_stores(monkeypatch, machine, reverse):
+    use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def sums(a):
+        @vd.recurrence(a.shape, a.dtype, over="t", reverse=reverse)
+        def r(r, i, t):
+            return a[i, t] + vd.extend(r)[i, t + 1 if reverse else t - 1]
+
+        return r
+
+    order = slice(None, None, -1 if reverse else 1)
+    numpy = lambda a: a[:, order].cumsum(1)[:, order]
+    text = "r.tile(i=8, t=8).reorder('ti', 'ii').unroll('ti').vectorize('ii')"
+    agrees(scheduled(sums, text), numpy, [(24, 40)], [(1, 1)], [(11, 3)], [(9, 8)], [(19, 21)])
+
+
+@pytest.mark.parametrize("width", [24, 48, 80])
+def test_a_wide_vector_is_cut_into_powers_of_two(width):
+    kernel = scheduled(ramp, f"g.vectorize('x', {width})")
+    compiled = agrees(kernel, ramp_numpy, *[[(2, n)] for n in (101, 1, 16, 17, width, 200)])
+    assert f"<{width} x float>" not in compiled.source
+
+
+@pytest.mark.parametrize("channels", [3, 5, 12])
+def test_lanes_may_run_on_into_the_next_row(channels):
+    text = "g.split('y', 7).fuse('yi', 'x', into='t').vectorize('t', 16)"
+    a = data(45, channels)
+    compiled = scheduled(ramp, text).compile(a)
+    same(compiled(a), ramp_numpy(a))
+    assert "masked.gather" not in compiled.source
+    assert np.array_equal(compiled(a[::-1]), ramp_numpy(a[::-1]))

@@ -1,0 +1,54 @@
+"""The memory of large results."""
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data, doubled, same
+
+twice = vd.kernel(doubled)
+
+
+def test_a_large_result_starts_on_a_cache_line_and_is_an_ordinary_array():
+    a = data(100_003)
+    results = [twice(a) for _ in range(12)]
+    assert {each.ctypes.data % 64 for each in results} == {0}
+    assert len({each.ctypes.data for each in results}) == 12
+    grown = results.pop()
+    assert grown.flags.owndata
+    grown.resize(300_000, refcheck=False)
+    same(grown, np.r_[a * 2, np.zeros(300_000 - a.size, a.dtype)])
+
+
+def test_numpy_keeps_its_own_allocator_after_a_call_and_after_a_failed_one():
+    name = np._core.multiarray.get_handler_name
+    assert name(twice(data(100_003))) == "vecdsl"
+    with pytest.raises(MemoryError):
+        vd.kernel(lambda n: vd.func((n, n), lambda i, j: i + j))(2**29)
+    assert name(np.empty(100_003)) == "default_allocator"
+
+
+def test_dropped_results_are_used_again_up_to_a_limit(fresh_process):
+    source = """
+        import resource
+        import numpy as np, vecdsl as vd
+
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() >> 20
+
+        def faults():
+            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+        ramp = vd.kernel(lambda n: vd.func(n, lambda i: i))
+        ramp(5 << 20)
+        before = faults()
+        for _ in range(10):
+            ramp(5 << 20)
+        new, before = faults() - before, resident()
+        for n in range(6, 24):
+            ramp(n << 20)
+        print(new, resident() - before)
+    """
+    faults, megabytes = map(int, fresh_process(source).split())
+    assert faults < 100
+    assert megabytes <= 256

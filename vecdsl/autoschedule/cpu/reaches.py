@@ -1,0 +1,126 @@
+"""What it costs the lanes of one vector to reach their elements of a read."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from vecdsl.autoschedule.cpu.cores import Layouts
+from vecdsl.autoschedule.model import Model, Read, length
+from vecdsl.lang.expr import Expr
+from vecdsl.lang.stages import Func
+from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
+from vecdsl.lower.turning import LONGEST_DENSE_ROW, LONGEST_SHUFFLED_STRIDE
+from vecdsl.target import Machine
+
+_GATHER_PER_LANE = 2.5
+# Memory is slower when many rows are read at once.
+_FAR_ROWS = 1.5
+
+
+class Reach(NamedTuple):
+    """Loads and shuffles use different parts of a core, so they overlap."""
+
+    loads: float = 1
+    shuffles: float = 0
+
+
+class Reacher:
+    """For `lanes` along `vector`, and along the `short` axis if there is one.
+
+    `wishes` gathers the layouts that suit those lanes, for the temporaries that have none yet.
+    """
+
+    def __init__(
+        self,
+        model: Model[Machine],
+        layouts: Layouts,
+        vector: Expr,
+        lanes: int,
+        short: Mapping[Expr, int],
+        reads: Sequence[Read],
+    ) -> None:
+        self._model, self._vector, self._lanes, self._short = model, vector, lanes, short
+        self._layouts, self.wishes = layouts, dict[str, int]()
+        for read in reads:
+            moving = [at for at, index in enumerate(read.indices) if self._moves(index)]
+            if moving and read.source not in layouts and is_pliable(read.source, model):
+                axis = moving[0] if len(moving) == 1 and not short else len(read.indices) - 1
+                self.wishes.setdefault(read.source, axis)
+
+    def moves(self, read: Read) -> bool:
+        return self._vector in read.variables or not read.variables.isdisjoint(self._short)
+
+    def stride(self, read: Read, var: Expr) -> float:
+        unit = self._layouts.get(read.source, self.wishes.get(read.source))
+        return self._model.stride_in(read, var, unit)
+
+    def is_apart(self, read: Read) -> bool:
+        return not self._short and self.stride(read, self._vector) > 1
+
+    def column(self, read: Read, variables: Sequence[Expr]) -> Expr | None:
+        """Which of `variables` to unroll, so that a read whose lanes are apart can be turned."""
+        if not self.is_apart(read) or self.stride(read, self._vector) == math.inf:
+            return None
+        return next((var for var in variables if self.stride(read, var) == 1), None)
+
+    def reach(self, read: Read, unrolled: Mapping[Expr, int]) -> Reach:
+        if not self.moves(read):
+            return Reach()
+        stride = self.stride(read, self._vector)
+        if self._short:
+            ((var, count),) = self._short.items()
+            inner = self.stride(read, var)
+            is_run = (inner, stride) == (1, count) or (stride == 0 and inner < math.inf)
+            return Reach() if is_run else self._window(stride / count + inner * count / self._lanes)
+        if stride <= 1:
+            return Reach()
+        column = self.column(read, list(unrolled))
+        if column is None:
+            return self._window(stride)
+        turned, machine = self.turned(stride, unrolled[column]), self._model.target
+        is_far = stride > LONGEST_DENSE_ROW and self._model.size(read.source) > machine.l2_bytes
+        return Reach(*[each * (_FAR_ROWS if is_far else 1) for each in turned])
+
+    def turned(self, stride: float, columns: int) -> Reach:
+        if stride <= min(columns, LONGEST_DENSE_ROW):
+            return Reach(1, min(math.log2(self._lanes), math.ceil(math.log2(stride)) + 1))
+        if stride <= LONGEST_SHUFFLED_STRIDE or columns < 2:
+            return self._window(stride)
+        columns = min(columns, self._lanes)
+        pitch = 1 << (columns - 1).bit_length()
+        pieces = self._lanes * columns.bit_count()
+        return Reach(pieces / columns, (pieces - pitch + pitch * math.log2(pitch)) / columns)
+
+    def _window(self, stride: float) -> Reach:
+        if stride <= LONGEST_SHUFFLED_STRIDE:
+            return Reach(math.ceil(stride), math.ceil(stride))
+        return Reach(0, _GATHER_PER_LANE * self._lanes)
+
+    def _moves(self, index: Expr) -> bool:
+        return self._vector in index.variables or not index.variables.isdisjoint(self._short)
+
+
+def is_pliable(name: str, model: Model[Machine]) -> bool:
+    """Whether its readers may choose the layout of a stage's buffer."""
+    stage = model.stages.get(name)
+    is_plain = isinstance(stage, Func) and not stage.order and len(stage.axes) > 1
+    return is_plain and name not in model.outputs and name not in model.per_read
+
+
+def runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine], layouts: Layouts) -> bool:
+    """Whether `read` moves with neither, or goes on from the end of `inner` into the next row."""
+    if read.variables.isdisjoint((outer, inner)):
+        return True
+    host, rank = model.stages[read.host], len(read.indices)
+    moving = [index for index in read.indices if not index.variables.isdisjoint((outer, inner))]
+    if (
+        read.is_guarded
+        or moving != [outer, inner]
+        or layouts.get(read.source, rank - 1) != rank - 1
+    ):
+        return False
+    count, row = length(model.whole(host)[inner]), length(model.ends(read.source)[-1])
+    is_argument = read.source not in model.stages or read.source in model.outputs
+    is_padded = not is_argument and row * model.dtype(read.source).itemsize > LONGEST_UNPADDED_BYTES
+    steps = [model.stride_in(read, var, None) for var in (outer, inner)]
+    return not is_padded and steps[0] == count * steps[1] and steps[1] < 1 << 20

@@ -1,0 +1,149 @@
+"""Estimate how long a core takes over a box, in simple vector instructions."""
+
+import math
+from collections.abc import Mapping
+
+from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.cpu.reaches import Reach, Reacher
+from vecdsl.autoschedule.directing import adds_floats
+from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length
+from vecdsl.lang.dtypes import is_float
+from vecdsl.lang.expr import Expr
+from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended
+from vecdsl.target import Machine
+
+# A scalar instruction, and one update of a scatter, beside a vector instruction.
+_SCALAR, _UPDATE = 0.6, 2
+# What could run while one instruction waits for the one before, or for a store to be read back.
+_LATENCY, _FORWARDING, _MASKED_FORWARDING = 6, 8, 30
+# Chains this short overlap with those of the next elements.
+_SHORT_CHAIN = 16
+# Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
+_UNHIDDEN = 0.25
+
+
+class Timer:
+    def __init__(self, stage: Stage, box: Box, model: Model[Machine]) -> None:
+        self._stage, self._box, self._model = stage, box, model
+        self._ranges = {each.var for each in stage.ranges}
+        self._axes = [axis.var for axis in stage.indices]
+        self._terms = math.prod(length(box[var]) for var in self._ranges) if self._ranges else 0
+        self._elements = math.prod(length(box[var]) for var in self._axes)
+        self._repeats = math.prod(length(box[var]) for var in ignored(stage))
+        self.reads = list(model.reads_by[stage.name])
+        self.hot = [read for read in self.reads if read.in_terms]
+        self.cold = [read for read in self.reads if not read.in_terms]
+        if isinstance(stage, Func):
+            self.cold.append(Read(stage.name, stage.name, tuple(self._axes), False, False))
+        self._combining = _combining(stage)
+        self._in_terms = max(model.cost(stage.name, True) - len(self.hot) - 1, 0) + self._combining
+        self._in_terms -= adds_floats(stage) and self._in_terms > 1
+        self._outside = max(model.cost(stage.name, False) - len(self.cold), 0)
+
+    def scalar(self) -> float:
+        term = _SCALAR * (max(self._in_terms, len(self.hot)) + 1)
+        term += _UPDATE * isinstance(self._stage, Scatter)
+        outside = _SCALAR * (self._outside + len(self.cold))
+        if (steps := advancing(self._stage)) and not self._ranges:
+            after = self._axes[self._axes.index(steps[-1]) + 1 :]
+            chains = math.prod(length(self._box[var]) for var in after)
+            outside = max(outside, (_LATENCY + _FORWARDING) / chains)
+        return self._elements * (max(term, self._latency()) * self._terms / self._repeats + outside)
+
+    def vectors(self, core: Core, native: int, reacher: Reacher) -> float:
+        vector, count = core.vector, math.prod(core.short.values())
+        assert vector is not None
+        vectors = math.ceil(core.lanes * count / native)
+        extent = math.prod(length(self._box[var]) for var in (*core.flat, vector))
+        # A last, partial pass is partly skipped.
+        passes = (math.ceil(extent / core.lanes) + math.ceil(extent * count / native) / vectors) / 2
+        if any(r.start.reads and vector in r.start.variables for r in self._stage.ranges):
+            # One counter runs through all the lanes' ranges, which as a rule do not overlap.
+            passes = 2 * extent / vectors
+        rows = {var: n for var, n in core.unrolled.items() if var not in self._ranges}
+        height, others = math.prod(rows.values()), self._elements / count
+        for var, n in rows.items():
+            others *= math.ceil(length(self._box[var]) / n) / length(self._box[var])
+        masked = self._masking(extent * count, native) / passes
+        term = self._term(core, vectors, rows, native, reacher) + masked * len(self.hot)
+        if vector in self._ranges:
+            across = (math.log2(min(core.lanes, native)) * (1 + self._combining) + vectors) * 1.5
+            each = across * isinstance(self._stage, Func) + _SCALAR * (
+                self._outside + len(self.cold)
+            )
+            return others * (passes * self._terms / extent * term / self._repeats + height * each)
+        outside = self._pass(self.cold, self._outside, core, vectors, rows, reacher)
+        outside += masked * len(self.cold) * height
+        if advancing(self._stage) and not self._ranges and self._is_one_chain(core):
+            wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING
+            outside = max(outside, _LATENCY * height + wait)
+        return others / extent * passes * (self._terms * term / self._repeats + outside)
+
+    def _term(
+        self, core: Core, vectors: int, rows: Mapping[Expr, int], native: int, reacher: Reacher
+    ) -> float:
+        if not self._ranges:
+            return 0
+        time = self._pass(self.hot, self._in_terms, core, vectors, rows, reacher)
+        if isinstance(self._stage, Scatter):
+            is_run = self._writes_runs(self._stage, core, reacher)
+            time += vectors * (2 if is_run else (_UPDATE + 3 * _SCALAR) * native)
+        return max(time, self._latency())
+
+    def _pass(
+        self,
+        reads: list[Read],
+        operations: float,
+        core: Core,
+        vectors: int,
+        rows: Mapping[Expr, int],
+        reacher: Reacher,
+    ) -> float:
+        arithmetic, loads = operations * vectors * math.prod(rows.values()), 0.0
+        for read in reads:
+            reach = Reach() if read.source in core.packed else reacher.reach(read, core.unrolled)
+            count: float = math.prod(n for var, n in rows.items() if var in read.variables)
+            count *= vectors if reacher.moves(read) else 1
+            count /= self._terms if read.in_terms and self._ranges.isdisjoint(read.variables) else 1
+            arithmetic, loads = arithmetic + count * reach.shuffles, loads + count * reach.loads
+        return max(arithmetic, loads) + _UNHIDDEN * min(arithmetic, loads) + _SCALAR
+
+    def _masking(self, extent: int, native: int) -> float:
+        """What each access pays for the partial vector at the end of a row."""
+        return bool(extent % native) * (1 if self._model.target.has_masked_memory else 4)
+
+    def _latency(self) -> float:
+        """The least time for one term."""
+        reduction = self._stage.reduction if isinstance(self._stage, Func) else None
+        if isinstance(reduction, Fold):
+            return _LATENCY * math.sqrt(self._in_terms) * (1 + is_open_ended(self._stage))
+        is_float_chain = reduction and any(map(is_float, self._stage.dtypes))
+        return _LATENCY if is_float_chain and self._terms > _SHORT_CHAIN else 0
+
+    def _is_one_chain(self, core: Core) -> bool:
+        """Whether each pass of a recurrence's core has to wait for the one before."""
+        after = self._axes[self._axes.index(advancing(self._stage)[-1]) + 1 :]
+        return all(length(self._box[var]) <= core.step(var) for var in after)
+
+    def _writes_runs(self, stage: Scatter, core: Core, reacher: Reacher) -> bool:
+        """Whether the lanes update adjacent elements, which they can do all at once."""
+        var = core.vector
+        assert var is not None
+        for write in stage.writes:
+            target = Read(stage.name, stage.name, (*self._axes, *write.index), True, False)
+            moving = [index for index in target.indices if var in index.variables]
+            is_even = all(index is var or index.op in ("add", "sub") for index in moving)
+            if not is_even or reacher.stride(target, var) != 1:
+                return False
+        return True
+
+
+def _combining(stage: Stage) -> float:
+    """The instructions that take a term into the state."""
+    reduction = stage.reduction if isinstance(stage, Func) else None
+    if not isinstance(reduction, Reduce):
+        return 1
+    return sum(
+        5 if len(each.terms) > 1 else 2 if each.combiner in ("min", "max") else 1
+        for each in reduction.accumulators
+    )

@@ -1,0 +1,121 @@
+"""How large arrays get to and from memory: buffers for outputs, streaming stores, prefetches."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from vecdsl.analysis.dependences import dependences
+from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.cpu.recurrences import can_defer
+from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes, length
+from vecdsl.lang.stages import Func, Stage, sources
+from vecdsl.lower import arguments
+from vecdsl.schedule.plan import is_map
+from vecdsl.target import Machine
+
+_LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
+_LEAST_AHEAD, _MOST_AHEAD = 4 << 10, 64 << 10
+# Of the last cache, arrays that take this share push each other out.
+_FULL = 0.75
+
+
+def worth_a_buffer(model: Model[Machine]) -> list[str]:
+    """Outputs that would otherwise be read back from memory, or in strips that evict each other."""
+    stages, found = model.stages, []
+    readers = {name: [s for s in stages.values() if name in sources(s)] for name in model.outputs}
+    for name in dict.fromkeys(output.stage for output in model.safe.algorithm.outputs):
+        stage = stages[name]
+        if can_defer(stage, model) and stage.axes[-1].var in model.independent(stage):
+            row = length(model.ends(name)[-1]) * element_bytes(stage)
+            found += [name] * (row >= _LEAST_ROW_BYTES)
+        elif is_map(stage) and readers[name] and model.size(name) > model.target.l2_bytes / 2:
+            is_alike = all(
+                is_map(s) and model.ends(s.name) == model.ends(name) for s in readers[name]
+            )
+            found += [name] * is_alike
+    return found
+
+
+def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
+    """The size of an output at which all the arrays together no longer fit in cache."""
+    name, machine = stage.name, model.target
+    if name not in model.outputs or not isinstance(stage, Func) or not stage.axes:
+        return None
+    if any(read.host != name for read in model.reads_of[name]) or not _forgets(stage, core, model):
+        return None
+    last, row = stage.axes[-1].var, length(model.ends(name)[-1]) * element_bytes(stage)
+    is_whole = core.step(last) * element_bytes(stage) >= machine.vector_bytes or core.short
+    is_turned = last in core.unrolled and core.step(last) * element_bytes(stage) == row
+    is_aligned = len(stage.axes) == 1 or row % machine.vector_bytes == 0
+    is_aligned |= len(stage.axes) == 2 and bool(core.short or is_turned)
+    is_aligned |= not stage.ranges and len(core.flat) + 1 == len(stage.axes)
+    if core.vector is None or not (is_whole or is_turned):
+        return None
+    if not is_aligned and model.is_fixed(stage, last):
+        return None
+    own = model.size(name) // len(stage.values)
+    above = int(_FULL * machine.last_cache_bytes * own / model.remembered(_all_bytes))
+    is_small = own <= above and _is_known(name, model)
+    return None if is_small or above < machine.l2_bytes else above
+
+
+def prefetches(
+    cores: Mapping[str, Core], boxes: Mapping[str, Box], model: Model[Machine]
+) -> Iterator[tuple[str, str, int]]:
+    """For each large array, the stage of a group that has most time to fetch it, and how far."""
+    readers: dict[str, dict[str, Read]] = {}
+    for name, core in cores.items():
+        for read in model.reads_by[name]:
+            is_large = model.size(read.source) > 2 * model.target.l2_bytes
+            is_far = read.source not in cores and (is_large or not _is_known(read.source, model))
+            if is_far and _is_swept(read, core, model):
+                readers.setdefault(read.source, {})[name] = read
+    for source, reads in readers.items():
+        name = max(reads, key=lambda each: model.work(model.stages[each], boxes[each]))
+        read, size = reads[name], model.dtype(source).itemsize
+        if len(reads) > 1:
+            ahead = size * math.prod(map(length, model.footprint(read, boxes[name])))
+        else:
+            steps = [
+                size * model.stride_in(read, axis.var, None) for axis in model.stages[name].axes
+            ]
+            ahead = int(min((n for n in steps if _LEAST_AHEAD <= n <= _MOST_AHEAD), default=0))
+        if ahead <= 2 * _MOST_AHEAD:
+            yield name, source, max(ahead, _LEAST_AHEAD)
+
+
+def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:
+    """Whether the innermost statement reads it in whole vectors, and about once."""
+    stage = model.stages[read.host]
+    if core.vector is None or core.is_contraction or read.in_terms != bool(stage.ranges):
+        return False
+    reads = model.evaluations(stage, model.whole(stage), read.in_terms)
+    is_once = reads * model.dtype(read.source).itemsize <= 4 * model.size(read.source)
+    along = next(iter(core.short), core.vector)
+    return (
+        is_once
+        and model.stride_in(read, along, None) == 1
+        and not any(i.reads for i in read.indices)
+    )
+
+
+def _forgets(stage: Func, core: Core, model: Model[Machine]) -> bool:
+    """Whether a stage reads none of itself but its last few steps, which lie in rows."""
+    if not stage.order:
+        return True
+    is_in_rows = core.vector is stage.axes[-1].var and advancing(stage) == [stage.axes[0].var]
+    reach = max((each.reach for each in dependences(stage, model.safe)), default=0)
+    return is_in_rows and reach < _MOST_STEPS_KEPT and stage.name not in _stepped(model)
+
+
+def _stepped(model: Model[Machine]) -> set[str]:
+    return {step.recurrence for stage in model.stages.values() for step in stage.step}
+
+
+def _all_bytes(model: Model[Machine]) -> int:
+    inputs = [array.buffer[0] for array in arguments.inputs(model.safe.algorithm, model.variant)]
+    return sum(model.size(str(name)) for name in {*inputs, *model.outputs})
+
+
+def _is_known(name: str, model: Model[Machine]) -> bool:
+    ends = [end for span in model.safe.domains[name].spans for end in (span.start, span.stop)]
+    return all(end is not None and end.op == "const" for end in ends)

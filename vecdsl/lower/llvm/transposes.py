@@ -1,0 +1,116 @@
+"""Transpose a block in registers, by shuffles that each take two vectors.
+
+Seen as one list, a block of 2**n rows is transposed by interleaving its two halves n times, however
+long the rows are. If there are 2**m columns, putting the even elements first m times does it too.
+"""
+
+from collections.abc import Callable, Sequence
+
+from llvmlite import ir
+
+from vecdsl.lang.build import add, minimum, mul, sub
+from vecdsl.lang.expr import ONE, Expr, const
+from vecdsl.lower.llvm.expressions import Evaluation
+from vecdsl.lower.llvm.frame import Frame
+from vecdsl.lower.llvm.instructions import joined, lanes_of, shuffled
+from vecdsl.lower.statements import Turn, element
+
+
+def turn(frame: Frame, statement: Turn, evaluation: Evaluation) -> None:
+    (_store if statement.stores else _load)(_Block(frame, statement, evaluation))
+
+
+class _Block:
+    """It is turned in parts of `lanes` rows, in which a row takes `pitch` elements."""
+
+    def __init__(self, frame: Frame, statement: Turn, evaluation: Evaluation) -> None:
+        self.builder, self.statement, self._evaluation = frame.builder, statement, evaluation
+        self.columns, dtype = statement.columns, statement.first.dtype
+        self.lanes = min(statement.width, frame.machine.vector_bytes // dtype.itemsize)
+        is_full = statement.rows is const(statement.width)
+        self.is_dense = is_full and statement.stride is const(self.columns)
+        self.pitch = self.columns if self.is_dense else 1 << (self.columns - 1).bit_length()
+        self.parts = range(0, statement.width, self.lanes)
+
+    def row(self, row: int, column: int = 0) -> Expr:
+        """Rows that do not exist stand for the last one that does."""
+        first, stride, rows = self.statement.first, self.statement.stride, self.statement.rows
+        further = add(mul(stride, minimum(const(row), sub(rows, ONE))), const(column))
+        return element(first.attr, [add(first.args[1], further)], first.dtype)
+
+    def column(self, column: int) -> Expr:
+        own = self.statement
+        return element(own.buffer, [const(column * own.width)], own.first.dtype)
+
+    def read(self, first: Expr, count: int) -> ir.Value:
+        access = self._evaluation.access(first)
+        return access.read(access.address(self._evaluation.value(first.args[1])), count)
+
+    def write(self, first: Expr, value: ir.Value) -> None:
+        access = self._evaluation.access(first)
+        access.write(value, access.address(self._evaluation.value(first.args[1])))
+
+
+def _load(block: _Block) -> None:
+    builder, lanes, columns, parts = block.builder, block.lanes, block.columns, []
+    for top in block.parts:
+        if block.is_dense:
+            vectors = [block.read(block.row(top, at * lanes), lanes) for at in range(columns)]
+        else:
+            rows = [block.read(block.row(top + at), columns) for at in range(lanes)]
+            picks = [min(at, columns - 1) for at in range(block.pitch)]
+            vectors = _regrouped(builder, [shuffled(builder, row, picks) for row in rows], lanes)
+        parts.append(_transposed(builder, vectors, lanes, block.pitch))
+    for at in range(columns):
+        block.write(block.column(at), joined(builder, [part[at] for part in parts]))
+
+
+def _store(block: _Block) -> None:
+    """The last row that exists is stored after those that stand for it."""
+    builder, lanes, columns = block.builder, block.lanes, block.columns
+    held = [block.read(block.column(at), block.statement.width) for at in range(columns)]
+    held += held[-1:] * (block.pitch - columns)
+    for top in block.parts if block.is_dense else reversed(block.parts):
+        vectors = [shuffled(builder, each, range(top, top + lanes)) for each in held]
+        vectors = _transposed(builder, vectors, block.pitch, lanes)
+        if block.is_dense:
+            for at, vector in enumerate(vectors):
+                block.write(block.row(top, at * lanes), vector)
+        else:
+            for at, row in reversed(list(enumerate(_regrouped(builder, vectors, block.pitch)))):
+                block.write(block.row(top + at), shuffled(builder, row, range(columns)))
+
+
+def _regrouped(builder: ir.IRBuilder, vectors: Sequence[ir.Value], lanes: int) -> list[ir.Value]:
+    """The same elements in vectors of another power of two."""
+    own = lanes_of(vectors[0])
+    if own > lanes:
+        starts = range(0, own, lanes)
+        return [shuffled(builder, v, range(at, at + lanes)) for v in vectors for at in starts]
+    count = lanes // own
+    return [joined(builder, vectors[at : at + count]) for at in range(0, len(vectors), count)]
+
+
+def _transposed(
+    builder: ir.IRBuilder, vectors: list[ir.Value], rows: int, columns: int
+) -> list[ir.Value]:
+    half, count = rows * columns // 2, min(n for n in (rows, columns) if n.bit_count() == 1)
+    for _ in range(count.bit_length() - 1):
+        if count == rows:
+            vectors = _permuted(builder, vectors, lambda at: at // 2 + at % 2 * half)
+        else:
+            vectors = _permuted(builder, vectors, lambda at: at % half * 2 + at // half)
+    return vectors
+
+
+def _permuted(
+    builder: ir.IRBuilder, vectors: list[ir.Value], source: Callable[[int], int]
+) -> list[ir.Value]:
+    lanes, result = lanes_of(vectors[0]), []
+    for first in range(0, lanes * len(vectors), lanes):
+        places = [divmod(source(at), lanes) for at in range(first, first + lanes)]
+        used = sorted({vector for vector, _ in places})
+        assert len(used) <= 2
+        picks = [used.index(vector) * lanes + lane for vector, lane in places]
+        result.append(shuffled(builder, vectors[used[0]], picks, vectors[used[-1]]))
+    return result

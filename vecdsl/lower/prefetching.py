@@ -1,0 +1,27 @@
+"""`prefetch`: ask for memory some way after what a stage's innermost statements read."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from vecdsl.lang.expr import TRUE
+from vecdsl.lower.statements import Block, Fetch, Statement, loads_of, with_blocks
+from vecdsl.schedule.directives import Prefetch
+
+
+def prefetching(block: Block, asked: Sequence[Prefetch]) -> Block:
+    """Only a statement's last plain read of a source counts."""
+    if not asked:
+        return block
+    result: list[Statement] = []
+    for statement in block:
+        plain = [
+            load
+            for load in loads_of(statement)
+            if load.args[0] is TRUE and not any(arg.reads for arg in load.args)
+        ]
+        for each in asked:
+            result += [Fetch(load, each.ahead) for load in plain if load.attr[0] == each.source][
+                -1:
+            ]
+        result.append(with_blocks(statement, partial(prefetching, asked=asked)))
+    return tuple(result)
