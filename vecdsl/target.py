@@ -21,6 +21,8 @@ os.register_at_fork(
 )
 
 _KB, _MB = 1 << 10, 1 << 20
+# A few cores of a large server share its last cache with all the others.
+_MOST_CACHE_PER_CORE = 16 * _MB
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 _AVX2 = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
@@ -58,12 +60,16 @@ class Machine:
         return self.architecture == "aarch64" or "f16c" in self.enabled_features
 
     @property
+    def has_avx512(self) -> bool:
+        return self.enabled_features.issuperset(_AVX512)
+
+    @property
     def has_masked_memory(self) -> bool:
         """Whether masked loads and stores are cheap, at every element size.
 
         AVX2's do not count: they take only 4- and 8-byte elements, and AMD's stores are slow.
         """
-        return self.enabled_features.issuperset(_AVX512)
+        return self.has_avx512
 
 
 @dataclass(frozen=True)
@@ -116,17 +122,17 @@ def host() -> Machine:
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     enabled = {name for name, present in features.items() if present}
     vector_bytes, vector_registers = _vector_unit(triple, enabled)
-    caches = _data_cache_bytes()
+    caches, cores = _data_cache_bytes(), len(os.sched_getaffinity(0))
     return Machine(
         triple=triple,
         cpu=llvm.get_host_cpu_name(),
         features=features.flatten(),
         vector_bytes=vector_bytes,
         vector_registers=vector_registers,
-        cores=len(os.sched_getaffinity(0)),
+        cores=cores,
         l1_bytes=caches.get(1) or 32 * _KB,
         l2_bytes=caches.get(2) or 512 * _KB,
-        last_cache_bytes=caches.get(3) or 32 * _MB,
+        last_cache_bytes=min(caches.get(3) or 32 * _MB, cores * _MOST_CACHE_PER_CORE),
     )
 
 

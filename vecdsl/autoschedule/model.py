@@ -11,6 +11,7 @@ from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.analysis.costs import cost_of
 from vecdsl.analysis.dependences import dependences, free_axes
 from vecdsl.analysis.estimates import UNKNOWN_DATA, Ends, guess, spread
+from vecdsl.analysis.scope import Scope
 from vecdsl.analysis.sites import Span
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.forking import cached_property
@@ -90,7 +91,9 @@ class Model(Generic[T_co]):
             self._costs[read.host, read.in_terms] += own - 1
             point = dict(zip([axis.var for axis in stage.axes], read.indices, strict=True))
             for access in loads:
-                indices = tuple(map(self._canonical, substitute(indices_of(access), point)))
+                indices = tuple(
+                    self._within(read, i) for i in substitute(indices_of(access), point)
+                )
                 is_guarded = read.is_guarded or access.args[0] is not TRUE
                 self._add(Read(read.host, access.attr[0], indices, read.in_terms, is_guarded))
 
@@ -244,6 +247,15 @@ class Model(Generic[T_co]):
 
     def _add(self, read: Read) -> None:
         self.reads_of[read.source][read] = self.reads_by[read.host][read] = None
+
+    def _within(self, read: Read, index: Expr) -> Expr:
+        """The quotients and remainders of a reshape may go once the host's bounds are known."""
+        if index.reads or not any(each.op in ("floordiv", "mod") for each in walk([index])):
+            return self._canonical(index)
+        return self.remembered(Model._scopes, read.host)[read.in_terms].simplify(index)
+
+    def _scopes(self, name: str) -> tuple[Scope, Scope]:
+        return sites.scopes(self.stages[name], self.safe.domains[name], self.safe.sizes)
 
     def _canonical(self, index: Expr) -> Expr:
         return index if index.reads or not index.args else self.safe.sizes.simplify(index)

@@ -33,6 +33,8 @@ LEAST_FOR_THREADS, _LEAST_FOR_A_ROW, _NEST = 20_000, 32, 2_000
 _START = 10
 # To write a temporary and read it back, through memory and through the second cache.
 _BYTES_PER_CYCLE, _NEAR_BYTES_PER_CYCLE = 4, 24
+# A temporary that is larger than the last cache is slower, and its pages are cleared in each call.
+_FRESH_PAGES = 3
 # What a producer's work falls by when its own inputs are likely to be in cache.
 _WARMTH = 0.1
 # A producer may lose this share of its leader's time, so that its own producers can join.
@@ -109,7 +111,7 @@ class Fuser:
     def _trial(self, tiling: Tiling) -> tuple[Tiling, float]:
         """`tiling` with its members, and the cycles that it saves."""
         model, leader, factors = self._model, self._stage, tiling.factors
-        if self._cuts_ranges(tiling):
+        if self._cuts_ranges(tiling) and not self._core.is_contraction:
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         trial = _Trial(model, self._layouts, leader, self._core)
         boxes, gains = members(
@@ -207,7 +209,9 @@ class _Trial:
         model, stage = self._model, candidate.stage
         tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
         self.toll += once.time - core_of(stage, model.whole(stage), model, self._before).time
-        gain = _NEST + model.size(stage.name) / _BYTES_PER_CYCLE + (1 + _WARMTH) * once.time
+        size = model.size(stage.name)
+        size *= _FRESH_PAGES if size > model.target.last_cache_bytes else 1
+        gain = _NEST + size / _BYTES_PER_CYCLE + (1 + _WARMTH) * once.time
         gain -= candidate.tiles * tiled.time
         sources = {read.source: read for read in model.reads_by[stage.name]}
         for source in sources.keys() & self._fetched - {stage.name}:

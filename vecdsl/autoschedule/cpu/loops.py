@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
+from vecdsl.autoschedule.cpu.tiles import CONTRACTION_BLOCK
 from vecdsl.autoschedule.directing import Directing
 from vecdsl.autoschedule.model import (
     Box,
@@ -24,7 +25,7 @@ from vecdsl.schedule.widths import natural_lanes
 from vecdsl.target import Machine
 
 # A float sum adds at most this many terms in a row. A tile of a contraction is dearer to add up.
-_BLOCK, _CONTRACTION_BLOCK, _LEAST_BLOCK = 128, 1024, 64
+_BLOCK, _LEAST_BLOCK = 128, 64
 # With fewer, adding a tile to memory takes a noticeable share of the time to compute it.
 _FEWEST_TERMS = 32
 
@@ -70,7 +71,7 @@ class Shaper(Directing):
             last[-1:] = self._split(last[-1], natural_lanes(stage, self._model.target))
             self._s.vectorize(last[-1])
         terms = sorted(self._ranges, key=self._nearness) if core.is_contraction else self._ranges
-        block = _CONTRACTION_BLOCK if core.is_contraction else _BLOCK
+        block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
         block = max(block // math.prod(core.unrolled.get(v, 1) for v in self._ranges), _LEAST_BLOCK)
         ranges = self._blocked([rest.pop(var) for var in terms if var in rest], block)
         ranges += [copies.pop(var) for var in self._ranges if var in copies]
@@ -80,7 +81,7 @@ class Shaper(Directing):
         middle_names = [rest[var] for var in middle]
         hoisted: list[str] = []
         if any(var in self._ranges for var in tiling.factors) and not is_partner:
-            outer = [*middle_names, *tiles]
+            outer = [*tiles, *middle_names] if core.is_contraction else [*middle_names, *tiles]
         else:
             hoisted = self._hoisted(ranges, core) if middle else []
             outer, ranges = [*tiles, *hoisted, *middle_names], ranges[len(hoisted) :]

@@ -25,6 +25,10 @@ _LEAST_STRIP_BYTES, _WIDEST_CORE = 256, 64
 _BLOCK_ROWS, _BLOCK_COLUMNS = 64, (2048, 512)
 # Clearing and adding an element of a scatter's copy takes as long as this many updates in vectors.
 _COPY_OVER_VECTOR = 8
+# Threads that share a contraction's terms each clear and add up several copies of its results.
+_SOURCES_PER_RESULT = 32
+# A contraction adds at most this many terms in a row.
+CONTRACTION_BLOCK = 1024
 
 
 class Tiler:
@@ -44,6 +48,8 @@ class Tiler:
                     least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
                     factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))
                 yield factors
+        elif block := self._block_of_terms():
+            yield block
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             ranges = [each.var for each in stage.ranges]
             yield from (self._cut(ranges, wanted, points) for points in _TILE_POINTS[:2])
@@ -88,6 +94,21 @@ class Tiler:
 
     def count(self, factors: Factors) -> int:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())
+
+    def _block_of_terms(self) -> Factors:
+        """A contraction with few results takes its sources from memory once, a block at a time."""
+        stage, model, machine = self._stage, self._model, self._model.target
+        if not self._core.is_contraction or stage.step or ignored(stage) or not self._shares():
+            return {}
+        ranges = [each.var for each in stage.ranges]
+        ends = [end for each in stage.ranges for end in (each.start, each.stop)]
+        sources = sum(map(model.size, {r.source for r in model.reads_by[stage.name] if r.in_terms}))
+        most = min(machine.l2_bytes // 4, sources // machine.cores // _SOURCES_PER_RESULT)
+        is_even = not any(end.variables or end.reads for end in ends)
+        if not is_even or sources <= machine.l2_bytes or model.size(stage.name) > most:
+            return {}
+        blocks = max(math.ceil(4 * sources / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
+        return self._cut(ranges, blocks, CONTRACTION_BLOCK)
 
     def _columns(self, axes: list[Expr]) -> Factors:
         """A copy of a recurrence takes strips of it, which fit in cache, through all its steps."""

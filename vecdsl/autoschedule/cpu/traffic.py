@@ -72,8 +72,10 @@ def prefetches(
     for source, reads in readers.items():
         name = max(reads, key=lambda each: model.work(model.stages[each], boxes[each]))
         read, size = reads[name], model.dtype(source).itemsize
-        if len(reads) > 1:
-            ahead = size * math.prod(map(length, model.footprint(read, boxes[name])))
+        part = model.footprint(read, boxes[name])
+        is_run = len(part) == 1 or part[-1] == model.ends(source)[-1]
+        if len(reads) > 1 and is_run:
+            ahead = size * math.prod(map(length, part))
         else:
             steps = [
                 size * model.stride_in(read, axis.var, None) for axis in model.stages[name].axes

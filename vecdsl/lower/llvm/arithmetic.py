@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from vecdsl.lang.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType, is_float, limits
 from vecdsl.lang.expr import Expr
+from vecdsl.lower.llvm import avx512
 from vecdsl.lower.llvm.abi import I32
 from vecdsl.lower.llvm.instructions import (
     alike,
@@ -61,6 +62,8 @@ def _float(builder: ir.IRBuilder, node: Expr, args: list[ir.Value], machine: Mac
             return _extreme(builder, node, args)
         case "muladd" if not machine.has_fma:
             return builder.fadd(builder.fmul(*args[:2]), args[2])
+        case op if op in avx512.INSTRUCTIONS:
+            return avx512.instruction(builder, node, args)
         case "libm":
             return _each_lane(builder, node.attr + ("f" if node.dtype == FLOAT32 else ""), args)
     name = {"abs": "fabs", "muladd": "fma"}.get(node.op, node.op)

@@ -136,7 +136,7 @@ class Evaluation:
         name = ".".join(["math", node.op, node.dtype.name, *parts, f"x{lanes}"])
         function = builder.module.globals.get(name)
         if function is None:
-            body = expansion(node, formal, machine.has_half_conversion)
+            body = expansion(node, formal, machine.has_half_conversion, machine.has_avx512)
             if body is None:
                 return None
             signature = ir.FunctionType(

@@ -21,6 +21,7 @@ from vecdsl.lower.math import (
     logarithm,
     power,
     remainder,
+    shortcuts,
     trigonometric,
 )
 
@@ -54,10 +55,16 @@ _FLOAT_FUNCTIONS: dict[str, Callable[..., Formula]] = {
 }
 
 
-def expansion(operation: Expr, args: tuple[Expr, ...], native_half: bool) -> Expr | None:
+_SHORTCUTS = {"exp": shortcuts.exp, "rsqrt": shortcuts.rsqrt}
+
+
+def expansion(
+    operation: Expr, args: tuple[Expr, ...], native_half: bool, avx512: bool = False
+) -> Expr | None:
     """The value of `operation` on `args` in primitives, or None if it is one itself.
 
-    `native_half` says that casts between float16 and float32 are primitive too.
+    `native_half` says that casts between float16 and float32 are primitive too, and `avx512` that
+    those of `shortcuts` are.
     """
     operands = [Formula(arg) for arg in args]
     if operation.op == "cast":
@@ -65,6 +72,8 @@ def expansion(operation: Expr, args: tuple[Expr, ...], native_half: bool) -> Exp
         if not any(map(is_half, types)) or (native_half and types == {FLOAT16, FLOAT32}):
             return None
         return halves.convert(operands[0], operation.dtype, native_half).expr
+    if avx512 and operation.op in _SHORTCUTS:
+        return _SHORTCUTS[operation.op](*operands).expr
     if is_float(operation.dtype) and operation.op in _FLOAT_FUNCTIONS:
         return _FLOAT_FUNCTIONS[operation.op](*operands).expr
     if operation.op == "pow":
