@@ -77,6 +77,7 @@ class Nest:
     unit_axis: int | None = None
     """Along which the stage's buffer is contiguous, if the schedule says."""
     prefetches: tuple[d.Prefetch, ...] = ()
+    streams: bool = False
 
     @staticmethod
     def of(stage: Stage) -> "Nest":
@@ -202,6 +203,8 @@ def _apply(nest: Nest, directive: Directive) -> Nest:
             return replace(nest, may_defer=True)
         case d.StoreAlong(axis=name):
             return replace(nest, unit_axis=_axis(nest.stage, name, line))
+        case d.Stream():
+            return replace(nest, streams=True)
         case d.Prefetch():
             return replace(nest, prefetches=(*nest.prefetches, directive))
         case d.GpuBlocks(loops=names):

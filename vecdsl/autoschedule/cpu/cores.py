@@ -18,7 +18,7 @@ class Core:
     Or `vector` is fused with the `flat` variables before it, along which memory runs on too.
     With a `sweep`, that many elements along `vector` lie inside the reduction's loops, so that
     memory is read in rows. The sources in `packed` are copied once for each strip of lanes,
-    and a copy serves all of the axes in `sharing`.
+    and a copy serves all of the axes in `sharing`. Those also in `packed_once` are copied at root.
 
     `time` is an estimate for the box that it was chosen for, in simple vector instructions. It
     assumes the layouts in `wishes`, which may cost their producers about `burden`.
@@ -31,6 +31,7 @@ class Core:
     flat: Mapping[Expr, int] = field(default_factory=dict)
     sweep: int = 0
     packed: tuple[str, ...] = ()
+    packed_once: tuple[str, ...] = ()
     sharing: tuple[Expr, ...] = ()
     is_contraction: bool = False
     time: float = 0

@@ -12,6 +12,8 @@ from vecdsl.target import Machine
 
 # How often a copy must be loaded, if its source's lanes are adjacent and if they are apart.
 _LEAST_REUSE, _LEAST_REUSE_IF_APART = 4, 1.5
+# What it takes to bring a vector of a narrow strip of wide rows into the first cache.
+_FETCH = 2
 
 
 def packed(
@@ -20,34 +22,49 @@ def packed(
     """`core`, which has one unrolled axis, with its copies and the time that they take."""
     ((row, rows),), vector = core.unrolled.items(), core.vector
     axes = [axis.var for axis in stage.indices]
-    if vector not in axes or core.short or stage.step or advancing(stage):
+    if vector not in axes or core.short:
         return core
     assert vector is not None
     reads, time, strips = list[Read](), 0.0, math.ceil(length(box[vector]) / core.lanes)
+    ranges, once = [each.var for each in stage.ranges], list[str]()
     for read in model.reads_by[stage.name]:
         if not read.in_terms or row in read.variables or not _can_pack(read, vector, model):
             continue
-        others = [var for var in axes if var in read.variables and var is not vector]
-        ranges = [each.var for each in stage.ranges]
+        is_once = _serves_every_box(read, stage, box, model)
+        if (stage.step or advancing(stage)) and not is_once:
+            continue
         # Along a window, one element serves several terms.
-        sliding = [
-            v for i in read.indices if vector in i.variables for v in ranges if v in i.variables
-        ]
-        unused = [v for v in (*axes, *ranges) if v not in read.variables]
-        reuse = math.prod(length(box[var]) for var in (*unused, *sliding)) / rows
-        if reacher.is_apart(read):
-            wanted = reuse >= _LEAST_REUSE_IF_APART
-        else:
-            wanted = reuse >= _LEAST_REUSE and strips > 2 and not sliding
-            wanted &= read.source not in reacher.wishes or length(box[vector]) > 16 * native
-        if wanted:
+        moving = [index for index in read.indices if vector in index.variables]
+        sliding = [var for var in ranges if var in moving[0].variables]
+        unused = [var for var in (*axes, *ranges) if var not in read.variables]
+        loads, reuse = (
+            math.prod(length(each[var]) for var in (*unused, *sliding)) / rows
+            for each in (box, model.whole(stage) if is_once else box)
+        )
+        copied = read.variables.intersection((*axes, *ranges)) - {vector, *sliding}
+        vectors = strips * core.lanes / native * math.prod(length(box[var]) for var in copied)
+        is_wide = strips > 2 and not sliding
+        is_wide &= read.source not in reacher.wishes or length(box[vector]) > 16 * native
+        least = _LEAST_REUSE_IF_APART if reacher.is_apart(read) else _LEAST_REUSE
+        if reuse >= least and (is_wide or reacher.is_apart(read)):
             reads.append(read)
-            copied = [var for var in (*others, *ranges) if var in read.variables - {*sliding}]
-            vectors = strips * core.lanes / native * math.prod(length(box[var]) for var in copied)
-            time += vectors * (2 + math.log2(native) * reacher.is_apart(read))
+            once += [read.source] * is_once
+            time += vectors * loads / reuse * (2 + 2 * math.log2(native) * reacher.is_apart(read))
+            loads = 1 if is_once else 0
+        is_far = model.size(read.source) > model.target.l1_bytes
+        time += vectors * loads * _FETCH * (is_wide and is_far)
     used = {var for read in reads for var in read.variables}
     sharing = tuple(var for var in axes if reads and var not in used)
-    return replace(core, packed=tuple(read.source for read in reads), sharing=sharing, time=time)
+    sources = tuple(read.source for read in reads)
+    return replace(core, packed=sources, packed_once=tuple(once), sharing=sharing, time=time)
+
+
+def _serves_every_box(read: Read, stage: Stage, box: Box, model: Model[Machine]) -> bool:
+    """Whether each tile or step reads all of a small argument, which is then best copied once."""
+    whole, name = model.whole(stage), read.source
+    is_small = name not in model.stages and model.size(name) <= model.target.l2_bytes / 2
+    is_part = box != whole or bool(advancing(stage) and read.variables.isdisjoint(advancing(stage)))
+    return is_small and is_part and model.footprint(read, box) == model.footprint(read, whole)
 
 
 def _can_pack(read: Read, vector: Expr, model: Model[Machine]) -> bool:

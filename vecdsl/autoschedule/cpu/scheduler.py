@@ -168,7 +168,9 @@ class CpuScheduler(Scheduler[Machine]):
                 for at, index in enumerate(read.indices)
                 if index.variables & lanes
             ]
-            self._schedule[name]
+            own, reader = self._schedule[name], self._cores.get(asked.stage)
+            if reader and asked.source in reader.packed_once:
+                own.compute_root()
             if rank and model.safe.domains[asked.source].is_bounded:
                 self._shape_copy(name, asked.source, max(axes, default=rank - 1))
 

@@ -21,6 +21,8 @@ from vecdsl.target import Machine
 
 _TILES_PER_CORE = 8
 _TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7)
+# A tile may grow this much when its rows are rounded up, before they are cut.
+_ROUNDING = 1.5
 _LEAST_STRIP_BYTES, _WIDEST_CORE = 256, 64
 _BLOCK_ROWS, _BLOCK_COLUMNS = 64, (2048, 512)
 # Clearing and adding an element of a scatter's copy takes as long as this many updates in vectors.
@@ -162,7 +164,7 @@ class Tiler:
             row = math.prod(lengths[at + 1 :])
             factors[var] = self._rounded(var, max(size // row, 1))
             size = max(size // factors[var], 1)
-            if size >= row or var in self._core.flat:
+            if _ROUNDING * size >= row or var in self._core.flat:
                 break
         return factors
 

@@ -16,10 +16,12 @@ from vecdsl.target import Machine
 _SCALAR, _UPDATE = 0.6, 2
 # What could run while one instruction waits for the one before, or for a store to be read back.
 _LATENCY, _FORWARDING, _MASKED_FORWARDING = 6, 8, 30
+# Each step of combining lanes waits for the one before.
+_WAITING = 1.5
 # Chains this short overlap with those of the next elements.
 _SHORT_CHAIN = 16
 # Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
-_UNHIDDEN = 0.25
+_UNHIDDEN = 0.5
 
 
 class Timer:
@@ -67,10 +69,9 @@ class Timer:
         masked = self._masking(extent * count, native) / passes
         term = self._term(core, vectors, rows, native, reacher) + masked * len(self.hot)
         if vector in self._ranges:
-            across = (math.log2(min(core.lanes, native)) * (1 + self._combining) + vectors) * 1.5
-            each = across * isinstance(self._stage, Func) + _SCALAR * (
-                self._outside + len(self.cold)
-            )
+            across = math.log2(min(core.lanes, native)) * (1 + self._combining) + vectors
+            across *= _WAITING * math.sqrt(self._combining) * isinstance(self._stage, Func)
+            each = across + _SCALAR * (self._outside + len(self.cold))
             return others * (passes * self._terms / extent * term / self._repeats + height * each)
         outside = self._pass(self.cold, self._outside, core, vectors, rows, reacher)
         outside += masked * len(self.cold) * height

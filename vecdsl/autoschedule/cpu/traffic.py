@@ -13,6 +13,7 @@ from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
 _LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
+_LEAST_SHIFTED_BYTES = 2048
 _LEAST_AHEAD, _MOST_AHEAD = 4 << 10, 64 << 10
 # Of the last cache, arrays that take this share push each other out.
 _FULL = 0.75
@@ -48,6 +49,8 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
     is_aligned = len(stage.axes) == 1 or row % machine.vector_bytes == 0
     is_aligned |= len(stage.axes) == 2 and bool(core.short or is_turned)
     is_aligned |= not stage.ranges and len(core.flat) + 1 == len(stage.axes)
+    is_plain = not (stage.ranges or stage.order or core.unrolled or core.flat)
+    is_aligned |= is_plain and core.vector is last and row >= _LEAST_SHIFTED_BYTES
     if core.vector is None or not (is_whole or is_turned):
         return None
     if not is_aligned and model.is_fixed(stage, last):

@@ -107,7 +107,8 @@ class _Chooser:
                 time *= 1 + _DOUBT_PER_ROW * (
                     len(self._axes) - 2 - self._axes.index(next(iter(rows)))
                 )
-            timed.append((time, core))
+            is_odd = (core.lanes // self._native).bit_count() > 1
+            timed.append((time * (1 + _DOUBT_PER_ROW * is_odd), core))
         time, core = min(timed, key=lambda each: each[0])
         wishes = {
             source: axis for source, axis in reacher.wishes.items() if source not in core.packed
@@ -117,6 +118,7 @@ class _Chooser:
             for source, axis in wishes.items()
             if axis != model.unit_axis(source, None)
         )
+        doubt /= 3 if core.is_contraction else 1
         return replace(core, time=time * (1 + doubt), wishes=wishes, burden=burden)
 
     def _turning(self, source: str) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from vecdsl.lang.stages import Fold, Reduce, Scatter, Stage
 from vecdsl.lower.nests.atomics import scattering_atomically
-from vecdsl.lower.nests.counting import Counting, Stretch
+from vecdsl.lower.nests.counting import Stretch
 from vecdsl.lower.nests.endings import end_early
 from vecdsl.lower.nests.folds import folding
 from vecdsl.lower.nests.header import Header
@@ -45,7 +45,7 @@ def skeleton_of(
             copies, lanes = min(machine.cores, _MOST_COPIES), natural_lanes(stage, machine)
             skeleton = scattering(header, lengths, copies, lanes)
     elif stage.reduction is None:
-        return plain(stage, Counting(nest, region))
+        return plain(stage, nest, region)
     elif isinstance(stage.reduction, Fold):
         return folding(Header(stage, nest, region), stage.reduction)
     else:

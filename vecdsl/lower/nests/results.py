@@ -6,11 +6,12 @@ from dataclasses import replace
 from vecdsl.lang.build import substitute
 from vecdsl.lang.expr import Expr, state
 from vecdsl.lang.stages import Func
-from vecdsl.lower.nests.counting import Counting, Point
+from vecdsl.lower.nests.aligning import aligned
+from vecdsl.lower.nests.counting import Counting, Point, Stretch
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.skeleton import Skeleton, layered
 from vecdsl.lower.statements import Block, Store, element
-from vecdsl.schedule.nests import Loop
+from vecdsl.schedule.nests import Loop, Nest
 
 
 def at_point(roots: Sequence[Expr], point: Point, held: Sequence[Expr]) -> tuple[Expr, ...]:
@@ -19,8 +20,11 @@ def at_point(roots: Sequence[Expr], point: Point, held: Sequence[Expr]) -> tuple
     return substitute(roots, {**point.variables, **states})
 
 
-def plain(stage: Func, counting: Counting) -> Skeleton:
-    point = counting.point(counting.nest.loops)
+def plain(stage: Func, nest: Nest, region: Sequence[Stretch]) -> Skeleton:
+    counting = Counting(nest, region)
+    point = counting.point(nest.loops)
+    if nest.streams and not stage.order:
+        point = aligned(counting, point, region)
     return layered(counting, (_stored(stage, point, ()),), point.guards)
 
 
