@@ -15,6 +15,8 @@ from vecdsl.lower import arguments
 from vecdsl.lower.variant import Variant
 
 _ELEMENTS, _LEAST, _WINDOW = 1 << 20, 32, 4
+# A stage with an element for each pair of things would otherwise be beyond any machine.
+_PAIRED = 1 << 12
 
 
 def assumed(algorithm: Algorithm, variant: Variant) -> dict[Expr, int]:
@@ -26,6 +28,9 @@ def assumed(algorithm: Algorithm, variant: Variant) -> dict[Expr, int]:
         for size in [node for node in walk(array.shape) if node.op == "size"]:
             share = max(round((_ELEMENTS / known) ** (1 / open_axes)), _LEAST)
             found[size] = min(found.get(size, share), share)
+    for stage in algorithm.stages:
+        extents = [axis.extent for axis in stage.axes]
+        found |= {n: min(found[n], _PAIRED) for n in extents if n in found and extents.count(n) > 1}
     found |= dict.fromkeys(_windows(algorithm), _WINDOW)
     for a, b in required_equal(algorithm) * 2:
         sizes = [each for each in (a, b) if each in found]

@@ -12,6 +12,7 @@ from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.partners import cut_alike
 from vecdsl.autoschedule.cpu.tiles import Tiler
+from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.members import Candidate, members
 from vecdsl.autoschedule.model import (
@@ -146,7 +147,10 @@ class Fuser:
         return cycles
 
     def _gain_of_sharing(self, tiling: Tiling, boxes: Mapping[str, Box]) -> float:
-        """Partners find in cache what another stage has read, if the tile is small enough."""
+        """Partners find in cache what another stage has read, if the tile is small enough.
+
+        In a smaller one still, they can fetch the next tile's part.
+        """
         model, readers = self._model, dict[tuple[str, tuple[Ends, ...]], set[str]]()
         for name, box in boxes.items():
             for read in model.reads_by[name]:
@@ -159,11 +163,12 @@ class Fuser:
 
         if sum(size(*part) for part in readers) > model.target.l2_bytes / 2:
             return -math.inf
-        shared = sum(
+        shared: float = sum(
             size(source, model.ends(source))
             * min(len(names) - 1, len(names & set(tiling.partners)))
             for (source, _), names in readers.items()
         )
+        shared /= 1 + any(size(*part) > MOST_AHEAD for part in readers) / 2
         return shared / _BYTES_PER_CYCLE - _NEST * len(tiling.partners)
 
     def _by_rows(self, tiling: Tiling, trial: "_Trial") -> Tiling:

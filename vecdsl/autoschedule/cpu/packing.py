@@ -27,6 +27,7 @@ def packed(
     assert vector is not None
     reads, time, strips = list[Read](), 0.0, math.ceil(length(box[vector]) / core.lanes)
     ranges, once = [each.var for each in stage.ranges], list[str]()
+    l1_bytes = model.target.l1_bytes
     for read in model.reads_by[stage.name]:
         if not read.in_terms or row in read.variables or not _can_pack(read, vector, model):
             continue
@@ -43,16 +44,20 @@ def packed(
         )
         copied = read.variables.intersection((*axes, *ranges)) - {vector, *sliding}
         vectors = strips * core.lanes / native * math.prod(length(box[var]) for var in copied)
-        is_wide = strips > 2 and not sliding
-        is_wide &= read.source not in reacher.wishes or length(box[vector]) > 16 * native
-        least = _LEAST_REUSE_IF_APART if reacher.is_apart(read) else _LEAST_REUSE
-        if reuse >= least and (is_wide or reacher.is_apart(read)):
+        is_wide = strips > 2 and (
+            read.source not in reacher.wishes or length(box[vector]) > 16 * native
+        )
+        # The vectors of an argument may each lie in two cache lines.
+        is_askew = read.source not in model.stages and model.size(read.source) > l1_bytes / 2
+        wanted = not sliding and (is_wide or is_askew) and reuse >= _LEAST_REUSE * (2 - is_wide)
+        wanted |= reacher.is_apart(read) and reuse >= _LEAST_REUSE_IF_APART
+        if wanted:
             reads.append(read)
             once += [read.source] * is_once
             time += vectors * loads / reuse * (2 + 2 * math.log2(native) * reacher.is_apart(read))
-            loads = 1 if is_once else 0
-        is_far = model.size(read.source) > model.target.l1_bytes
-        time += vectors * loads * _FETCH * (is_wide and is_far)
+        if model.size(read.source) > l1_bytes and not sliding:
+            fetches = is_wide * is_once if wanted else loads * (is_wide or is_askew)
+            time += vectors * fetches * _FETCH
     used = {var for read in reads for var in read.variables}
     sharing = tuple(var for var in axes if reads and var not in used)
     sources = tuple(read.source for read in reads)

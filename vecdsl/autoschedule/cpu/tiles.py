@@ -144,7 +144,8 @@ class Tiler:
                 return False
             size = math.prod(map(length, model.ends(stage.name)))
             copies = size * model.target.cores * (_COPY_OVER_VECTOR if self._core.vector else 1)
-            return model.evaluations(stage, self._whole, True) > copies
+            is_known = all(model.is_fixed(stage, each.var) for each in stage.ranges)
+            return model.evaluations(stage, self._whole, True) * (1 if is_known else 4) > copies
         return isinstance(stage.reduction, Reduce) and bool(stage.ranges)
 
     def _strips(self, axes: list[Expr], count: int) -> Factors:

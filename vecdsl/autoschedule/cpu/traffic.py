@@ -14,7 +14,7 @@ from vecdsl.target import Machine
 
 _LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
 _LEAST_SHIFTED_BYTES = 2048
-_LEAST_AHEAD, _MOST_AHEAD = 4 << 10, 64 << 10
+_LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
 # Of the last cache, arrays that take this share push each other out.
 _FULL = 0.75
 
@@ -83,8 +83,8 @@ def prefetches(
             steps = [
                 size * model.stride_in(read, axis.var, None) for axis in model.stages[name].axes
             ]
-            ahead = int(min((n for n in steps if _LEAST_AHEAD <= n <= _MOST_AHEAD), default=0))
-        if ahead <= 2 * _MOST_AHEAD:
+            ahead = int(min((n for n in steps if _LEAST_AHEAD <= n <= MOST_AHEAD / 2), default=0))
+        if ahead <= MOST_AHEAD:
             yield name, source, max(ahead, _LEAST_AHEAD)
 
 

@@ -20,7 +20,7 @@ from vecdsl.target import Machine
 
 _MOST_VECTORS, _MOST_ROWS, _FEW_TERMS, _SHORTEST_FOR_LANES = 4, 12, 32, 4
 _COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_COPIED_COST = 8, 8, 1024
-_CHEAP_UPDATE, _CHEAP_TERM = 12, 16
+_CHEAP_UPDATE, _CHEAP_TERM, _LONG_ROW = 12, 16, 1 << 16
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP = 8 << 10, 64
 # What it takes to store a vector of a temporary across its rows.
 _TURNED_STORE = 4
@@ -258,7 +258,7 @@ class _Chooser:
             cost * count > _MOST_COPIED_COST
             or count * self._native > MOST_LANES
             or -extent % (count * self._native) > extent / 16 + -extent % self._native
-            or (not self._is_fixed(plain.vector) and count > _MOST_VECTORS)
+            or (not self._is_fixed(plain.vector) and count > _MOST_VECTORS and extent < _LONG_ROW)
         ):
             count //= 2
         return count
