@@ -8,7 +8,7 @@ from example_kernels import data, same
 from lower.scheduled import agrees, buffers, scheduled
 from lower.subjects import blur, blur_numpy, ramp, ramp_numpy, scan, scan_numpy
 
-SHAPES = [[(9, 64)], [(3, 1)], [(5, 37)], [(4, 130)]]
+SHAPES = [[(9, 64)], [(3, 1)], [(5, 37)], [(19, 131)], [(2, 0)]]
 
 
 @pytest.mark.parametrize("above", [0, 1000, 2**40])
@@ -22,6 +22,19 @@ def test_a_streamed_output_is_right_at_any_alignment(above, more):
         want = np.r_[frame[:first], ramp_numpy(a).ravel(), frame[first + a.size :]]
         compiled(a, out=frame[first : first + a.size].reshape(a.shape))
         same(frame, want)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g.vectorize('x', 32).stream(); f.compute_at('g', 'xo')",
+        "g.tile(y=4, x=40).vectorize('xi', 16).stream(); f.compute_at('g', 'xo')",
+        "g.vectorize('x', 16).stream(); f.store_at('g', 'y').compute_at('g', 'xo')",
+    ],
+)
+def test_rows_that_are_shifted_to_a_cache_line_still_get_what_they_read(text):
+    compiled = agrees(scheduled(blur, text), blur_numpy, [(21, 102)], [(3, 2)], [(20, 18)])
+    assert "% 16" in compiled.loops
 
 
 def test_a_streamed_recurrence_reads_its_last_steps_from_a_ring():
@@ -50,7 +63,7 @@ def test_a_prefetch_may_ask_for_memory_that_does_not_exist(ahead, lanes):
 @pytest.mark.parametrize("axis, extents", [("x", (9, 20)), ("y", (20, 9))])
 def test_a_temporary_is_contiguous_along_the_axis_that_is_named(axis, extents, lanes):
     kernel = scheduled(blur, f"f.store_along('{axis}'){lanes}")
-    assert buffers(agrees(kernel, blur_numpy, [(9, 21)], *SHAPES))["f"] == extents
+    assert buffers(agrees(kernel, blur_numpy, [(9, 21)], *SHAPES[:-1]))["f"] == extents
 
 
 @pytest.mark.parametrize(

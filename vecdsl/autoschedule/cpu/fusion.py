@@ -34,8 +34,8 @@ LEAST_FOR_THREADS, _LEAST_FOR_A_ROW, _NEST = 20_000, 32, 2_000
 _START = 10
 # To write a temporary and read it back, through memory and through the second cache.
 _BYTES_PER_CYCLE, _NEAR_BYTES_PER_CYCLE = 4, 24
-# A temporary that is larger than the last cache is slower, and its pages are cleared in each call.
-_FRESH_PAGES = 3
+# Beyond the last cache a temporary is slower, is cleared in each call, and at last does not fit.
+_PER_DOUBLING = 1.5
 # What a producer's work falls by when its own inputs are likely to be in cache.
 _WARMTH = 0.1
 # A producer may lose this share of its leader's time, so that its own producers can join.
@@ -139,11 +139,13 @@ class Fuser:
         cycles: float = _START * len(sizes) * self._tiler.count(factors)
         if sum(sizes.values()) + own > model.target.l1_bytes * 3 / 4:
             cycles += sum(map(model.size, sizes)) / _NEAR_BYTES_PER_CYCLE
+        total, machine = sum(sizes.values()), model.target
         for name, size in sizes.items():
-            is_far = size > model.target.l2_bytes / 2 or sum(sizes.values()) > model.target.l2_bytes
-            cycles += (
-                model.size(name) / _BYTES_PER_CYCLE * is_far / (1 + (size < model.size(name) / 8))
-            )
+            is_far = size > machine.l2_bytes / 2 or total > machine.l2_bytes
+            trips = is_far / (1 + (size < model.size(name) / 8))
+            if 2 * total * machine.cores > machine.last_cache_bytes:
+                trips += 1 + 16 * size / model.size(name)
+            cycles += trips * model.size(name) / _BYTES_PER_CYCLE
         return cycles
 
     def _gain_of_sharing(self, tiling: Tiling, boxes: Mapping[str, Box]) -> float:
@@ -214,8 +216,8 @@ class _Trial:
         model, stage = self._model, candidate.stage
         tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
         self.toll += once.time - core_of(stage, model.whole(stage), model, self._before).time
-        size = model.size(stage.name)
-        size *= _FRESH_PAGES if size > model.target.last_cache_bytes else 1
+        size: float = model.size(stage.name)
+        size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
         gain = _NEST + size / _BYTES_PER_CYCLE + (1 + _WARMTH) * once.time
         gain -= candidate.tiles * tiled.time
         sources = {read.source: read for read in model.reads_by[stage.name]}

@@ -12,7 +12,7 @@ from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.timing import Timer
 from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length
 from vecdsl.lang.dtypes import INT64, widened
-from vecdsl.lang.expr import Expr
+from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, expressions, is_open_ended
 from vecdsl.lower.turning import LONGEST_DENSE_ROW
 from vecdsl.schedule.widths import MOST_LANES, natural_lanes
@@ -22,6 +22,7 @@ _MOST_VECTORS, _MOST_ROWS, _FEW_TERMS, _SHORTEST_FOR_LANES = 4, 12, 32, 4
 _COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_COPIED_COST = 8, 8, 1024
 _CHEAP_UPDATE, _CHEAP_TERM, _LONG_ROW = 12, 16, 1 << 16
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP = 8 << 10, 64
+_INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What it takes to store a vector of a temporary across its rows.
 _TURNED_STORE = 4
 # More rows read more places at once, and an unusual choice needs a clear gain.
@@ -137,7 +138,7 @@ class _Chooser:
             not plain.flat
         ):
             copies = self._copies(var)
-            if copies * self._model.cost(self._stage.name, False) <= _MOST_COPIED_COST:
+            if copies * self._bulk(False) <= _MOST_COPIED_COST:
                 yield replace(self._fitted(plain, 1), unrolled={var: copies})
 
     def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
@@ -203,7 +204,7 @@ class _Chooser:
 
     def _inner_terms(self, vector: Expr, reacher: Reacher) -> dict[Expr, int]:
         """The ranges to unroll: all if the terms are few, or else one by which reads are turned."""
-        cost = self._terms * self._model.cost(self._stage.name, True)
+        cost = self._terms * self._bulk(True)
         is_few = self._terms <= _FEW_TERMS and cost <= _CHEAP_TERM * _FEW_TERMS
         if is_few and vector in self._axes and all(map(self._is_fixed, self._ranges)):
             return {var: self._length(var) for var in self._ranges}
@@ -215,7 +216,7 @@ class _Chooser:
             vector in e.variables for r in self._stage.ranges for e in (r.start, r.stop)
         )
         columns = self._columns(reads, ranges, reacher) if is_even else []
-        cost = self._model.cost(self._stage.name, True)
+        cost = self._bulk(True)
         return {v: n for v in columns[:1] if (n := self._copies(v)) * cost <= _MOST_COPIED_COST / 4}
 
     def _columns(self, reads: list[Read], variables: list[Expr], reacher: Reacher) -> list[Expr]:
@@ -255,7 +256,7 @@ class _Chooser:
         cost, extent = self._model.cost(self._stage.name, False), self._extent(plain)
         count = min(1 << int(math.log2(max(cost / _COST_PER_VECTOR, 1))), _MOST_AT_ONCE)
         while count > 1 and (
-            cost * count > _MOST_COPIED_COST
+            self._bulk(False) * count > _MOST_COPIED_COST
             or count * self._native > MOST_LANES
             or -extent % (count * self._native) > extent / 16 + -extent % self._native
             or (not self._is_fixed(plain.vector) and count > _MOST_VECTORS and extent < _LONG_ROW)
@@ -282,6 +283,13 @@ class _Chooser:
         return bool(
             is_whole and is_plain and fits and count < (1 if has_edges else 3) * self._native
         )
+
+    def _bulk(self, in_terms: bool) -> float:
+        """How much code one copy takes. Quotients in indices count, and clamps a little."""
+        reads = self._timer.hot if in_terms else self._timer.cold
+        nodes = [each for each in walk([i for r in reads for i in r.indices]) if each.variables]
+        indices = sum(_INDEX_BULK.get(each.op, 0) for each in nodes)
+        return self._model.cost(self._stage.name, in_terms) + indices
 
     def _extent(self, core: Core) -> int:
         return math.prod(self._length(var) for var in (core.vector, *core.flat) if var)

@@ -1,0 +1,102 @@
+"""Awkward shapes: short rows, few channels, few results and long sequences."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from autoschedule.pipelines import layer_norm, softmax
+from example_kernels import data, same
+from lower.scheduled import buffers, largest_buffer, nests, use_machine
+from vecdsl import target
+
+each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
+
+# Each means the same to NumPy, and is exact on small whole numbers.
+PROGRAMS = {
+    "sum of short rows": (lambda a: a.sum(1), [(20_001, 5)]),
+    "sum down short rows": (lambda a: a.sum(0), [(20_001, 5)]),
+    "sum of everything": (lambda a: (a * a).sum(), [(20_001, 11)]),
+    "bias on short rows": (lambda a, b: a * a + b, [(20_001, 7), (7,)]),
+    "channels first": (lambda a: a.transpose(0, 3, 1, 2) * 2, [(2, 99, 101, 3)]),
+    "channels last": (lambda a: a.transpose(0, 2, 3, 1) * 2, [(2, 3, 99, 101)]),
+    "colour matrix": (lambda a, m: a @ m, [(51, 1501, 3), (3, 3)]),
+    "colour stencil": (lambda a: a[1:, 1:] - a[:-1, :-1], [(201, 303, 3)]),
+    "halved": (lambda a: a.reshape(100, 2, 150, 2).sum((1, 3)), [(200, 300)]),
+    "transposed": (lambda a: a.T + 1, [(301, 208)]),
+    "three columns": (lambda a, b: a @ b, [(5001, 64), (64, 3)]),
+    "tall gram": (lambda a: a.T @ a, [(20_001, 37)]),
+    "two layers": (lambda x, a, b: (x @ a) @ b, [(1001, 48), (48, 200), (200, 70)]),
+}
+
+
+@each_machine
+@pytest.mark.parametrize("function, shapes", PROGRAMS.values(), ids=PROGRAMS)
+def test_an_awkward_shape_gets_lanes_that_never_gather(monkeypatch, machine, function, shapes):
+    use_machine(monkeypatch, machine)
+    args = [data(*shape) for shape in shapes]
+    compiled = vd.kernel(function).compile(*args)
+    same(compiled(*args), np.asarray(function(*args)))
+    assert "vectorized" in compiled.loops
+    assert machine or not target.host().has_avx512 or "masked.gather" not in compiled.source
+
+
+@each_machine
+@pytest.mark.parametrize("row", [3, 10, 24])
+def test_short_rows_are_normalized_many_at_a_time(monkeypatch, machine, row):
+    use_machine(monkeypatch, machine)
+    a, gain = data(5003, row), data(row)
+    compiled = vd.kernel(lambda a, gain: softmax(layer_norm(a, gain))).compile(a, gain)
+    want = softmax(layer_norm(a.astype(np.float64), gain, np.sqrt), np.exp)
+    np.testing.assert_allclose(compiled(a, gain), want, rtol=2e-5)
+    assert largest_buffer(compiled) < a.size / 4
+
+
+def test_threads_share_the_terms_of_a_contraction_with_few_results():
+    lowered = vd.kernel(lambda a: (a.T @ a).named("g")).lower(vd.Spec((1 << 20, 37), "float32"))
+    assert any(each.startswith("parallel g.k") for each in nests(lowered, "g.state#1"))
+
+
+@pytest.mark.parametrize("heads, length", [(16, 512), (2, 8192), (1, 1 << 16), (None, 4096), (16, None)])
+def test_attention_never_holds_all_of_its_scores(heads, length):
+    kernel = vd.kernel(attention)
+    lowered = kernel.lower(*[vd.Spec((heads, length, 64), "float32")] * 3)
+    for extents in buffers(lowered).values():
+        known = [each for each in extents if isinstance(each, int)]
+        assert len(extents) - len(known) <= (length is None)
+        assert math.prod(known) <= 300 * (length or 1) + 64 * 64
+
+
+def attention(q, k, v):
+    scores = q @ k.transpose(0, 2, 1)
+    e = vd.exp(scores - scores.max(2, keepdims=True))
+    return e / e.sum(2, keepdims=True) @ v
+
+
+@pytest.mark.parametrize("row", [1024, 1001, None])
+def test_a_result_is_streamed_only_if_the_arrays_overflow_the_last_cache(monkeypatch, row):
+    small = replace(target.host(), l2_bytes=1 << 16, last_cache_bytes=1 << 20)
+    monkeypatch.setattr(target, "host", lambda: small)
+    kernel, a = vd.kernel(lambda a: a - a.max(1, keepdims=True)), data(403, row or 777)
+    compiled = kernel.compile(vd.Spec((403, row), "float32"))
+    assert ".stream(" in str(compiled.schedule)
+    same(compiled(a), a - a.max(1, keepdims=True))
+    assert ".stream(" not in str(kernel.lower(a[:9]).schedule)
+
+
+def test_a_matrix_that_every_step_reads_is_packed_once():
+    @vd.kernel
+    def steps(x, w):
+        @vd.recurrence(x.shape, x.dtype, over="t")
+        def h(h, t, b, j):
+            mixed = vd.sum(len(w), lambda k: h[t - 1, b, k] * w[j, k])
+            return x[t, b, j] + vd.where(t > 0, mixed, 0)
+
+        return h
+
+    x, w = data(3, 50, 130), data(130, 130)
+    compiled, second = steps.compile(x, w), x[1] + x[0] @ w.T
+    same(compiled(x, w), np.stack([x[0], second, x[2] + second @ w.T]))
+    assert 's["w_cache"].compute_root()' in "".join(str(compiled.schedule).split())
