@@ -28,6 +28,7 @@ PROGRAMS = {
     "transposed": (lambda a: a.T + 1, [(301, 208)]),
     "three columns": (lambda a, b: a @ b, [(5001, 64), (64, 3)]),
     "tall gram": (lambda a: a.T @ a, [(20_001, 37)]),
+    "rows by rows": (lambda a: a @ a.T, [(304, 48)]),
     "two layers": (lambda x, a, b: (x @ a) @ b, [(1001, 48), (48, 200), (200, 70)]),
 }
 

@@ -45,6 +45,23 @@ def test_lanes_that_lie_close_together_are_loaded_without_a_gather(index, gather
     assert ("masked.gather" in lowered.source) == gathers
 
 
+@pytest.mark.parametrize("mode", ["edge", "wrap", "reflect", "symmetric"])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_the_lanes_at_an_edge_run_by_themselves_so_that_none_gathers(mode, dtype):
+    @vd.kernel
+    def around(a):
+        wide = vd.extend(a, mode)
+        return vd.func(a.shape, lambda x: wide[x - 2] + wide[x] + wide[x + 3], name="g")
+
+    def numpy(a):
+        wide = np.pad(a, 3, mode)
+        return wide[1:-5] + a + wide[6:]
+
+    cases = [[data(n, dtype=dtype)] for n in (101, 1, 2, 5, 15, 16, 17, 18, 33, 34, 35)]
+    lowered = agrees(scheduled(around, "g.vectorize('x', 16)"), numpy, *cases)
+    assert "masked.gather" not in lowered.source
+
+
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float64"])
 def test_data_chooses_what_each_lane_loads(dtype):
     cases = [[data(9).astype(int).astype(dtype), data(n, dtype=np.int16) + 4] for n in (21, 1, 8)]

@@ -233,6 +233,11 @@ class Model(Generic[T_co]):
     def _stride_in(self, read: Read, var: Expr, unit_axis: int | None) -> float:
         return self.stride(read, var, self.whole(self.stages[read.host]), unit_axis)
 
+    def slope(self, read: Read, index: Expr, var: Expr) -> float:
+        """How far one of the indices of `read` moves when `var` moves by one."""
+        point = {**self._sizes, **middle(self.whole(self.stages[read.host]))}
+        return abs(_slope(index, var, point))
+
     def unit_axis(self, name: str, chosen: int | None) -> int:
         """Along which an array or a stage is contiguous. A temporary's may have been `chosen`."""
         known = self._layouts.get(name, DENSE).unit_axis
@@ -295,6 +300,12 @@ def advancing(stage: Stage) -> list[Expr]:
     """The axes along which a recurrence advances, most significant first."""
     order = stage.order if isinstance(stage, Func) else None
     return [stage.axes[axis].var for axis in order.over] if order else []
+
+
+def stepped(model: Model[Target]) -> set[str]:
+    """The recurrences that have stages in their bodies, other than inlined ones."""
+    kept = [stage for stage in model.stages.values() if model.reads_by[stage.name]]
+    return {step.recurrence for stage in kept for step in stage.step}
 
 
 def ignored(stage: Stage) -> list[Expr]:

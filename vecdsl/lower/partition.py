@@ -10,13 +10,12 @@ on. That loop gets a steady part, in which they all hold, and keeps its old body
 Whether a wish is worth it is judged at a sample point, with each loop at its middle.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from vecdsl.analysis.estimates import UNKNOWN_DATA, guess
 from vecdsl.analysis.scope import Scope
 from vecdsl.index import rules
-from vecdsl.index.facts import cases
 from vecdsl.index.intervals import Projection
 from vecdsl.index.terms import Term
 from vecdsl.lang.build import add, all_of, at_most, maximum, minimum, select, sub
@@ -35,7 +34,7 @@ from vecdsl.lower.statements import (
     when,
     with_blocks,
 )
-from vecdsl.lower.wishes import wishes
+from vecdsl.lower.wishes import each_case, wishes
 
 _LONGEST_SHORT_LOOP = 16
 _LEAST_SHARE = 0.4
@@ -132,19 +131,10 @@ def _projected(found: list[_Wish], scope: Scope) -> list[Term]:
     projections = {wish.scope: Projection(wish.scope.facts, depth) for wish in found}
     for wish in found:
         least = projections[wish.scope].lower(wish.term)
-        for term in () if least is None else _each_case(least):
+        for term in () if least is None else each_case(least):
             if term.body and term.constant < strongest.get(term.shape, term + 1).constant:
                 strongest[term.shape] = term
     return [term for term in strongest.values() if not scope.facts.proves(term)]
-
-
-def _each_case(term: Term) -> Iterator[Term]:
-    for monomial, coefficient in term.body.items():
-        if len(monomial) == 1 and monomial[0].kind == ("min" if coefficient > 0 else "max"):
-            for case in cases(term, monomial[0]):
-                yield from _each_case(case)
-            return
-    yield term
 
 
 def _is_better_outside(loop: For, own: list[Term], place: _Place, inner: Scope) -> bool:

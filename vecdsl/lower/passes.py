@@ -8,6 +8,7 @@ from vecdsl.lower.cuda.mapping import Host
 from vecdsl.lower.cutting import cut
 from vecdsl.lower.flatten import flattened
 from vecdsl.lower.partition import partitioned
+from vecdsl.lower.peeling import peeled
 from vecdsl.lower.realize import realized
 from vecdsl.lower.simplify import simplified
 from vecdsl.lower.statements import Block
@@ -36,6 +37,6 @@ def flat_loops(
     nest = partitioned(nest, safe.sizes, variant.estimates)
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):
-        return turned(cut(flattened(nest, strides), target), target)
+        return turned(cut(flattened(peeled(nest, safe.sizes), strides), target), target)
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from vecdsl.analysis.scope import Scope
+from vecdsl.index.facts import cases
 from vecdsl.index.terms import Term
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of
@@ -22,7 +23,7 @@ def wishes(statement: Statement, scope: Scope, fastest: Expr | None) -> Iterator
         yield from _to_hold(predicate, scope)
     for index in dict.fromkeys(index for each in loads for index in indices_of(each)):
         if index.dtype == INT64 and fastest is not None and fastest in index.variables:
-            yield from _to_be_linear(scope.term(index), scope, fastest)
+            yield from to_be_linear(scope.term(index), scope, fastest)
 
 
 def _to_hold(condition: Expr, scope: Scope) -> Iterator[Term]:
@@ -30,7 +31,7 @@ def _to_hold(condition: Expr, scope: Scope) -> Iterator[Term]:
         yield from () if part.reads else scope.inequalities(part)
 
 
-def _to_be_linear(index: Term, scope: Scope, fastest: Expr) -> Iterator[Term]:
+def to_be_linear(index: Term, scope: Scope, fastest: Expr) -> Iterator[Term]:
     """For each clamp, wrap or choice in `index`, that it leaves the moving part as it is."""
     for atom in index.atoms:
         moving = [part for part in atom.parts if fastest in part.variables]
@@ -45,4 +46,14 @@ def _to_be_linear(index: Term, scope: Scope, fastest: Expr) -> Iterator[Term]:
         elif atom.kind == "mod" and moving[0] is atom.parts[0]:
             yield from (atom.parts[0], atom.parts[1] - 1 - atom.parts[0])
         for part in moving:
-            yield from _to_be_linear(part, scope, fastest)
+            yield from to_be_linear(part, scope, fastest)
+
+
+def each_case(term: Term) -> Iterator[Term]:
+    """Terms of which `term` is the least."""
+    for monomial, coefficient in term.body.items():
+        if len(monomial) == 1 and monomial[0].kind == ("min" if coefficient > 0 else "max"):
+            for case in cases(term, monomial[0]):
+                yield from each_case(case)
+            return
+    yield term

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.partners import cut_alike
-from vecdsl.autoschedule.cpu.tiles import Tiler
+from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.members import Candidate, members
@@ -112,7 +112,7 @@ class Fuser:
     def _trial(self, tiling: Tiling) -> tuple[Tiling, float]:
         """`tiling` with its members, and the cycles that it saves."""
         model, leader, factors = self._model, self._stage, tiling.factors
-        if self._cuts_ranges(tiling) and not self._core.is_contraction:
+        if self._cuts_ranges(tiling) and not rereads(leader, self._core, model):
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         trial = _Trial(model, self._layouts, leader, self._core)
         boxes, gains = members(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
-from vecdsl.autoschedule.cpu.tiles import CONTRACTION_BLOCK
+from vecdsl.autoschedule.cpu.tiles import CONTRACTION_BLOCK, rereads
 from vecdsl.autoschedule.directing import Directing
 from vecdsl.autoschedule.model import (
     Box,
@@ -81,7 +81,8 @@ class Shaper(Directing):
         middle_names = [rest[var] for var in middle]
         hoisted: list[str] = []
         if any(var in self._ranges for var in tiling.factors) and not is_partner:
-            outer = [*tiles, *middle_names] if core.is_contraction else [*middle_names, *tiles]
+            is_blocked = rereads(stage, core, self._model)
+            outer = [*tiles, *middle_names] if is_blocked else [*middle_names, *tiles]
         else:
             hoisted = self._hoisted(ranges, core) if middle else []
             outer, ranges = [*tiles, *hoisted, *middle_names], ranges[len(hoisted) :]

@@ -34,6 +34,13 @@ def packed(
         is_once = _serves_every_box(read, stage, box, model)
         if (stage.step or advancing(stage)) and not is_once:
             continue
+        # A copy holds all that is read of its source, so with two reads it is no mere strip.
+        same = [each for each in model.reads_by[stage.name] if each.source == read.source]
+        if len(same) > 1:
+            is_only = sum(vector in each.variables for each in same) == 1
+            if not (is_only and reacher.is_apart(read)) or read.source in model.stages:
+                continue
+            is_once = True
         # Along a window, one element serves several terms.
         moving = [index for index in read.indices if vector in index.variables]
         sliding = [var for var in ranges if var in moving[0].variables]
@@ -73,13 +80,12 @@ def _serves_every_box(read: Read, stage: Stage, box: Box, model: Model[Machine])
 
 
 def _can_pack(read: Read, vector: Expr, model: Model[Machine]) -> bool:
-    """A copy holds all that is read of its source, so it must be the one read of it."""
-    moving = [index for index in read.indices if vector in index.variables]
-    is_even = all(index is vector or index.op in ("add", "sub") for index in moving)
-    return (
-        len(moving) == 1
-        and is_even
-        and sum(other.source == read.source for other in model.reads_by[read.host]) == 1
-        and not any(index.reads for index in read.indices)
-        and model.safe.domains[read.source].is_bounded
+    """Whether the lanes would be adjacent in a copy."""
+    moving = [at for at, index in enumerate(read.indices) if vector in index.variables]
+    if len(moving) != 1 or any(index.reads for index in read.indices):
+        return False
+    index = read.indices[moving[0]]
+    is_even = index is vector or (
+        index.op in ("add", "sub") and model.slope(read, index, vector) == 1
     )
+    return is_even and model.safe.domains[read.source].is_bounded

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from vecdsl.autoschedule.cpu.cores import Layouts
-from vecdsl.autoschedule.model import Model, Read, length
+from vecdsl.autoschedule.model import Model, Read, length, stepped
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
@@ -103,7 +103,9 @@ class Reacher:
 def is_pliable(name: str, model: Model[Machine]) -> bool:
     """Whether its readers may choose the layout of a stage's buffer."""
     stage = model.stages.get(name)
-    is_plain = isinstance(stage, Func) and not stage.order and len(stage.axes) > 1
+    is_plain = (
+        isinstance(stage, Func) and len(stage.axes) > 1 and name not in model.remembered(stepped)
+    )
     return is_plain and name not in model.outputs and name not in model.per_read
 
 
@@ -113,14 +115,17 @@ def runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine], layouts
         return True
     host, rank = model.stages[read.host], len(read.indices)
     moving = [index for index in read.indices if not index.variables.isdisjoint((outer, inner))]
-    if (
-        read.is_guarded
-        or moving != [outer, inner]
-        or layouts.get(read.source, rank - 1) != rank - 1
-    ):
+    is_shifted = len(moving) == 2 and _is_shifted(moving[0], outer) and moving[1] is inner
+    if read.is_guarded or not is_shifted or layouts.get(read.source, rank - 1) != rank - 1:
         return False
     count, row = length(model.whole(host)[inner]), length(model.ends(read.source)[-1])
     is_argument = read.source not in model.stages or read.source in model.outputs
     is_padded = not is_argument and row * model.dtype(read.source).itemsize > LONGEST_UNPADDED_BYTES
     steps = [model.stride_in(read, var, None) for var in (outer, inner)]
     return not is_padded and steps[0] == count * steps[1] and steps[1] < 1 << 20
+
+
+def _is_shifted(index: Expr, var: Expr) -> bool:
+    return index is var or (
+        index.op in ("add", "sub") and index.args[0] is var and not index.args[1].variables
+    )

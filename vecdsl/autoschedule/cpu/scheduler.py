@@ -169,13 +169,15 @@ class CpuScheduler(Scheduler[Machine]):
                 if index.variables & lanes
             ]
             own, reader = self._schedule[name], self._cores.get(asked.stage)
-            if reader and asked.source in reader.packed_once:
+            if is_at_root := reader and asked.source in reader.packed_once:
                 own.compute_root()
             if rank and model.safe.domains[asked.source].is_bounded:
-                self._shape_copy(name, asked.source, max(axes, default=rank - 1))
+                outermost = self._shape_copy(name, asked.source, max(axes, default=rank - 1))
+                if is_at_root and rank > 1 and model.size(asked.source) > model.target.l2_bytes / 2:
+                    own.parallel(outermost)
 
-    def _shape_copy(self, name: str, source: str, axis: int) -> None:
-        """Its source's rows are turned in squares, if the lanes run across them."""
+    def _shape_copy(self, name: str, source: str, axis: int) -> str:
+        """Gives the outermost loop. Rows are turned in squares, if the lanes run across them."""
         model, own = self._model, self._schedule[name]
         unit, ends = model.unit_axis(source, self._layouts.get(source)), model.ends(source)
         others = [f"i{at}" for at in range(len(ends)) if at not in (axis, unit)]
@@ -183,8 +185,9 @@ class CpuScheduler(Scheduler[Machine]):
             own.vectorize(f"i{axis}")
             if axis < len(ends) - 1:
                 own.reorder(*[f"i{at}" for at in range(len(ends)) if at != axis], f"i{axis}")
-            return
+            return "i0" if axis else "i1"
         lanes = min(model.target.vector_bytes // model.dtype(source).itemsize, 16)
         columns = length(ends[unit]) if length(ends[unit]) < 2 * lanes else lanes
         own.vectorize(f"i{axis}", lanes).unroll(f"i{unit}", columns)
         own.reorder(*others, f"i{axis}o", f"i{unit}o", f"i{unit}i", f"i{axis}i")
+        return others[0] if others else f"i{axis}o"

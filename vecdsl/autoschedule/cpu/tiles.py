@@ -98,9 +98,9 @@ class Tiler:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())
 
     def _block_of_terms(self) -> Factors:
-        """A contraction with few results takes its sources from memory once, a block at a time."""
+        """A reduction with few results takes its sources from memory once, a block at a time."""
         stage, model, machine = self._stage, self._model, self._model.target
-        if not self._core.is_contraction or stage.step or ignored(stage) or not self._shares():
+        if not rereads(stage, self._core, model) or stage.step or not self._shares():
             return {}
         ranges = [each.var for each in stage.ranges]
         ends = [end for each in stage.ranges for end in (each.start, each.stop)]
@@ -176,3 +176,17 @@ class Tiler:
             wider = math.lcm(step, min(1 << (factor.bit_length() - 1), _WIDEST_CORE))
             step, factor = (wider, factor // wider * wider) if wider <= factor else (step, factor)
         return min(math.ceil(factor / step), LARGEST_FACTOR // step) * step
+
+
+def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:
+    """Whether several passes of a reduction's core go through the same terms of a large array."""
+    if isinstance(stage, Scatter) or ignored(stage):
+        return False
+    if core.is_contraction:
+        return True
+    whole = model.whole(stage)
+    passed = {axis.var for axis in stage.axes if length(whole[axis.var]) > core.span(axis.var)}
+    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
+    given = [read for read in reads if read.source not in model.stages]
+    large = [read for read in given if model.size(read.source) > model.target.l2_bytes / 2]
+    return any(not passed <= read.variables for read in large)

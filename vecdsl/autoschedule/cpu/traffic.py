@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from vecdsl.analysis.dependences import dependences
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.recurrences import can_defer
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes, length
+from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes, length, stepped
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.lower import arguments
 from vecdsl.schedule.plan import is_map
@@ -49,8 +49,9 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
     is_aligned = len(stage.axes) == 1 or row % machine.vector_bytes == 0
     is_aligned |= len(stage.axes) == 2 and bool(core.short or is_turned)
     is_aligned |= not stage.ranges and len(core.flat) + 1 == len(stage.axes)
-    is_plain = not (stage.ranges or stage.order or core.unrolled or core.flat)
-    is_aligned |= is_plain and core.vector is last and row >= _LEAST_SHIFTED_BYTES
+    is_plain = not (stage.ranges or stage.order or core.unrolled)
+    run = row * math.prod(length(model.whole(stage)[var]) for var in core.flat)
+    is_aligned |= is_plain and core.vector is last and run >= _LEAST_SHIFTED_BYTES
     if core.vector is None or not (is_whole or is_turned):
         return None
     if not is_aligned and model.is_fixed(stage, last):
@@ -109,11 +110,7 @@ def _forgets(stage: Func, core: Core, model: Model[Machine]) -> bool:
         return True
     is_in_rows = core.vector is stage.axes[-1].var and advancing(stage) == [stage.axes[0].var]
     reach = max((each.reach for each in dependences(stage, model.safe)), default=0)
-    return is_in_rows and reach < _MOST_STEPS_KEPT and stage.name not in _stepped(model)
-
-
-def _stepped(model: Model[Machine]) -> set[str]:
-    return {step.recurrence for stage in model.stages.values() for step in stage.step}
+    return is_in_rows and reach < _MOST_STEPS_KEPT and stage.name not in stepped(model)
 
 
 def _all_bytes(model: Model[Machine]) -> int:

@@ -41,7 +41,7 @@ def _split_into_lanes(nest: Nest) -> Halved | None:
     if len(nest.loops) < 3:
         return None
     *_, outer, inner = nest.loops
-    is_last = inner.kind == "vectorized" and inner.indices == {nest.stage.axes[-1].var}
+    is_last = inner.kind == "vectorized" and nest.stage.axes[-1].var in inner.indices
     halved = [each for each in nest.relations if isinstance(each, Halved)]
     found = [e for e in halved if (e.outer.key, e.inner.key) == (outer.key, inner.key)]
     is_own = all(loop.counter is loop.key for loop in (outer, inner))
