@@ -1,5 +1,8 @@
 """An array language embedded in Python: write what to compute and, if you wish, how."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from vecdsl.errors import (
     BoundsError,
     DefinitionError,
@@ -184,3 +187,13 @@ __all__ = [
     "vjp",
     "where",
 ]
+
+if TYPE_CHECKING:
+    from vecdsl import ops as ops
+else:
+
+    def __getattr__(name):
+        """The library is imported at its first use."""
+        if name == "ops":
+            return importlib.import_module("vecdsl.ops")
+        raise AttributeError(f"module 'vecdsl' has no attribute {name!r}")
