@@ -12,6 +12,7 @@ from vecdsl.errors import DefinitionError, ShapeError, TargetError, located
 from vecdsl.jit import saving
 from vecdsl.jit.arguments import Example, Resident, cleaned, resident
 from vecdsl.jit.executable import slot_of
+from vecdsl.jit.exporting.files import export
 from vecdsl.jit.lowered import Lowered
 from vecdsl.jit.program import program_for
 from vecdsl.jit.shortcuts import Shortcuts
@@ -44,7 +45,7 @@ class Compiled:
         self._program_on = functools.cache(lambda device: program_for(algorithm, schedule, device))
         self._shortcuts = Shortcuts()
         variant, views = exact_variant(algorithm, examples), views_among(examples)
-        gpu = gpu_for(target, views)
+        self._variant, gpu = variant, gpu_for(target, views)
         self._lowered = functools.cache(lambda: Lowered(variant, schedule, gpu))
         try:
             device = device_for(target, views)
@@ -70,6 +71,19 @@ class Compiled:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `vd.load` opens on any machine. It holds no code."""
         Path(path).write_bytes(saving.dumps(self._contents))
+
+    def export(
+        self, path: str | os.PathLike[str], *, name: str | None = None, machine: str | None = None
+    ) -> None:
+        """Write an object file (.o) or a shared library (.so), and a C header (.h) beside it.
+
+        `name` starts the name of each C function, and is the kernel's by default. `machine` is
+        "avx512", "avx2" or "neon", and by default the code is for this very CPU.
+        """
+        if (target := self._contents.target) != "cpu":
+            cause = f"only code for a CPU can be exported, and this kernel is for {target!r}"
+            raise TargetError(located(f'{cause}.\n  Compile `kernel.on("cpu")`.'))
+        export(self._variant, self._contents.schedule, path, name, machine)
 
     @property
     def schedule(self) -> Schedule:

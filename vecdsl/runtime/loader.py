@@ -1,20 +1,13 @@
 """Load object code into this process."""
 
 import ctypes
-import struct
 from collections.abc import Mapping
 
 import llvmlite.binding as llvm
 
 import vecdsl.target  # noqa: F401 (it makes calls into LLVM safe across a fork)
 from vecdsl.errors import TargetError, located
-
-# Of ELF64's records, only the fields that lead to the symbols.
-_ELF_MAGIC = b"\x7fELF\x02\x01"
-_FILE_HEADER = struct.Struct("<40xQ12xH")  # offset and number of the section headers
-_SECTION = struct.Struct("<4xI16xQQI20x")  # type, offset, size, linked section
-_SYMBOL = struct.Struct("<IBBH16x")  # name, binding and type, visibility, section
-_SYMBOL_TABLE = 2
+from vecdsl.runtime.elf import global_symbols
 
 
 class Library:
@@ -26,7 +19,9 @@ class Library:
 
     def __init__(self, code: bytes, imports: Mapping[str, int] | None = None) -> None:
         imports = imports or {}
-        defined, undefined = _global_symbols(code)
+        symbols = global_symbols(code)
+        defined = [each.name for each in symbols if each.is_defined]
+        undefined = [each.name for each in symbols if not each.is_defined]
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in defined:
             builder.export_symbol(name)
@@ -52,20 +47,3 @@ class Library:
             return int(self._linked[symbol])
         except KeyError:
             raise TargetError(located(f"the compiled code does not define {symbol}")) from None
-
-
-def _global_symbols(code: bytes) -> tuple[list[str], list[str]]:
-    """The names that an ELF object exports, and those that it needs from elsewhere."""
-    if not code.startswith(_ELF_MAGIC):
-        raise TargetError(located("cannot load compiled code: it is not a 64-bit ELF object"))
-    start, count = _FILE_HEADER.unpack_from(code)
-    sections = list(_SECTION.iter_unpack(code[start : start + count * _SECTION.size]))
-    _, offset, size, link = next(section for section in sections if section[0] == _SYMBOL_TABLE)
-    names = sections[link][1]
-    defined: list[str] = []
-    undefined: list[str] = []
-    for at, binding_and_type, hidden, section in _SYMBOL.iter_unpack(code[offset : offset + size]):
-        if binding_and_type >> 4 and not hidden:
-            name = code[names + at : code.index(0, names + at)].decode()
-            (defined if section else undefined).append(name)
-    return defined, undefined

@@ -12,7 +12,8 @@ the loop cannot finish while a claim is open. So a worker that wakes late either
 joins whichever loop is running, and the caller never has to wait for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from llvmlite import ir
 
@@ -46,10 +47,10 @@ POOL = Struct(
         "busy": I32,
         "started": I32,
         "workers": I64,
+        "closed": I32,  # set to send its threads away
         # Only for a pool of borrowed threads.
         "helpers": I64,  # those that are queued or running
         "owners": I32,
-        "closed": I32,
     }
 )
 _TIMESPEC = Struct({"seconds": I64, "nanoseconds": I64})
@@ -76,6 +77,11 @@ class Sharing:
         with b.if_then(b.call(self.work, [pool.address, lane])):
             words = pool.field("unfinished").address, pool.field("sleeping_callers").address
             b.call(self.wake, [*words, I64(1)])
+
+    def rouse(self, b: Routine, pool: Record, count: ir.Value) -> None:
+        """Wake up to `count` workers, once the generation has changed."""
+        words = pool.field("generation").address, pool.field("sleeping_workers").address
+        b.call(self.wake, [*words, count])
 
     def run(self, b: Routine, pool: Record, recruit: Callable[[ir.Value], None]) -> None:
         """Finish `b`, a `PARALLEL_FOR`. `recruit(count)` asks for help once the loop is open."""
@@ -105,7 +111,7 @@ class Sharing:
 def define_pool(module: ir.Module, architecture: str) -> None:
     """Add the pool's functions to `module`."""
     sharing = Sharing(module, architecture)
-    start = _define_start(module, _define_worker(module, sharing))
+    start = _define_start(module, define_worker(module, sharing))
     parallel_for = _define_parallel_for(module, sharing, start)
     b = Routine(module, "vecdsl_pool_create", POINTER, [I64], exported=True)
     b.ret(new_pool(b, parallel_for, b.parameters[0]))
@@ -148,8 +154,7 @@ def _define_parallel_for(module: ir.Module, sharing: Sharing, start: ir.Function
     def recruit(count: ir.Value) -> None:
         with b.if_then(b.test(pool["started"], "==", 0)):
             b.call(start, [pool.address])
-        words = pool.field("generation").address, pool.field("sleeping_workers").address
-        b.call(sharing.wake, [*words, count])
+        sharing.rouse(b, pool, count)
 
     sharing.run(b, pool, recruit)
     return b.function
@@ -218,17 +223,25 @@ def _define_start(module: ir.Module, worker: ir.Function) -> ir.Function:
     b = Routine(module, "start", VOID, [POINTER])
     pool = b.record(POOL, b.parameters[0])
     pool["started"] = I32(1)
-    attributes, thread = b.stack(I64, _THREAD_ATTRIBUTES_WORDS), b.stack(I64)
-    b.call_c("pthread_attr_init", I32, attributes)
-    b.call_c("pthread_attr_setstacksize", I32, attributes, I64(_STACK_BYTES))
-    with b.loop(b.sub(pool["threads"], I64(1))):
+    thread = b.stack(I64)
+    with thread_attributes(b) as attributes, b.loop(b.sub(pool["threads"], I64(1))):
         b.call_c("pthread_create", I32, thread, attributes, worker, pool.address)
-    b.call_c("pthread_attr_destroy", I32, attributes)
     b.ret_void()
     return b.function
 
 
-def _define_worker(module: ir.Module, sharing: Sharing) -> ir.Function:
+@contextmanager
+def thread_attributes(b: Routine) -> Iterator[ir.Value]:
+    """The `pthread_attr_t *` of a worker."""
+    attributes = b.stack(I64, _THREAD_ATTRIBUTES_WORDS)
+    b.call_c("pthread_attr_init", I32, attributes)
+    b.call_c("pthread_attr_setstacksize", I32, attributes, I64(_STACK_BYTES))
+    yield attributes
+    b.call_c("pthread_attr_destroy", I32, attributes)
+
+
+def define_worker(module: ir.Module, sharing: Sharing) -> ir.Function:
+    """void *worker(pool) serves the pool until it is closed."""
     b = Routine(module, "worker", POINTER, [POINTER])
     pool = b.record(POOL, b.parameters[0])
     # A thread inherits its creator's floating-point mode, which may flush denormals.
@@ -237,6 +250,7 @@ def _define_worker(module: ir.Module, sharing: Sharing) -> ir.Function:
     generation = pool.field("generation")
     with b.forever():
         seen = generation.atomic_get()
+        b.return_if(b.test(pool.field("closed").atomic_get(), "!=", 0), NULL)
         sharing.help(b, pool, own)
         b.call(sharing.wait, [generation.address, pool.field("sleeping_workers").address, seen])
     return b.function
