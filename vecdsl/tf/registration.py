@@ -25,7 +25,7 @@ from vecdsl.tf.native.records import mirror
 from vecdsl.tf.vectorizing import vectorize
 
 # Saved models depend on these, so they never change.
-_DEFINITION = {
+DEFINITION = {
     "Input": ["arguments: Tin"],
     "Output": ["results: Tout"],
     "Attr": ["Tin: list(type) >= 0", "Tout: list(type) >= 1", "program: string"],
@@ -37,8 +37,8 @@ def register() -> Callbacks:
     # TensorFlow ends the process if a name is registered twice.
     if hooks.op_definition(OP) is not None:
         raise ImportError(
-            f"the op {OP} is registered already, by another copy of vecdsl.tf. "
-            "Restart Python, and import only one."
+            f"the op {OP} is registered already, by another copy of vecdsl.tf "
+            "or by an exported library. Restart Python, and import only one, before any library."
         )
     api = _c_call("XLA_FFI_GetApi")
     table = mirror(ffi.API).from_address(api)
@@ -78,7 +78,7 @@ def _define_for_cpu(module: ir.Module, machine: Machine) -> None:
 
 def _register_op() -> None:
     definition = _c_call("TF_NewOpDefinitionBuilder", OP.encode())
-    for part, specifications in _DEFINITION.items():
+    for part, specifications in DEFINITION.items():
         for each in specifications:
             _c_call(f"TF_OpDefinitionBuilderAdd{part}", definition, each.encode())
     # A shape function in C cannot read the program, so `applying` sets the shapes.

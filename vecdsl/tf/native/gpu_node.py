@@ -34,7 +34,7 @@ class GpuNode(Node[_GpuExecutable]):
         super().__init__(program, publish)
         cuda.connect()
         # Until code is chosen a constant has no place on the card, and 0 passes for aligned.
-        for slot in self._slots:
+        for slot in self.slots:
             slot.data = 0
 
     def consult(self, arrays: int, code: int | None, status: int) -> None:

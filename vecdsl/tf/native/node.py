@@ -34,42 +34,75 @@ Sizes: TypeAlias = frozenset[tuple[Expr, int]]
 _E = TypeVar("_E", bound=Loaded)
 
 
-class Node(ABC, Generic[_E]):
-    """`publish(address, word)` stores a word for threads that read it with no lock."""
+class Outline:
+    """A program's `NODE` with no code, its `SLOT`s, and each constant's data and shape."""
 
-    def __init__(self, program: Program, publish: Callable[[int, int], None]) -> None:
-        self._program, self._publish = program, publish
-        self._exact: Mapping[Expr, int] | None = None
-        self._code: dict[_E, ctypes.Structure] = {}
-        self._constants = [
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.constants = [
             (each.data, np.array(each.data.shape, np.int64)) for each in program.algorithm.constants
         ]
         slots = self._describe_slots()
         word = len(slots) * len(ARRAY.fields)
         for slot in slots:
             slot.word, word = word, word + 2 * slot.rank
-        self._slots = (_Slot * len(slots))(*slots)
+        self.slots = (_Slot * len(slots))(*slots)
         self.record = _Node(
             inputs=len(program.inputs),
             first_output=len(slots) - len(program.results),
             slot_count=len(slots),
             batch_rank=program.batch_rank,
             frame_words=word + sum(len(result.shape) for result in program.results),
-            slots=ctypes.addressof(self._slots),
+            slots=ctypes.addressof(self.slots),
         )
+
+    def refusals(self) -> dict[int, str]:
+        """The message of each `Refusal` that no code could have avoided."""
+        name = self._program.algorithm.name
+        return {
+            Refusal.SIGNATURE: f"these are not the tensors of the kernel {self._usage()}.",
+            Refusal.BATCH: f"the vectorized axes of the inputs of {name!r} do not match.",
+            Refusal.NO_ROOM: f"cannot allocate the results of {name!r}.",
+        }
+
+    def _describe_slots(self) -> list[ctypes.Structure]:
+        batch_rank = self._program.batch_rank
+        inputs = [
+            _slot(each.dtype, len(each.shape), batch_rank)
+            if isinstance(each, ArrayParameter)
+            else _slot(each.value.dtype, 0, is_number=True)
+            for each in self._program.inputs
+        ]
+        constants = [
+            _slot(array.dtype, array.ndim, data=array.ctypes.data, shape=shape.ctypes.data)
+            for array, shape in self.constants
+        ]
+        outputs = [_slot(dtype, len(shape), batch_rank) for dtype, shape in self._program.results]
+        return inputs + constants + outputs
+
+    def _usage(self) -> str:
+        """As `dense(float32 of rank 2, float32 of rank 1) -> float32 of rank 2`."""
+        parts = [f"{tf.as_dtype(slot.tf_type).name} of rank {slot.rank}" for slot in self.slots]
+        inputs, outputs = parts[: self.record.inputs], parts[self.record.first_output :]
+        return f"{self._program.algorithm.name}({', '.join(inputs)}) -> {', '.join(outputs)}"
+
+
+class Node(Outline, ABC, Generic[_E]):
+    """`publish(address, word)` stores a word for threads that read it with no lock."""
+
+    def __init__(self, program: Program, publish: Callable[[int, int], None]) -> None:
+        super().__init__(program)
+        self._publish = publish
+        self._exact: Mapping[Expr, int] | None = None
+        self._code: dict[_E, ctypes.Structure] = {}
 
     def consult(self, arrays: int, code: int | None, status: int) -> None:
         """Add the code that a call misses, or raise the error that its status stands for."""
         name = self._program.algorithm.name
-        match status:
-            case Refusal.MISSING:
-                return self._compile(arrays)
-            case Refusal.SIGNATURE:
-                raise ShapeError(f"these are not the tensors of the kernel {self._usage()}.")
-            case Refusal.BATCH:
-                raise ShapeError(f"the vectorized axes of the inputs of {name!r} do not match.")
-            case Refusal.NO_ROOM:
-                raise MemoryError(f"cannot allocate the results of {name!r}.")
+        if status == Refusal.MISSING:
+            return self._compile(arrays)
+        if message := self.refusals().get(status):
+            raise (MemoryError if status == Refusal.NO_ROOM else ShapeError)(message)
         for executable, record in tuple(self._code.items()):
             if ctypes.addressof(record) == code:
                 raise executable.error(status, self._examples(arrays))
@@ -127,27 +160,6 @@ class Node(ABC, Generic[_E]):
             else:
                 found.append(None)
         return found
-
-    def _describe_slots(self) -> list[ctypes.Structure]:
-        batch_rank = self._program.batch_rank
-        inputs = [
-            _slot(each.dtype, len(each.shape), batch_rank)
-            if isinstance(each, ArrayParameter)
-            else _slot(each.value.dtype, 0, is_number=True)
-            for each in self._program.inputs
-        ]
-        constants = [
-            _slot(array.dtype, array.ndim, data=array.ctypes.data, shape=shape.ctypes.data)
-            for array, shape in self._constants
-        ]
-        outputs = [_slot(dtype, len(shape), batch_rank) for dtype, shape in self._program.results]
-        return inputs + constants + outputs
-
-    def _usage(self) -> str:
-        """As `dense(float32 of rank 2, float32 of rank 1) -> float32 of rank 2`."""
-        parts = [f"{tf.as_dtype(slot.tf_type).name} of rank {slot.rank}" for slot in self._slots]
-        inputs, outputs = parts[: self.record.inputs], parts[self.record.first_output :]
-        return f"{self._program.algorithm.name}({', '.join(inputs)}) -> {', '.join(outputs)}"
 
 
 class CpuNode(Node[Executable]):
