@@ -96,7 +96,7 @@ def split(
     axis: int = 0,
     num: int | None = None,
 ) -> tuple[Tensor, ...]:
-    """`value` cut along `axis` into so many equal parts, or into these sizes, of which one may be -1."""
+    """`value` cut along `axis` into so many equal parts, or into these sizes. One may be -1."""
     axis, name = axis_of(axis, value.ndim), "num_or_size_splits"
     n = value.shape[axis]
     if isinstance(num_or_size_splits, tuple):
@@ -183,7 +183,7 @@ def unsorted_segment_sum(data: Tensor, segment_ids: Tensor, num_segments: Tensor
 
 def _counting_segments(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
     """A shape cannot depend on data, but ids that are at hand can give the size before the call."""
-    ids = arguments[1] if len(arguments) == 2 else keywords.get("segment_ids")
+    ids: Any = arguments[1] if len(arguments) == 2 else keywords.get("segment_ids")
     is_at_hand = isinstance(ids, np.ndarray | list | tuple) or hasattr(ids, "numpy")
     if "num_segments" in keywords or not is_at_hand:
         return arguments, keywords

@@ -137,7 +137,7 @@ def _contracted(
     dtype = product_type(*[each.tensor for each in factors])
 
     def term(point: Sequence[Any]) -> Tensor:
-        at = {None: 0, **dict(zip([*kept, *summed], point, strict=True))}
+        at = dict(zip([None, *kept, *summed], [0, *point], strict=True))
         first, *others = (x[tuple(at[label] for label in labels)] for x, labels in factors)
         return math.prod(others, start=first)
 

@@ -120,13 +120,14 @@ def pad(
             message = f"`paddings` must be at most the size{' less 1' * skipped} in {mode} mode."
             vd.require(vd.maximum(before, after) <= vd.maximum(n - skipped, 0), message)
         element = lambda *i: tensor[
-            tuple(_mirrored(at, n, *pair, skipped) for at, (n, pair) in zip(i, axes, strict=True))
+            tuple(_mirrored(at, n, pair, skipped) for at, (n, pair) in zip(i, axes, strict=True))
         ]
     return vd.func(shape, element, name="pad")
 
 
-def _mirrored(at: Any, n: Size, before: Size, after: Size, skipped: int) -> Any:
+def _mirrored(at: Any, n: Size, sides: Sequence[Size], skipped: int) -> Any:
     """The element that `at` shows. One reflection is enough, and has a simpler gradient."""
+    before, after = sides
     index = inside = at - before
     if not isinstance(after, int) or after:
         index = vd.where(inside < n, index, 2 * n - 1 - skipped - inside)
