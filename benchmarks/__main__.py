@@ -17,6 +17,7 @@ from benchmarks.cpu import (
     call_overhead,
     compiling,
     gradients,
+    library,
     races,
     scaling,
     tensorflow_op,
@@ -35,6 +36,7 @@ CASES: dict[str, Callable[[Options], Iterator[Table]]] = {
     "call": lambda options: call_overhead.run(options.rounds, options.small),
     "gradients": lambda options: gradients.run(options.rounds, options.small),
     "tensorflow": lambda options: tensorflow_op.run(options.rounds, options.small),
+    "library": lambda options: library.run(options.rounds, options.small),
 }
 THREAD_SETTINGS = (
     "VECDSL_NUM_THREADS",
