@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 
 import vecdsl as vd
 from vecdsl import Tensor
-from vecdsl.ops.axes import pinned, require_rank
+from vecdsl.ops.axes import is_one, pinned, require_rank
 from vecdsl.ops.calling import op
-from vecdsl.ops.options import Size, product_type
+from vecdsl.ops.options import Size, is_float, product_type
 from vecdsl.ops.windows import Layout, Windows
 
 Steps: TypeAlias = int | Sequence[int] | None
 Padding: TypeAlias = str | Sequence[Sequence[int]]
+Geometry: TypeAlias = tuple[Sequence[int], Padding, Sequence[int]]
+"""The strides, the padding and the dilations, each for the spatial axes."""
 
 
 @op
@@ -61,25 +63,58 @@ def _convolved(
     require_rank("input", input, layout.rank + 2, or_more=True)
     require_rank("filters", filters, layout.rank + 2)
     x, (*taps, depth, outputs) = layout.channels_last(input), map(pinned, filters.shape)
-    gaps = layout.steps("dilations", dilations)
-    windows = Windows(x, taps, strides, layout.padding(padding), gaps, "filters")
+    geometry = strides, layout.padding(padding), layout.steps("dilations", dilations)
+    is_plain = is_one(_groups(pinned(x.shape[-1]), depth, outputs)) and set(strides) == {1}
+    overlaps = not all(map(is_one, taps))
+    kernel = _unstrided if is_plain and overlaps and is_float(filters) else _correlated
+    return layout.restored(kernel(x, filters, geometry=geometry))
+
+
+def _correlate(x: Tensor, filters: Tensor, *, geometry: Geometry) -> Tensor:
+    *taps, depth, outputs = map(pinned, filters.shape)
+    windows = Windows(x, taps, *geometry, owner="filters")
     wide, groups = windows.padded(x), _groups(pinned(x.shape[-1]), depth, outputs)
     each = outputs // groups
+    # An axis of one tap gets no loop, so the gradient of a 1x1 filter is a plain matrix product.
+    moving = [axis for axis, n in enumerate(taps) if not is_one(n)]
+    weights = filters[tuple(slice(None) if axis in moving else 0 for axis in range(len(taps)))]
 
     def total(window: Sequence[Any], group: Any, output: Any) -> Tensor:
         def term(*k: Any) -> Tensor:
-            pixel = wide[(*windows.pixel(window, k[:-1]), group * depth + k[-1])]
-            return pixel * filters[(*k, group * each + output)]
+            tap = [k[moving.index(axis)] if axis in moving else 0 for axis in range(len(taps))]
+            element = wide[(*windows.pixel(window, tap), group * depth + k[-1])]
+            return element * weights[(*k, group * each + output)]
 
-        return vd.sum((*taps, depth), term, dtype=product_type(x, filters))
+        domain = (*[taps[axis] for axis in moving], depth)
+        return vd.sum(domain, term, dtype=product_type(x, filters))
 
-    if isinstance(groups, int) and groups == 1:
-        y = vd.func((*windows.shape, outputs), lambda *i: total(i[:-1], 0, i[-1]), name="conv")
-    else:
-        # With an axis for the group, a vector of outputs shares one element of the input.
-        y = vd.func((*windows.shape, groups, each), lambda *i: total(i[:-2], *i[-2:]), name="conv")
-        y = y.reshape(*windows.shape, outputs)
-    return layout.restored(y)
+    if is_one(groups):
+        return vd.func((*windows.shape, outputs), lambda *i: total(i[:-1], 0, i[-1]), name="conv")
+    # With an axis for the group, a vector of outputs shares one element of the input.
+    y = vd.func((*windows.shape, groups, each), lambda *i: total(i[:-2], *i[-2:]), name="conv")
+    return y.reshape(*windows.shape, outputs)
+
+
+_correlated, _unstrided = vd.kernel(_correlate), vd.kernel(_correlate)
+
+
+@_unstrided.gradient
+def _(x: Tensor, filters: Tensor, dy: Tensor, *, geometry: Geometry) -> tuple[Tensor, Tensor]:
+    """With zeros around `dy` the innermost loop tests no bounds, as the derived one's would."""
+    *taps, depth, outputs = map(pinned, filters.shape)
+    windows, wide = Windows(x, taps, *geometry, owner="filters"), vd.extend(dy)
+    split = len(windows.batch)
+
+    def d_input(*i: Any) -> Tensor:
+        def term(*k: Any) -> Tensor:
+            axes = zip(windows.slides, i[split:-1], k[:-1], strict=True)
+            window = [at - slide.index(0, tap) for slide, at, tap in axes]
+            return wide[(*i[:split], *window, k[-1])] * filters[(*k[:-1], i[-1], k[-1])]
+
+        return vd.sum((*taps, outputs), term)
+
+    d_filters = vd.vjp(_correlated, wrt=1)(x, filters, dy, geometry=geometry)
+    return vd.func((*x.shape[:-1], depth), d_input), d_filters
 
 
 def _groups(channels: Size, depth: Size, outputs: Size) -> Size:

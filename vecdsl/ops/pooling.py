@@ -50,10 +50,8 @@ def _pooled(
     """`input` with its channels last, and the rest of the arguments of its `Windows`."""
     require_rank("input", input, 4)
     taps, sides = layout.steps("ksize", ksize), layout.padding(padding)
-    if not isinstance(sides, str):
-        sides = tuple(tuple(map(int, pair)) for pair in sides)
-        if any(max(pair) >= n for pair, n in zip(sides, taps, strict=True)):
-            refuse("padding", "less than `ksize`, so that no window is empty", padding)
+    if not isinstance(sides, str) and any(max(s) >= n for s, n in zip(sides, taps, strict=True)):
+        refuse("padding", "less than `ksize`, so that no window is empty", padding)
     return layout.channels_last(input), (taps, layout.steps("strides", strides), sides)
 
 

@@ -50,11 +50,13 @@ class Layout:
             refuse(name, f"{counts} integers", given)
         return tuple(steps * (self.rank // len(steps)))
 
-    def padding(self, given: object) -> str | tuple[Sequence[Size], ...]:
+    def padding(self, given: object) -> str | tuple[Sequence[int], ...]:
         """The name of a rule, or what goes before and after each spatial axis."""
         if isinstance(given, tuple):
-            pairs = options.pairs("padding", given, self.rank + 2)
-            return self._spatial("padding", pairs, [0, 0], given)
+            pairs = [
+                tuple(map(int, each)) for each in options.pairs("padding", given, self.rank + 2)
+            ]
+            return self._spatial("padding", pairs, (0, 0), given)
         return options.one_of("padding", given, ("SAME", "VALID"))
 
     def _spatial(self, name: str, items: list[Any], neutral: Any, given: object) -> tuple[Any, ...]:
