@@ -9,6 +9,7 @@ import importlib
 import inspect
 import operator
 import re
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -129,6 +130,14 @@ _autograph = _hook("python.autograph.core:config")
 _conversion_rules = _hook("python.autograph.core.config:CONVERSION_RULES")
 _DoNotConvert = _hook("python.autograph.core.config:DoNotConvert")
 _set_attribute = _hook("python.framework.ops:Operation._set_attr", "attr_name attr_value")
+_convert = _hook("python.autograph.impl.api:tf_convert", "f ctx user_requested")
+_autograph_status = _hook("python.autograph.core.ag_ctx:control_status_ctx")
+_gradient_function = _hook("python.framework.ops:get_gradient_function", "op")
+update_input = _hook("python.framework.ops:Operation._update_input", "index tensor")
+Function = _hook(
+    "python.eager.polymorphic_function.polymorphic_function:Function",
+    "python_function name input_signature autograph jit_compile reduce_retracing",
+)
 context = _hook("python.eager.context:context")
 _eager = _hook("python.eager:execute")
 _hook("python.eager.execute:execute", "op_name num_outputs inputs attrs ctx")
@@ -174,3 +183,50 @@ def keep_through_autograph(error: BaseException) -> None:
 def exempt_from_autograph(package: str) -> None:
     """AutoGraph rewrites all that a `tf.function` calls, but for the packages on its list."""
     _autograph.CONVERSION_RULES = (_DoNotConvert(package), *_conversion_rules)
+
+
+def converted(function: Callable[..., Any]) -> Any:
+    """`function` and all that it calls as AutoGraph rewrites them, if this trace uses AutoGraph."""
+    return _convert(function, _autograph_status(), user_requested=True)
+
+
+def settings_of(function: Any) -> dict[str, Any]:
+    """The options that `tf.function` was given."""
+    names = ("autograph", "jit_compile", "reduce_retracing")
+    private = {name: getattr(function, f"_{name}") for name in names}
+    return private | {"input_signature": function.input_signature}
+
+
+def has_own_gradient(operation: Any) -> bool:
+    """Whether a node's gradient is not the one that is registered for its type."""
+    return bool(operation._gradient_function) or "_gradient_op_type" in operation.node_def.attr
+
+
+def has_no_gradient(operation: Any) -> bool:
+    """Whether a node is declared to pass no gradient. One that lacks a rule raises instead."""
+    try:
+        return _gradient_function(operation) is None
+    except LookupError:
+        return False
+
+
+def show_only(graph: Any, chosen: Callable[[Sequence[Any]], Collection[Any]]) -> None:
+    """Have a graph list only the nodes that `chosen` picks from all of them, each time it is asked.
+
+    A graph cannot lose a node, but its function is made from those that it lists.
+    """
+    every_node, whole = graph.get_operations, graph.as_graph_def
+
+    def get_operations() -> list[Any]:
+        nodes = every_node()
+        shown = chosen(nodes)
+        return [node for node in nodes if node in shown]
+
+    def as_graph_def(*arguments: Any, **keywords: Any) -> Any:
+        definition, names = whole(*arguments, **keywords), {n.name for n in get_operations()}
+        for position in reversed(range(len(definition.node))):
+            if definition.node[position].name not in names:
+                del definition.node[position]
+        return definition
+
+    graph.get_operations, graph.as_graph_def = get_operations, as_graph_def
