@@ -60,7 +60,9 @@ def test_threads_share_the_terms_of_a_contraction_with_few_results():
     assert any(each.startswith("parallel g.k") for each in nests(lowered, "g.state#1"))
 
 
-@pytest.mark.parametrize("heads, length", [(16, 512), (2, 8192), (1, 1 << 16), (None, 4096), (16, None)])
+@pytest.mark.parametrize(
+    "heads, length", [(16, 512), (2, 8192), (1, 1 << 16), (None, 4096), (16, None)]
+)
 def test_attention_never_holds_all_of_its_scores(heads, length):
     kernel = vd.kernel(attention)
     lowered = kernel.lower(*[vd.Spec((heads, length, 64), "float32")] * 3)

@@ -202,7 +202,7 @@ def test_writes_that_collide_in_lanes_or_threads_all_count(text, combine):
     cases = [[data(n, dtype=np.int32), data(n, 1)[:, 0] - 1] for n in (100_003, 1, 13, 0)]
     cases.append([np.full(50_001, 6, np.int32), np.ones(50_001, np.float32)])
     lowered = agrees(scheduled(scattering(combine), text), numpy, *cases)
-    copies = {"h.copy": (min(target.current().cores, 16), 7)} if "parallel" in text else {}
+    copies = {"h.copy": (min(8 * target.current().cores, 16), 7)} if "parallel" in text else {}
     assert {name: each for name, each in buffers(lowered).items() if name != "h.total"} == copies
 
 

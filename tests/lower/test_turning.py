@@ -1,12 +1,14 @@
 """Blocks that are transposed in registers, and vectors whose width is no power of two."""
 
+import re
+
 import numpy as np
 import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
 from lower.scheduled import agrees, scheduled, use_machine
-from lower.subjects import ramp, ramp_numpy
+from lower.subjects import matmul, ramp, ramp_numpy
 
 each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
 
@@ -64,6 +66,13 @@ def test_a_wide_vector_is_cut_into_powers_of_two(width):
     kernel = scheduled(ramp, f"g.vectorize('x', {width})")
     compiled = agrees(kernel, ramp_numpy, *[[(2, n)] for n in (101, 1, 16, 17, width, 200)])
     assert f"<{width} x float>" not in compiled.source
+
+
+def test_a_register_tile_with_a_partial_vector_is_masked_and_not_shuffled(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    text = "c.tile(i=6, j=32).reorder('io', 'jo', 'k', 'ii', 'ji').unroll('ii').vectorize('ji')"
+    compiled = agrees(scheduled(matmul, text), np.matmul, [(12, 50), (50, 24)])
+    assert not re.search("vshuf|vblend|vperm", compiled.assembly)
 
 
 @pytest.mark.parametrize("channels", [3, 5, 12])

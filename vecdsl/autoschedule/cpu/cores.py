@@ -20,8 +20,9 @@ class Core:
     memory is read in rows. The sources in `packed` are copied once for each strip of lanes,
     and a copy serves all of the axes in `sharing`. Those also in `packed_once` are copied at root.
 
-    `time` is an estimate for the box that it was chosen for, in simple vector instructions. It
-    assumes the layouts in `wishes`, which may cost their producers about `burden`.
+    `time` is an estimate for the box that it was chosen for, in simple vector instructions, of
+    which `copying` is for the strips. It assumes the layouts in `wishes`, which may cost their
+    producers about `burden`.
     """
 
     vector: Expr | None = None
@@ -35,6 +36,7 @@ class Core:
     sharing: tuple[Expr, ...] = ()
     is_contraction: bool = False
     time: float = 0
+    copying: float = 0
     wishes: Layouts = field(default_factory=dict)
     burden: float = 0
 

@@ -122,6 +122,8 @@ class Fuser:
         saved = sum(gains.values()) - trial.toll
         if not self._core.is_contraction:
             saved -= _narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
+        shared = {var: n for var, n in tiling.factors.items() if var in self._core.sharing}
+        saved -= self._core.copying * (self._tiler.count(shared) - 1) * bool(gains)
         if tiling.partners:
             saved += self._gain_of_sharing(tiling, boxes)
         else:

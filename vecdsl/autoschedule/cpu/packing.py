@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import Reacher
@@ -13,70 +14,106 @@ from vecdsl.target import Machine
 # How often a copy must be loaded, if its source's lanes are adjacent and if they are apart.
 _LEAST_REUSE, _LEAST_REUSE_IF_APART = 4, 1.5
 # What it takes to bring a vector of a narrow strip of wide rows into the first cache.
-_FETCH = 2
+_FETCH, _FEW_STRIPS = 2, 2
+
+
+class _Supply(NamedTuple):
+    """How the vectors of one read get to the tile, and the time to copy them and to fetch them."""
+
+    read: Read
+    is_packed: bool
+    is_once: bool
+    copying: float
+    fetching: float
 
 
 def packed(
     core: Core, stage: Stage, box: Box, model: Model[Machine], reacher: Reacher, native: int
 ) -> Core:
     """`core`, which has one unrolled axis, with its copies and the time that they take."""
-    ((row, rows),), vector = core.unrolled.items(), core.vector
     axes = [axis.var for axis in stage.indices]
-    if vector not in axes or core.short:
+    if core.vector not in axes or core.short:
         return core
-    assert vector is not None
-    reads, time, strips = list[Read](), 0.0, math.ceil(length(box[vector]) / core.lanes)
-    ranges, once = [each.var for each in stage.ranges], list[str]()
-    l1_bytes = model.target.l1_bytes
-    for read in model.reads_by[stage.name]:
-        if not read.in_terms or row in read.variables or not _can_pack(read, vector, model):
-            continue
-        is_once = _serves_every_box(read, stage, box, model)
+    supplier = _Supplier(core, stage, box, model, reacher, native)
+    supplies = list(filter(None, map(supplier.supply, model.reads_by[stage.name])))
+    copies = [each for each in supplies if each.is_packed]
+    used = {var for each in copies for var in each.read.variables}
+    return replace(
+        core,
+        packed=tuple(each.read.source for each in copies),
+        packed_once=tuple(each.read.source for each in copies if each.is_once),
+        sharing=tuple(var for var in axes if copies and var not in used),
+        time=sum(each.copying + each.fetching for each in supplies),
+        copying=sum(each.copying for each in copies if not each.is_once),
+    )
+
+
+class _Supplier:
+    def __init__(
+        self,
+        core: Core,
+        stage: Stage,
+        box: Box,
+        model: Model[Machine],
+        reacher: Reacher,
+        native: int,
+    ) -> None:
+        assert core.vector is not None
+        self._stage, self._box, self._model, self._reacher = stage, box, model, reacher
+        ((self._row, self._rows),), self._vector = core.unrolled.items(), core.vector
+        self._native, self._strips = native, math.ceil(length(box[core.vector]) / core.lanes)
+        self._vectors = self._strips * core.lanes / native
+        self._axes, self._ranges = {a.var for a in stage.indices}, {r.var for r in stage.ranges}
+
+    def supply(self, read: Read) -> _Supply | None:
+        box, model, vector = self._box, self._model, self._vector
+        if not read.in_terms or self._row in read.variables or not _can_pack(read, vector, model):
+            return None
+        if (is_once := self._is_once(read)) is None:
+            return None
+        # Along a window, one element serves several terms.
+        sliding = self._ranges & next(i for i in read.indices if vector in i.variables).variables
+        copied = (read.variables & (self._axes | self._ranges)) - sliding - {vector}
+        repeated = (self._axes | self._ranges) - copied - {vector}
+        vectors = self._vectors * math.prod(length(box[var]) for var in copied)
+        loads, reuse = (
+            math.prod(length(each[var]) for var in repeated) / self._rows
+            for each in (box, model.whole(self._stage) if is_once else box)
+        )
+        is_apart, size = self._reacher.is_apart(read), model.size(read.source)
+        is_narrow = read.source in self._reacher.wishes and length(box[vector]) <= 16 * self._native
+        is_wide = self._strips > _FEW_STRIPS and not is_narrow
+        # The vectors of an argument may each lie in two cache lines.
+        is_askew = read.source not in model.stages and size > model.target.l1_bytes / 2
+        wanted = not sliding and (is_wide or is_askew) and reuse >= _LEAST_REUSE * (2 - is_wide)
+        wanted |= is_apart and reuse >= _LEAST_REUSE_IF_APART
+        copying = wanted * loads / reuse * (2 + 2 * math.log2(self._native) * is_apart)
+        fetches = is_wide * is_once if wanted else loads * (is_wide or is_askew)
+        fetching = _FETCH * fetches * (size > model.target.l1_bytes and not sliding)
+        return _Supply(read, wanted, is_once, vectors * copying, vectors * fetching)
+
+    def _is_once(self, read: Read) -> bool | None:
+        """Whether a copy would be made at root or for each strip, or None if there can be none."""
+        stage, model = self._stage, self._model
+        is_once = self._serves_every_box(read)
         if (stage.step or advancing(stage)) and not is_once:
-            continue
+            return None
         # A copy holds all that is read of its source, so with two reads it is no mere strip.
         same = [each for each in model.reads_by[stage.name] if each.source == read.source]
-        if len(same) > 1:
-            is_only = sum(vector in each.variables for each in same) == 1
-            if not (is_only and reacher.is_apart(read)) or read.source in model.stages:
-                continue
-            is_once = True
-        # Along a window, one element serves several terms.
-        moving = [index for index in read.indices if vector in index.variables]
-        sliding = [var for var in ranges if var in moving[0].variables]
-        unused = [var for var in (*axes, *ranges) if var not in read.variables]
-        loads, reuse = (
-            math.prod(length(each[var]) for var in (*unused, *sliding)) / rows
-            for each in (box, model.whole(stage) if is_once else box)
-        )
-        copied = read.variables.intersection((*axes, *ranges)) - {vector, *sliding}
-        vectors = strips * core.lanes / native * math.prod(length(box[var]) for var in copied)
-        is_wide = strips > 2 and (
-            read.source not in reacher.wishes or length(box[vector]) > 16 * native
-        )
-        # The vectors of an argument may each lie in two cache lines.
-        is_askew = read.source not in model.stages and model.size(read.source) > l1_bytes / 2
-        wanted = not sliding and (is_wide or is_askew) and reuse >= _LEAST_REUSE * (2 - is_wide)
-        wanted |= reacher.is_apart(read) and reuse >= _LEAST_REUSE_IF_APART
-        if wanted:
-            reads.append(read)
-            once += [read.source] * is_once
-            time += vectors * loads / reuse * (2 + 2 * math.log2(native) * reacher.is_apart(read))
-        if model.size(read.source) > l1_bytes and not sliding:
-            fetches = is_wide * is_once if wanted else loads * (is_wide or is_askew)
-            time += vectors * fetches * _FETCH
-    used = {var for read in reads for var in read.variables}
-    sharing = tuple(var for var in axes if reads and var not in used)
-    sources = tuple(read.source for read in reads)
-    return replace(core, packed=sources, packed_once=tuple(once), sharing=sharing, time=time)
+        if len(same) == 1:
+            return is_once
+        is_only = sum(self._vector in each.variables for each in same) == 1
+        is_given = read.source not in model.stages
+        return True if is_only and is_given and self._reacher.is_apart(read) else None
 
-
-def _serves_every_box(read: Read, stage: Stage, box: Box, model: Model[Machine]) -> bool:
-    """Whether each tile or step reads all of a small argument, which is then best copied once."""
-    whole, name = model.whole(stage), read.source
-    is_small = name not in model.stages and model.size(name) <= model.target.l2_bytes / 2
-    is_part = box != whole or bool(advancing(stage) and read.variables.isdisjoint(advancing(stage)))
-    return is_small and is_part and model.footprint(read, box) == model.footprint(read, whole)
+    def _serves_every_box(self, read: Read) -> bool:
+        """Whether each tile or step reads all of a small argument."""
+        model, box, steps = self._model, self._box, advancing(self._stage)
+        whole, name = model.whole(self._stage), read.source
+        is_small = name not in model.stages and model.size(name) <= model.target.l2_bytes / 2
+        is_part = box != whole or bool(steps and read.variables.isdisjoint(steps))
+        is_part |= self._strips <= _FEW_STRIPS and read.variables & self._axes == {self._vector}
+        return is_small and is_part and model.footprint(read, box) == model.footprint(read, whole)
 
 
 def _can_pack(read: Read, vector: Expr, model: Model[Machine]) -> bool:

@@ -19,7 +19,7 @@ from vecdsl.lang.stages import Reduce, Scatter, Stage
 from vecdsl.schedule.directives import LARGEST_FACTOR
 from vecdsl.target import Machine
 
-_TILES_PER_CORE = 8
+_TILES_PER_CORE, _MORE_STRIPS = 8, (1, 4, 16, 64)
 _TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7)
 # A tile may grow this much when its rows are rounded up, before they are cut.
 _ROUNDING = 1.5
@@ -44,8 +44,9 @@ class Tiler:
         axes = [axis.var for axis in stage.indices if axis.var not in ignored(stage)]
         wanted = _TILES_PER_CORE * cores
         if advancing(stage):
-            if free := self._model.independent(stage):
-                factors = {**self._cut(free, wanted if free[0] is axes[0] else cores)}
+            free = self._model.independent(stage)
+            for more in _MORE_STRIPS if free else ():
+                factors = {**self._cut(free, more * (wanted if free[0] is axes[0] else cores))}
                 if axes[-1] in factors:
                     least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
                     factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))

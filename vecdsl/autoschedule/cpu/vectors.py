@@ -271,7 +271,7 @@ class _Chooser:
             isinstance(stage, Scatter) and self._model.cost(stage.name, True) <= _CHEAP_UPDATE
         )
         is_long = is_cheap and self._ranges and self._length(self._ranges[-1]) >= _FEW_TERMS
-        return {self._ranges[-1]: _MOST_VECTORS} if is_long else {}
+        return {self._ranges[-1]: _MOST_AT_ONCE} if is_long else {}
 
     def _is_short(self, var: Expr) -> bool:
         """Whether a last axis would leave lanes empty, and can be fused with the one before."""

@@ -53,7 +53,7 @@ class _LaneReader:
         self._builder, self._value = frame.builder, value
         if lanes_of(value):
             self._slot = frame.slot(value.type, CACHE_LINE)
-            frame.builder.store(value, self._slot, align=CACHE_LINE).volatile = True
+            frame.builder.store(value, self._slot, align=CACHE_LINE)
 
     def __getitem__(self, lane: ir.Value) -> ir.Value:
         if not lanes_of(self._value):
@@ -203,8 +203,7 @@ class Body:
             access.store(value if update.combiner == "set" else combined(access.load(), value))
             return
         offset, mask = evaluation.value(update.target.args[1]), frame.mask
-        is_short = mask is None and frame.lanes <= _MOST_UNROLLED_LANES
-        # Through memory, since taking one lane out of a register is slow.
+        # Through memory, since taking a lane that a counter names out of a register is slow.
         offsets, values = (_LaneReader(frame, each) for each in (offset, access.for_memory(value)))
 
         def one(lane: ir.Value) -> None:
@@ -216,14 +215,23 @@ class Body:
                 result = combined(held(access.read(address)), result)
             access.write(access.for_memory(result), address)
 
-        for lane in range(frame.lanes or 1) if is_short else ():
-            one(I64(lane))
-        if not is_short:
+        def those_in_the_mask() -> None:
             with (
                 frame.counting(I64(0), I64(frame.lanes)) as (counter, _),
                 frame.only(abi.I1(1) if mask is None else builder.extract_element(mask, counter)),
             ):
                 one(counter)
+
+        if frame.lanes > _MOST_UNROLLED_LANES:
+            those_in_the_mask()
+            return
+        is_full = abi.I1(1) if mask is None else across(builder, "and", mask)
+        with frame.only(is_full):
+            for lane in range(frame.lanes or 1):
+                one(I64(lane))
+        if mask is not None:
+            with frame.only(builder.not_(is_full)):
+                those_in_the_mask()
 
     def _parallel(self, loop: For, start: ir.Value, stop: ir.Value) -> None:
         """The body becomes a function, and what it uses goes to it in a struct."""

@@ -58,13 +58,19 @@ class Access:
             return
         value, mask, pattern = splat(builder, value, frame.lanes), frame.mask, self._pattern
         if pattern == list(range(frame.lanes)) and (mask is None or self._is_private):
-            kept = value if mask is None else builder.select(mask, value, self._load_window(None))
-            self.write(kept, self._window_start())
+            if mask is not None:
+                # LLVM makes a shuffle of a select on a constant, in place of a free masking.
+                mask = self._hidden(mask) if mask is frame.prefix else mask
+                value = builder.select(mask, value, self._load_window(None))
+            self.write(value, self._window_start())
         elif pattern is not None and self._can_mask_window(pattern):
             lanes = self._spread(pattern)
             value, mask = (shuffled(builder, each, lanes) for each in (value, self._all(mask)))
             size = I32(self._load.dtype.itemsize)
-            args = [value, self._window_start(), size, self._hidden(mask)]
+            # For AVX-512, LLVM 22 merges a `trunc` into a masked store. If the mask then turns out
+            # to be one lane, it stores that lane at its old width, over the elements after it.
+            is_narrow = self._type in (I8, ir.IntType(16), I32)
+            args = [value, self._window_start(), size, self._hidden(mask) if is_narrow else mask]
             self._tagged(
                 intrinsic(builder, "masked.store", ir.VoidType(), args, [value.type, POINTER])
             )
@@ -212,15 +218,11 @@ class Access:
         return splat(self._builder, self._frame.masked(predicate), self._frame.lanes)
 
     def _hidden(self, mask: ir.Value) -> ir.Value:
-        """A store's mask, kept from being a constant where the value may have been narrowed.
-
-        For AVX-512, LLVM 22 merges a `trunc` into a masked store. If the mask then turns out to
-        be one lane, it stores that lane at its old width, over the elements after it.
-        """
-        builder, is_narrow = self._builder, self._type in (I8, ir.IntType(16), I32)
-        if not (is_narrow and self._frame.machine.has_masked_memory):
+        """`mask`, kept from being a constant on a machine with registers for masks."""
+        builder = self._builder
+        if not self._frame.machine.has_masked_memory:
             return mask
-        true = builder.trunc(builder.load(_unknown_one(builder.module), typ=I64), I1)
+        true = builder.trunc(_unknown_one(builder), I1)
         return builder.and_(mask, splat(builder, true, lanes_of(mask)))
 
     def _all(self, mask: ir.Value | None) -> ir.Value:
@@ -267,9 +269,9 @@ def _zero(module: ir.Module) -> ir.Value:
     return _constant(module, "zero", 0, "private")
 
 
-def _unknown_one(module: ir.Module) -> ir.Value:
+def _unknown_one(builder: ir.IRBuilder) -> ir.Value:
     """A linker may replace a weak symbol, so LLVM cannot use its value."""
-    return _constant(module, "vecdsl_one", 1, "weak")
+    return builder.load(_constant(builder.module, "vecdsl_one", 1, "weak"), typ=I64)
 
 
 def _constant(module: ir.Module, name: str, value: int, linkage: str) -> ir.Value:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from vecdsl.lang.build import product
 from vecdsl.lang.stages import Fold, Reduce, Scatter, Stage
 from vecdsl.lower.nests.atomics import scattering_atomically
 from vecdsl.lower.nests.counting import Stretch
@@ -19,8 +20,9 @@ from vecdsl.target import Gpu, Target
 
 # A parallel reduction has the same chunks however many threads run it, and so the same result.
 _CHUNKS_PER_CORE, _MOST_CHUNKS = 4, 256
-# Each chunk of a scatter has a whole copy of the result.
-_MOST_COPIES = 16
+# Each chunk of a scatter has a whole copy of the result. With more chunks than cores, a core that
+# is held up does not hold up the others, so a small result has more.
+_MOST_COPIES, _FEW_ELEMENTS = 16, 4096
 
 
 def skeleton_of(
@@ -42,7 +44,10 @@ def skeleton_of(
         if isinstance(machine, Gpu):
             skeleton = scattering_atomically(header, lengths)
         else:
-            copies, lanes = min(machine.cores, _MOST_COPIES), natural_lanes(stage, machine)
+            size = product(lengths)
+            is_small = size.op == "const" and size.attr <= _FEW_ELEMENTS
+            copies = min(machine.cores * (2 * _CHUNKS_PER_CORE if is_small else 1), _MOST_COPIES)
+            lanes = natural_lanes(stage, machine)
             skeleton = scattering(header, lengths, copies, lanes)
     elif stage.reduction is None:
         return plain(stage, nest, region)
