@@ -108,7 +108,10 @@ def _with_gradients(function: Callable[..., Any], cotangents: Sequence[tf.Tensor
         with tf.GradientTape() as tape:
             tape.watch(inputs)
             results = tf.nest.flatten(function(*inputs))
-        given = [each[: tf.shape(y)[0]] for each, y in zip(cotangents, results, strict=True)]
+        given = [
+            each if y.shape.is_fully_defined() else each[: tf.shape(y)[0]]
+            for each, y in zip(cotangents, results, strict=True)
+        ]
         return [*results, *tape.gradient(results, [*inputs, *tape.watched_variables()], given)]
 
     return tf.function(step, autograph=False)

@@ -46,6 +46,8 @@ CASES = [
     ("Cast", lambda x: tf.cast(x, tf.float32), [np.uint8([0, 200])]),
     ("BiasAdd", tf.nn.bias_add, [CUBE, CUBE[0, 0]]),
     ("BiasAdd", lambda x, b: tf.nn.bias_add(x, b, "NCW"), [CUBE, CUBE[0, :, 0]]),
+    ("AvgPool", lambda x: tf.nn.avg_pool2d(x, [3, 2], 2, "SAME"), [CUBE[..., None]]),
+    ("AvgPool", lambda x: tf.nn.avg_pool2d(x, 2, [1, 3], "VALID"), [CUBE[..., None]]),
     ("Max", lambda x: tf.reduce_max(x, -1), [ROWS]),
     ("Min", lambda x: tf.reduce_min(x, 1, keepdims=True), [ROWS]),
     ("Mean", lambda x: tf.reduce_mean(x, [2, 0]), [CUBE]),
@@ -64,7 +66,7 @@ CASES = [
     ("Unpack", lambda x: tf.unstack(x, axis=-2), [CUBE]),
     ("StridedSlice", lambda x: x[-1, None, ..., 1:-2], [CUBE]),
     ("StridedSlice", lambda x: x[:, -9:3], [CUBE]),
-    ("Transpose", lambda x: tf.transpose(x, [1, 2, 0]), [CUBE]),
+    ("Transpose", lambda x: tf.transpose(x, [1, 0, 2]), [CUBE]),
 ]
 
 

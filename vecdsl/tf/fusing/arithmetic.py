@@ -18,7 +18,7 @@ from vecdsl import ops
 from vecdsl.tf.fusing.dependences import Node
 from vecdsl.tf.fusing.erfc import erfc
 from vecdsl.tf.fusing.facts import Facts
-from vecdsl.tf.fusing.sizes import aligned, joined
+from vecdsl.tf.fusing.sizes import aligned, joined, static
 from vecdsl.tf.fusing.translation import Refusal, Translation
 
 Rule: TypeAlias = Callable[[Node, Facts], Translation]
@@ -187,12 +187,26 @@ def _along_rows(function: Function, node: Node, facts: Facts) -> Translation:
     return replace(_function(function, node, facts), reduced=facts.shape(node.inputs[0])[-1:])
 
 
+def _average_pool(node: Node, facts: Facts) -> Translation:
+    _require_float(node.outputs[0])
+    batch, *image = facts.shape(node.inputs[0])
+    if node.get_attr("data_format") != b"NHWC" or None in static(tuple(image)):
+        raise Refusal("its images are not of a known size, with their channels last")
+    ksize, strides = node.get_attr("ksize"), node.get_attr("strides")
+    if ksize[::3] != [1, 1] or strides[::3] != [1, 1]:
+        raise Refusal("it pools across images or channels")
+    padding = node.get_attr("padding").decode()
+    pool = partial(ops.avg_pool2d, ksize=ksize, strides=strides, padding=padding)
+    return Translation((node.inputs[0],), pool, ((batch, *facts.shape(node.outputs[0])[1:]),))
+
+
 RULES: dict[str, Rule] = {
     **{name: partial(_function, each) for name, each in _FUNCTIONS.items()},
     **{name: partial(_step, each) for name, each in _STEPS.items()},
     **{name: partial(_test, each) for name, each in _TESTS.items()},
     **{name: partial(_on_equal_shapes, each) for name, each in _ON_EQUAL_SHAPES.items()},
     **{name: partial(_reduction, each) for name, each in _REDUCTIONS.items()},
+    "AvgPool": _average_pool,
     "BiasAdd": _bias_add,
     "Cast": _cast,
     "LeakyRelu": _leaky_relu,

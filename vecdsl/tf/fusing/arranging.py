@@ -132,6 +132,8 @@ def _transpose(node: Node, facts: Facts) -> Translation:
     shape, order = facts.shape(node.inputs[0]), facts.setting(node.inputs[1], "order of axes")
     if sorted(order) != list(range(len(shape))):
         raise Refusal("its order of axes is not a permutation")
+    if order[-1:] != sorted(order)[-1:]:
+        raise Refusal("it moves the last axis, which TensorFlow does faster")
     result = tuple(shape[axis] for axis in order)
     return Translation((node.inputs[0],), lambda x: x.transpose(order), (result,), "copy")
 

@@ -37,7 +37,7 @@ def plan(survey: Survey) -> Plan:
     chosen: dict[Region, Mapping[Size, Size]] = {}
     for region in regions:
         targets = stretches(region, survey.facts) or {}
-        if objection := profit.objection(region, bool(targets)):
+        if objection := profit.objection(region, survey.facts, bool(targets)):
             refusals |= dict.fromkeys(region.steps, objection)
         else:
             chosen[region] = targets
@@ -47,7 +47,8 @@ def plan(survey: Survey) -> Plan:
 def _dropped(region: Region, survey: Survey) -> dict[Node, str]:
     if ends := profit.loose_ends(region, survey):
         return dict.fromkeys(ends, "it rearranges elements, and no fused op reads them")
-    if stretches(region, survey.facts) is None:
+    targets = stretches(region, survey.facts)
+    if targets is None or (targets and profit.objection(region, survey.facts, is_stretched=True)):
         why = "only the run can tell whether it broadcasts a size that is None"
         return {node: why for node, step in region.steps.items() if step.meetings}
     return {}

@@ -16,6 +16,7 @@ from vecdsl.tf.function import Tracer
 from vecdsl.tf.fusing.dependences import Node, producers, reached
 from vecdsl.tf.fusing.differentiation import Paths
 from vecdsl.tf.fusing.facts import Facts
+from vecdsl.tf.fusing.profit import is_small
 from vecdsl.tf.fusing.region import Region
 from vecdsl.tf.fusing.sizes import Size, static
 from vecdsl.tf.fusing.stretching import stretched
@@ -42,8 +43,8 @@ class Rewriter:
         with tf.device(next(iter(region.steps)).device or None):
             inputs = [self._input(each, each.name in trained) for each in region.inputs]
             results = apply(program, stretched(inputs, region, targets, facts))
-        for old, new in zip(region.outputs, results, strict=True):
-            new.set_shape(old.shape)
+            shaped = list(map(_shaped_like, region.outputs, results))
+        for old, new in zip(region.outputs, shaped, strict=True):
             self.replacements[old.name] = new
             for reader in set(old.consumers()) - region.steps.keys():
                 for position in [at for at, t in enumerate(reader.inputs) if t.name == old.name]:
@@ -53,6 +54,12 @@ class Rewriter:
     def _input(self, old: tf.Tensor, is_trained: bool) -> tf.Tensor:
         new = self.replacements.get(old.name, old)
         return tf.stop_gradient(new) if old.dtype.is_floating and not is_trained else new
+
+
+def _shaped_like(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+    """Grappler cannot infer the op's shapes, and needs them for its own fusions further on."""
+    new.set_shape(old.shape)
+    return new if is_small(old) else tf.ensure_shape(new, old.shape)
 
 
 def _kernel(region: Region, differentiated: Collection[str], facts: Facts) -> vd.Kernel:

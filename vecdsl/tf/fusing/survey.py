@@ -22,6 +22,7 @@ _NO_TRANSLATION = {
     **dict.fromkeys(_CONTRACTIONS, "a contraction, which TensorFlow does as fast"),
     **dict.fromkeys(_CALLS, "a call of another function, which can be fused by itself"),
     **dict.fromkeys(_CONTROL_FLOW, "control flow, whose body can be fused by itself"),
+    "MaxPool": "it treats NaN and infinity otherwise than the library's",
     "Const": "a constant",
     "Placeholder": "an input",
     OP: "a kernel already",
@@ -30,7 +31,7 @@ _NO_TRANSLATION = {
 _ATTRIBUTES = frozenset(
     """
     T Tidx Tdim Tlen Tperm Tshape Index SrcT DstT Truncate N num num_split axis squeeze_dims alpha
-    keep_dims data_format incompatible_shape_error
+    keep_dims data_format ksize strides padding incompatible_shape_error
     begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask
     """.split()  # noqa: SIM905
 )
