@@ -191,13 +191,22 @@ def test_structures_go_in_and_out():
     assert len(vtf.fusion_report(fused, **arguments).regions) == 2
 
 
-def test_a_custom_gradient_can_read_what_was_replaced():
+def test_a_custom_gradient_can_read_what_was_replaced(tmp_path):
     @tf.custom_gradient
     def odd(x):
         inner = x * 2 + 1
         return tf.tanh(inner), lambda dy: dy * inner
 
-    assert checked(lambda x: odd(chain(x)), noise(3, 4)) == [CHAIN * 2]
+    def function(x):
+        return odd(chain(x))
+
+    module, x = tf.Module(), noise(3, 4)
+    module.call = vtf.fuse(function, [ROWS])
+    assert regions(module.call) == [CHAIN * 2]
+    tf.saved_model.save(module, str(tmp_path))
+    loaded = tf.saved_model.load(str(tmp_path))
+    for each in module, loaded:
+        assert_same(with_gradients(each.call, [x]), with_gradients(function, [x]))
 
 
 def test_no_gradient_passes_where_none_did():
@@ -206,6 +215,17 @@ def test_no_gradient_passes_where_none_did():
         return square + 1, tf.argmax(tf.sqrt(square))
 
     assert len(checked(function, tf.constant([0.0, 1, 2]), tf.ones(3))) == 1
+
+
+def test_a_maximum_is_found_again():
+    def function(x):
+        scores = x * 0.3
+        top = tf.reduce_max(scores, -1, keepdims=True)
+        return tf.exp(scores - top) * tf.cast(tf.equal(scores, top), tf.float32)
+
+    fused, x = vtf.fuse(function), noise(4, 16) * 1e30
+    assert len(regions(fused, x)) == 1
+    assert_same([fused(x)], [function(x)])
 
 
 def test_second_derivative_and_a_tape_inside():

@@ -4,7 +4,8 @@
 
     survey.py      gives each node a `translation.py`, or a reason why it has none. The rules are in
                    `arithmetic.py` and `arranging.py`, and `facts.py` tells them sizes and constants
-    planning.py    chooses regions: `grouping.py` forms them, and `profit.py` judges them
+    planning.py    chooses regions: `grouping.py` forms them, and `profit.py` and `epilogues.py`
+                   say what TensorFlow does as fast
     rewriting.py   makes each region's kernel and puts its op in. `stretching.py` and
                    `differentiation.py` keep its broadcasts and its gradients as they were
     report.py      says what became of each node

@@ -14,6 +14,7 @@ from vecdsl.tf.fusing.sizes import Shape, Size, inherited, static
 from vecdsl.tf.fusing.translation import Refusal, Translation
 
 _WHOLE = slice(None)
+_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
 
 
 def _known(size: Size) -> int:
@@ -102,14 +103,14 @@ def _strided_slice(node: Node, facts: Facts) -> Translation:
         raise Refusal("it has a step other than 1, so that vectors would be gathered")
 
     def item(n: int) -> Any:
-        has = lambda mask: node.get_attr(f"{mask}_mask") >> n & 1
-        if has("ellipsis") or has("new_axis"):
-            return ... if has("ellipsis") else None
-        if has("shrink_axis"):
-            if has("begin"):
+        masks = {name for name in _MASKS if node.get_attr(f"{name}_mask") >> n & 1}
+        if masks & {"ellipsis", "new_axis"}:
+            return ... if "ellipsis" in masks else None
+        if "shrink_axis" in masks:
+            if "begin" in masks:
                 raise Refusal("it both masks and picks an index")
             return starts[n]
-        return slice(None if has("begin") else starts[n], None if has("end") else stops[n])
+        return slice(None if "begin" in masks else starts[n], None if "end" in masks else stops[n])
 
     key = [item(n) for n in range(len(starts))]
     at = key.index(...) if ... in key else len(key)

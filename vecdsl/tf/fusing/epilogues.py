@@ -51,7 +51,7 @@ def _only_reader(tensor: tf.Tensor, survey: Survey) -> Node | None:
 
 
 def _activation(source: tf.Tensor, survey: Survey) -> list[Node]:
-    """The fewest nodes that make one tensor from `source` and constants, and are all its readers."""
+    """The fewest nodes that make one tensor of `source` and constants, with all its readers."""
     nodes: list[Node] = []
     made, waiting = {source.name}, set(survey.readers[source.name])
     while len(nodes) < _LONGEST_ACTIVATION and made.isdisjoint(survey.results):

@@ -36,9 +36,11 @@ def _coefficients(itemsize: int) -> list[float]:
 def erfc(x: vd.Tensor) -> Any:
     def element(*at: vd.Tensor) -> Any:
         t = 2 / (2 + vd.abs(x[at]))
-        u, smooth = 2 * t - 1, 0.0
-        for n, coefficient in enumerate(_coefficients(x.dtype.itemsize)):
-            smooth = smooth * u + coefficient if n else coefficient
+        u = 2 * t - 1
+        first, second, *rest = _coefficients(x.dtype.itemsize)
+        smooth = first * u + second
+        for coefficient in rest:
+            smooth = smooth * u + coefficient
         tail = vd.exp(-x[at] * x[at]) * (t * smooth)
         return vd.where(x[at] < 0, 2 - tail, tail)
 

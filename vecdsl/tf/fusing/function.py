@@ -75,7 +75,10 @@ def fusion_report(function: Any, /, *arguments: Any, **keywords: Any) -> Report:
 def _rewritten(graph: tf.Graph, nodes: Sequence[Node], returned: Any) -> Any:
     """Replace regions of `nodes`. It gives `returned`, with the new ops' results in it."""
     leaves = tf.nest.flatten(returned, expand_composites=True)
-    is_own = lambda leaf: tf.is_symbolic_tensor(leaf) and leaf.graph is graph
+
+    def is_own(leaf: Any) -> bool:
+        return bool(tf.is_symbolic_tensor(leaf)) and leaf.graph is graph
+
     survey = Survey(nodes, list(filter(is_own, leaves)))
     (regions, refusals), rewriter = plan(survey), Rewriter(survey)
     ops: dict[Node, str] = {}
@@ -86,7 +89,6 @@ def _rewritten(graph: tf.Graph, nodes: Sequence[Node], returned: Any) -> Any:
     )
     if not ops:
         return returned
-    unused = {node for node in nodes if node not in survey.needed and node.type != "Placeholder"}
-    retire(graph, unused | ops.keys())
+    retire(graph, [node for node in nodes if node in ops or node not in survey.needed])
     leaves = [rewriter.replacements.get(t.name, t) if is_own(t) else t for t in leaves]
     return tf.nest.pack_sequence_as(returned, leaves, expand_composites=True)

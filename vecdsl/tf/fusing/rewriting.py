@@ -4,7 +4,7 @@ The graph is changed where it stands, so all else keeps its state, its order and
 old nodes cannot be deleted, and must not be: a `tf.custom_gradient` may close over their results.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -83,8 +83,12 @@ def _kernel(region: Region, differentiated: Collection[str], facts: Facts) -> vd
     return vd.kernel(fused)
 
 
-def retire(graph: tf.Graph, nodes: Collection[Node]) -> None:
+def retire(graph: tf.Graph, unused: Iterable[Node]) -> None:
     """Keep these nodes out of the graph's function, for as long as nothing else reads them."""
+    # A saved custom gradient finds by name what it closes over. Unused nodes still never run.
+    if any(n.type == "IdentityN" and hooks.has_own_gradient(n) for n in graph.get_operations()):
+        return
+    nodes = {node for node in unused if node.type != "Placeholder"}
 
     def in_use(present: Sequence[Node]) -> set[Node]:
         others = [node for node in present if node not in nodes]
