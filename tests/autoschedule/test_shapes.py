@@ -1,6 +1,7 @@
 """Awkward shapes: short rows, few channels, few results and long sequences."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,7 @@ PROGRAMS = {
     "transposed": (lambda a: a.T + 1, [(301, 208)]),
     "three columns": (lambda a, b: a @ b, [(5001, 64), (64, 3)]),
     "tall gram": (lambda a: a.T @ a, [(20_001, 37)]),
+    "columns by columns": (lambda a, b: a.T @ b, [(5003, 300), (5003, 500)]),
     "rows by rows": (lambda a: a @ a.T, [(304, 48)]),
     "two layers": (lambda x, a, b: (x @ a) @ b, [(1001, 48), (48, 200), (200, 70)]),
 }
@@ -103,3 +105,28 @@ def test_a_matrix_that_every_step_reads_is_packed_once():
     compiled, second = steps.compile(x, w), x[1] + x[0] @ w.T
     same(compiled(x, w), np.stack([x[0], second, x[2] + second @ w.T]))
     assert 's["w_cache"].compute_root()' in "".join(str(compiled.schedule).split())
+
+
+@pytest.mark.parametrize("wrt", [0, 1])
+def test_a_convolution_with_one_tap_and_its_gradients_are_scheduled(wrt):
+    @vd.kernel
+    def mixed(x, w):
+        term = lambda b, i, o, u, c: x[b, i + u, c] * w[u, c, o]
+        total = lambda b, i, o: vd.sum((1, 512), lambda u, c: term(b, i, o, u, c))
+        return vd.func((*x.shape[:2], 128), total)
+
+    x, w, dy = data(8, 200, 512), data(1, 512, 128), data(8, 200, 128)
+    want = dy @ w[0].T, np.tensordot(x, dy, ((0, 1), (0, 1)))[None]
+    same(vd.vjp(mixed, wrt).compile(x, w, dy)(x, w, dy), want[wrt])
+
+
+def test_filters_are_not_packed_again_for_each_register_tile():
+    @vd.kernel
+    def convolved(x, w):
+        wide = vd.extend(x)
+        total = lambda b, i, f: vd.sum((9, 256), lambda u, c: wide[b, i + u - 4, c] * w[u, c, f])
+        return vd.func(x.shape, total)
+
+    lowered = convolved.lower(vd.Spec((8, 60, 256), "float32"), vd.Spec((9, 256, 256), "float32"))
+    tasks = re.findall(r"^parallel for .* in 0..(\d+):\n  allocate w_cache", lowered.loops, re.M)
+    assert int(*tasks) <= 8 * target.current().cores

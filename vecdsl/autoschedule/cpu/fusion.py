@@ -84,7 +84,9 @@ class Fuser:
         shared = [each for each in map(self._with_partners, tilings) if each.partners]
         if any(model.stages[name].ranges for name in self._upstream()):
             tilings += map(Tiling, self._tiler.strips())
-        best = max(map(self._trial, (*tilings, *shared)), key=lambda each: each[1], default=best)
+        trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
+        alone = [self._trial(each, set()) for each in tilings[:1]]
+        best = max((*alone, *trials), key=lambda each: each[1], default=best)
         group = [self._stage, *map(model.stages.__getitem__, (*best[0].members, *best[0].partners))]
         work = sum(model.work(stage, model.whole(stage)) for stage in group)
         is_worth_it = work >= LEAST_FOR_THREADS and self._tiler.count(best[0].factors) > 1
@@ -109,21 +111,19 @@ class Fuser:
     def _cuts_ranges(self, tiling: Tiling) -> bool:
         return any(each.var in tiling.factors for each in self._stage.ranges)
 
-    def _trial(self, tiling: Tiling) -> tuple[Tiling, float]:
+    def _trial(self, tiling: Tiling, free: Set[str]) -> tuple[Tiling, float]:
         """`tiling` with its members, and the cycles that it saves."""
         model, leader, factors = self._model, self._stage, tiling.factors
         if self._cuts_ranges(tiling) and not rereads(leader, self._core, model):
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         trial = _Trial(model, self._layouts, leader, self._core)
-        boxes, gains = members(
-            model, {leader.name: factors, **tiling.partners}, self._free, trial.gain
-        )
+        boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, trial.gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
         saved = sum(gains.values()) - trial.toll
         if not self._core.is_contraction:
             saved -= _narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         shared = {var: n for var, n in tiling.factors.items() if var in self._core.sharing}
-        saved -= self._core.copying * (self._tiler.count(shared) - 1) * bool(gains)
+        saved -= self._core.copying * (self._tiler.count(shared) - 1)
         if tiling.partners:
             saved += self._gain_of_sharing(tiling, boxes)
         else:

@@ -28,6 +28,7 @@ from vecdsl.target import Machine
 _BLOCK, _LEAST_BLOCK = 128, 64
 # With fewer, adding a tile to memory takes a noticeable share of the time to compute it.
 _FEWEST_TERMS = 32
+_FAR_BYTES, _FAR_BLOCK = 512, 128
 
 
 @dataclass(frozen=True)
@@ -51,41 +52,23 @@ class Shaper(Directing):
         stage, rest, steps = self._stage, self._rest, advancing(self._stage)
         tiles = [self._outer_part(var, factor) for var, factor in tiling.factors.items()]
         row = rest[tiling.row] if tiling.row else None
-        if core.vector and (joined := [rest.pop(var) for var in core.flat if var in rest]):
-            # Loops of one iteration, and the tiles' own, may lie between them.
-            joined.append(rest[core.vector])
-            self._reorder([*[name for name in self._order if name not in joined], *joined])
-            rest[core.vector] = self._fused(joined, "flat")
-        sweep = [self._inner_part(core.vector, core.sweep)] if core.vector and core.sweep else []
-        lanes = []
-        if sweep:
-            sweep[0], inner = self._split(sweep[0], core.lanes)
-            lanes = [inner]
-        elif core.vector:
-            lanes = [self._inner_part(core.vector, core.lanes)]
-        lanes += [self._inner_part(var, count) for var, count in core.short.items()]
+        sweep, lanes = self._lanes(core)
         copies = {var: self._inner_part(var, factor) for var, factor in core.unrolled.items()}
-        last = [rest.pop(var) for var in ignored(stage)]
-        is_long = last and (self._lengths[last[-1]] > 1 or last[-1] in self._open)
-        if is_long and core.vector not in [axis.var for axis in stage.axes]:
-            last[-1:] = self._split(last[-1], natural_lanes(stage, self._model.target))
-            self._s.vectorize(last[-1])
-        terms = sorted(self._ranges, key=self._nearness) if core.is_contraction else self._ranges
-        block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
-        block = max(block // math.prod(core.unrolled.get(v, 1) for v in self._ranges), _LEAST_BLOCK)
-        ranges = self._blocked([rest.pop(var) for var in terms if var in rest], block)
+        last = self._ignored(core)
+        far = self._far_rows(core)
+        hoisted, ranges = self._terms(core, far)
         ranges += [copies.pop(var) for var in self._ranges if var in copies]
 
         strip = rest.get(core.vector) if core.packed and core.vector else None
         middle = sorted(rest, key=lambda var: self._rank(var, core, steps))
         middle_names = [rest[var] for var in middle]
-        hoisted: list[str] = []
-        if any(var in self._ranges for var in tiling.factors) and not is_partner:
-            is_blocked = rereads(stage, core, self._model)
-            outer = [*tiles, *middle_names] if is_blocked else [*middle_names, *tiles]
-        else:
-            hoisted = self._hoisted(ranges, core) if middle else []
-            outer, ranges = [*tiles, *hoisted, *middle_names], ranges[len(hoisted) :]
+        shares_terms = any(var in self._ranges for var in tiling.factors) and not is_partner
+        if middle and not hoisted and not shares_terms:
+            hoisted = self._hoisted(ranges, core)
+            ranges = ranges[len(hoisted) :]
+        outer = [*tiles, *hoisted, *middle_names]
+        if shares_terms and not rereads(stage, core, self._model):
+            outer = [*middle_names, *tiles]
         inside = [*sweep, *copies.values()]
         if core.vector in self._ranges:
             order = [*outer, *ranges, *inside, *lanes, *last]
@@ -96,27 +79,58 @@ class Shaper(Directing):
         self._reorder(order)
 
         tile = self._fused(tiles, "tile") if tiles else None
+        self._mark(core, lanes)
+        if tile:
+            self._s.parallel(tile)
+        elif at_root and steps and steps[-1] in middle[:-1]:
+            self._threads_in_a_step(middle_names[middle.index(steps[-1]) + 1 :], steps)
+        for source in core.packed:
+            self._s.cache_read(source, at=strip or (hoisted[-1] if hoisted else tile or order[0]))
+        for source in far if hoisted else ():
+            self._s.cache_read(source, at=hoisted[-1])
+        return Sites(tile, row)
+
+    def _lanes(self, core: Core) -> tuple[list[str], list[str]]:
+        """The loop over the vectors of a sweep, if any, and the loops that make up the lanes."""
+        rest, vector = self._rest, core.vector
+        if vector is None:
+            return [], []
+        if joined := [rest.pop(var) for var in core.flat if var in rest]:
+            # Loops of one iteration, and the tiles' own, may lie between them.
+            joined.append(rest[vector])
+            self._reorder([*[name for name in self._order if name not in joined], *joined])
+            rest[vector] = self._fused(joined, "flat")
+        whole = self._inner_part(vector, core.sweep or core.lanes)
+        *sweep, lanes = self._split(whole, core.lanes) if core.sweep else [whole]
+        return sweep, [lanes, *[self._inner_part(var, n) for var, n in core.short.items()]]
+
+    def _ignored(self, core: Core) -> list[str]:
+        """The loops along which one result is repeated."""
+        stage = self._stage
+        last = [self._rest.pop(var) for var in ignored(stage)]
+        is_long = last and (self._lengths[last[-1]] > 1 or last[-1] in self._open)
+        if is_long and core.vector not in [axis.var for axis in stage.axes]:
+            last[-1:] = self._split(last[-1], natural_lanes(stage, self._model.target))
+            self._s.vectorize(last[-1])
+        return last
+
+    def _terms(self, core: Core, far: list[str]) -> tuple[list[str], list[str]]:
+        """The reduction's loops: those that must lie outside the elements', and the others."""
+        terms = sorted(self._ranges, key=self._nearness) if core.is_contraction else self._ranges
+        names = [self._rest.pop(var) for var in terms if var in self._rest]
+        if far:
+            return self._far_blocks(names)
+        block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
+        block //= math.prod(core.unrolled.get(var, 1) for var in self._ranges)
+        return [], self._blocked(names, max(block, _LEAST_BLOCK))
+
+    def _mark(self, core: Core, lanes: list[str]) -> None:
         if lanes:
             self._s.vectorize(self._fused(lanes, "lanes"))
         for var in core.unrolled:
             self._s.unroll(self._copies[var])
-        if self._ranges and any(var in core.unrolled for var in steps):
+        if self._ranges and any(var in core.unrolled for var in advancing(self._stage)):
             self._s.defer()
-        if tile:
-            self._s.parallel(tile)
-        elif (
-            at_root
-            and steps
-            and steps[-1] in middle
-            and len(middle) > len(steps)
-            and middle[-1] not in steps
-        ):
-            self._threads_in_a_step(
-                [rest[var] for var in middle[middle.index(steps[-1]) + 1 :]], steps
-            )
-        for source in core.packed:
-            self._s.cache_read(source, at=strip or (hoisted[-1] if hoisted else tile or order[0]))
-        return Sites(tile, row)
 
     def _rank(self, var: Expr, core: Core, steps: list[Expr]) -> tuple[int, int]:
         """Packed strips go outside the rows that share them, and turned blocks follow their rows.
@@ -139,6 +153,37 @@ class Shaper(Directing):
         model = self._model
         reads = [read for read in model.reads_by[self._stage.name] if read.in_terms]
         return -min(filter(None, [model.stride(r, var, self._box) for r in reads]), default=0)
+
+    def _far_rows(self, core: Core) -> list[str]:
+        """Large sources of which each term takes a few elements from another row.
+
+        Those rows would come from memory one by one, so a block of them is copied first.
+        """
+        model, stage = self._model, self._stage
+        has_rows = any(axis.var in self._rest for axis in stage.axes)
+        if not core.is_contraction or not has_rows or stage.step or advancing(stage):
+            return []
+        terms = sorted(self._ranges, key=self._nearness)
+        reads, found = model.reads_by[stage.name], []
+        for read in reads:
+            name, size = read.source, model.element_bytes(read.source)
+            is_one = read.in_terms and sum(each.source == name for each in reads) == 1
+            is_large = name not in model.stages and model.size(name) > 2 * model.target.l2_bytes
+            if is_one and is_large and core.vector not in read.variables:
+                row = size * math.prod(length(self._box[v]) for v in read.variables - {*terms})
+                is_far = _FAR_BYTES <= size * model.stride_in(read, terms[-1], None) < math.inf
+                found += [name] * (is_far and row * _FAR_BLOCK <= model.target.l2_bytes / 2)
+        return found
+
+    def _far_blocks(self, names: list[str]) -> tuple[list[str], list[str]]:
+        """The loops over blocks of terms, and those within one."""
+        run = 1
+        for at, name in reversed(list(enumerate(names))):
+            if name in self._open or run * self._lengths[name] > _FAR_BLOCK:
+                outer, inner = self._split(name, _FAR_BLOCK // run)
+                return [*names[:at], outer], [inner, *names[at + 1 :]]
+            run *= self._lengths[name]
+        return [], names
 
     def _hoisted(self, ranges: list[str], core: Core) -> list[str]:
         """The outer loops of a contraction so long that the next rows would find none in cache."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import Reacher
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, length
+from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine
@@ -31,7 +31,7 @@ def packed(
     core: Core, stage: Stage, box: Box, model: Model[Machine], reacher: Reacher, native: int
 ) -> Core:
     """`core`, which has one unrolled axis, with its copies and the time that they take."""
-    axes = [axis.var for axis in stage.indices]
+    axes = [axis.var for axis in stage.indices if axis.var not in ignored(stage)]
     if core.vector not in axes or core.short:
         return core
     supplier = _Supplier(core, stage, box, model, reacher, native)
@@ -63,7 +63,8 @@ class _Supplier:
         ((self._row, self._rows),), self._vector = core.unrolled.items(), core.vector
         self._native, self._strips = native, math.ceil(length(box[core.vector]) / core.lanes)
         self._vectors = self._strips * core.lanes / native
-        self._axes, self._ranges = {a.var for a in stage.indices}, {r.var for r in stage.ranges}
+        self._axes = {axis.var for axis in stage.indices}.difference(ignored(stage))
+        self._ranges = {each.var for each in stage.ranges}
 
     def supply(self, read: Read) -> _Supply | None:
         box, model, vector = self._box, self._model, self._vector
