@@ -74,6 +74,27 @@ def test_as_a_tensorflow_op_with_a_run_time_batch():
         assert_same(*pair)
 
 
+def test_an_option_can_be_tensorflows_if_its_value_is_known():
+    reshape, x = vtf.op(ops.reshape), tf.constant(X)
+    assert reshape(x, x.shape[::-1]).shape == reshape(x, tf.constant([4, 3])).shape == (4, 3)
+    with pytest.raises(ops.OptionError, match="`shape` must be a constant"):
+        tf.function(lambda shape: reshape(x, shape), autograph=False)(tf.constant([4, 3]))
+
+
+def test_an_op_can_be_the_step_of_a_recurrence():
+    @vd.kernel
+    def twice_smoothed(x, w):
+        @vd.recurrence((3, *x.shape), x.dtype)
+        def steps(steps, t, b, i, c):
+            return vd.where(t == 0, x[b, i, c], ops.conv1d(steps[t - 1], w, 1, "SAME")[b, i, c])
+
+        return steps[2]
+
+    x, w = noise(1, 5, 2), noise(3, 2, 2)
+    assert_same(twice_smoothed(x, w), tf.nn.conv1d(tf.nn.conv1d(x, w, 1, "SAME"), w, 1, "SAME"))
+    vd.check_grad(twice_smoothed, x, w)
+
+
 IMAGE, FILTERS, SQUARE = noise(1, 5, 5, 4), noise(3, 3, 4, 2), noise(3, 3)
 IDS, NONE = np.int32([0, 1, 1]), [0, 0]
 BAD_OPTIONS = [
@@ -87,6 +108,7 @@ BAD_OPTIONS = [
     ("`strides` must be 1 or 2 or 4", lambda: ops.conv2d(IMAGE, FILTERS, [1, 1, 1], "SAME")),
     ("`data_format`", lambda: ops.avg_pool2d(IMAGE, 2, 2, "SAME", "HWCN")),
     ("`ksize` must be an integer", lambda: ops.max_pool2d(IMAGE, 1.5, 1, "SAME")),
+    ("`ksize` must be the size", lambda: ops.max_pool2d(IMAGE, None, 1, "SAME")),
     ("`mode`", lambda: ops.pad(X, [NONE, NONE], "WRAP")),
     ("`paddings` must be at least 0", lambda: ops.pad(X, [NONE, [-1, 0]])),
     ("`dtype`", lambda: ops.cast(X, np.complex64)),

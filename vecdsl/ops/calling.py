@@ -8,7 +8,7 @@ call may also give the options by position, and as lists.
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +18,7 @@ from vecdsl.errors import located
 from vecdsl.jit.definition import Definition
 from vecdsl.jit.kernel import Schedules
 from vecdsl.ops.axes import known
+from vecdsl.ops.options import refuse
 
 Function: TypeAlias = Callable[..., Any]
 Call: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
@@ -106,14 +107,16 @@ class _Definition(Definition):
         if self._early or len(arguments) > len(self._tensors):
             arguments, keywords = self._options_by_name(arguments, keywords)
         keywords = {
-            name: _hashable(value) if name in self._options else value
+            name: _hashable(name, value) if name in self._options else value
             for name, value in keywords.items()
             if name != "name"
         }
         return super().bind(arguments, keywords)
 
     def _options_by_name(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
-        names = [name for name in self._order if name not in self._early or name not in keywords]
+        # With all the early options named, as by a `vjp`, the tensors follow each other directly.
+        skipped = self._early if self._early <= keywords.keys() else ()
+        names = [name for name in self._order if name not in skipped]
         given = dict(zip(names, arguments, strict=False))
         if twice := given.keys() & keywords.keys():
             message = f"{self.name} got `{min(twice)}` both by position and by name."
@@ -125,13 +128,16 @@ class _Definition(Definition):
         return (*tensors, *arguments[len(names) :]), given | keywords
 
 
-def _hashable(option: Any) -> Any:
+def _hashable(name: str, option: Any) -> Any:
     if option is None or isinstance(option, int | str | type | vd.Tensor):
         return option
-    if isinstance(option, list | tuple | range):
-        return tuple(map(_hashable, option))
     if hasattr(option, "__array__"):
-        return _hashable(np.asarray(option).tolist())
+        try:
+            return _hashable(name, np.asarray(option).tolist())
+        except NotImplementedError:
+            refuse(name, "a constant, or inside a kernel a size", option)
+    if isinstance(option, Iterable) and not isinstance(option, Mapping):
+        return tuple([_hashable(name, each) for each in option])
     return option
 
 

@@ -10,7 +10,7 @@ import vecdsl as vd
 from vecdsl import Tensor
 from vecdsl.ops.axes import is_one, pinned, require_rank
 from vecdsl.ops.calling import op
-from vecdsl.ops.options import Size, is_float, product_type
+from vecdsl.ops.options import Size, product_type
 from vecdsl.ops.windows import Layout, Windows
 
 Steps: TypeAlias = int | Sequence[int] | None
@@ -63,11 +63,15 @@ def _convolved(
     require_rank("input", input, layout.rank + 2, or_more=True)
     require_rank("filters", filters, layout.rank + 2)
     x, (*taps, depth, outputs) = layout.channels_last(input), map(pinned, filters.shape)
-    geometry = strides, layout.padding(padding), layout.steps("dilations", dilations)
-    is_plain = is_one(_groups(pinned(x.shape[-1]), depth, outputs)) and set(strides) == {1}
-    overlaps = not all(map(is_one, taps))
-    kernel = _unstrided if is_plain and overlaps and is_float(filters) else _correlated
-    return layout.restored(kernel(x, filters, geometry=geometry))
+    sides, gaps = layout.padding(padding), layout.steps("dilations", dilations)
+    groups, is_pointwise = _groups(pinned(x.shape[-1]), depth, outputs), all(map(is_one, taps))
+    if is_pointwise and isinstance(sides, str) and set(strides) != {1}:
+        # With the pixels picked first, the gradient multiplies nothing for those that are skipped.
+        x = x[(..., *[slice(None, None, stride) for stride in strides], slice(None))]
+        strides = (1,) * layout.rank
+    is_unstrided = set(strides) == {1} and is_one(groups) and not is_pointwise
+    kernel = _unstrided if is_unstrided else _correlated
+    return layout.restored(kernel(x, filters, geometry=(strides, sides, gaps)))
 
 
 def _correlate(x: Tensor, filters: Tensor, *, geometry: Geometry) -> Tensor:
@@ -105,7 +109,7 @@ def _(x: Tensor, filters: Tensor, dy: Tensor, *, geometry: Geometry) -> tuple[Te
     windows, wide = Windows(x, taps, *geometry, owner="filters"), vd.extend(dy)
     split = len(windows.batch)
 
-    def d_input(*i: Any) -> Tensor:
+    def conv_transposed(*i: Any) -> Tensor:
         def term(*k: Any) -> Tensor:
             axes = zip(windows.slides, i[split:-1], k[:-1], strict=True)
             window = [at - slide.index(0, tap) for slide, at, tap in axes]
@@ -114,7 +118,7 @@ def _(x: Tensor, filters: Tensor, dy: Tensor, *, geometry: Geometry) -> tuple[Te
         return vd.sum((*taps, outputs), term)
 
     d_filters = vd.vjp(_correlated, wrt=1)(x, filters, dy, geometry=geometry)
-    return vd.func((*x.shape[:-1], depth), d_input), d_filters
+    return vd.func((*x.shape[:-1], depth), conv_transposed), d_filters
 
 
 def _groups(channels: Size, depth: Size, outputs: Size) -> Size:

@@ -49,6 +49,8 @@ def _pooled(
 ) -> tuple[Tensor, tuple[Any, ...]]:
     """`input` with its channels last, and the rest of the arguments of its `Windows`."""
     require_rank("input", input, 4)
+    if ksize is None:
+        refuse("ksize", "the size of the window", ksize)
     taps, sides = layout.steps("ksize", ksize), layout.padding(padding)
     if not isinstance(sides, str) and any(max(s) >= n for s, n in zip(sides, taps, strict=True)):
         refuse("padding", "less than `ksize`, so that no window is empty", padding)
