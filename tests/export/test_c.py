@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -323,3 +324,11 @@ def test_a_kernel_for_a_gpu_is_refused(tmp_path):
     compiled = take.on("cuda").compile(data(4), np.zeros(2, np.int32))
     with pytest.raises(vd.TargetError, match="only code for a CPU can be exported"):
         compiled.export(tmp_path / "k.o")
+
+
+def test_the_example_in_the_docs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text("utf-8")
+    python, c = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("python", "c"))
+    monkeypatch.chdir(tmp_path)
+    exec(python, {})
+    assert run_c(tmp_path, c, "rows.o") == "3 7.5\n"

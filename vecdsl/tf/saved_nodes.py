@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from vecdsl.errors import FormatError, TargetError, located
