@@ -136,7 +136,8 @@ def _slide(
         before = before if stride <= 2 and isinstance(reach, int) else vd.maximum(before, 0)
         is_padded = not isinstance(reach, int) or reach > 1
         return Slide(size, taps, stride, dilation, before, (size + stride - 1) // stride, is_padded)
-    before, after = (0, 0) if isinstance(padding, str) else (padding[0], padding[1])
+    sides: Sequence[Size] = (0, 0) if isinstance(padding, str) else padding
+    before, after = sides
     room = size + before + after - reach
     vd.require(room >= 0, f"the window of `{owner}` must fit in `input` with its `padding`.")
     is_padded = not isinstance(before + after, int) or before + after > 0
