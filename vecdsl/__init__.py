@@ -1,7 +1,7 @@
 """An array language embedded in Python: write what to compute and, if you wish, how."""
 
 import importlib
-from typing import TYPE_CHECKING
+import typing
 
 from vecdsl.errors import (
     BoundsError,
@@ -96,6 +96,7 @@ from vecdsl.lang.tracing.tensor import Tensor
 from vecdsl.runtime.cuda.card import release_device_memory
 from vecdsl.runtime.device_array import DeviceArray
 from vecdsl.schedule import Schedule
+from vecdsl.tuning import tune
 
 __all__ = [
     "BoundsError",
@@ -184,11 +185,12 @@ __all__ = [
     "tanh",
     "to_device",
     "trunc",
+    "tune",
     "vjp",
     "where",
 ]
 
-if TYPE_CHECKING:
+if typing.TYPE_CHECKING:
     from vecdsl import ops as ops
 else:
 

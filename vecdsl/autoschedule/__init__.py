@@ -6,6 +6,7 @@ from vecdsl.autoschedule.cpu.traffic import worth_a_buffer
 from vecdsl.autoschedule.gpu.scheduler import GpuScheduler
 from vecdsl.autoschedule.model import Model, advancing
 from vecdsl.autoschedule.scheduler import Scheduler
+from vecdsl.autoschedule.steering import Steering
 from vecdsl.errors import ScheduleError
 from vecdsl.lang.stages import Algorithm
 from vecdsl.lower.variant import Variant
@@ -20,7 +21,11 @@ __all__ = ["complete"]
 
 
 def complete(
-    schedule: Schedule, algorithm: Algorithm, variant: Variant, target: Target
+    schedule: Schedule,
+    algorithm: Algorithm,
+    variant: Variant,
+    target: Target,
+    steering: Steering | None = None,
 ) -> tuple[Schedule, SafeAlgorithm]:
     """A copy of `schedule` that mentions every stage that is computed, and what it applies to."""
     copied = written_through(schedule.directives)
@@ -28,9 +33,9 @@ def complete(
     left = [name for name in copied if name in algorithm.by_name and name not in shaped]
     safe = _prepared(algorithm, copied, schedule)
     if not isinstance(target, Gpu) and not schedule.mentioned:
-        left = worth_a_buffer(Model(safe, variant, target))
+        left = worth_a_buffer(Model(safe, variant, target, steering))
         safe = _prepared(algorithm, left, schedule) if left else safe
-    found = _completed(leaving(schedule, left), safe, variant, target)
+    found = _completed(leaving(schedule, left), safe, variant, target, steering)
     for name in left:
         found[name].cache_write()
     newly = streamed(found.directives).keys() - streamed(schedule.directives)
@@ -44,12 +49,16 @@ def _prepared(algorithm: Algorithm, copied: list[str], schedule: Schedule) -> Sa
 
 
 def _completed(
-    schedule: Schedule, safe: SafeAlgorithm, variant: Variant, target: Target
+    schedule: Schedule,
+    safe: SafeAlgorithm,
+    variant: Variant,
+    target: Target,
+    steering: Steering | None,
 ) -> Schedule:
     def scheduler(inlines_confined: bool) -> Scheduler[Target]:
         if isinstance(target, Gpu):
-            return GpuScheduler(schedule, Model(safe, variant, target), inlines_confined)
-        return CpuScheduler(schedule, Model(safe, variant, target), inlines_confined)
+            return GpuScheduler(schedule, Model(safe, variant, target, steering), inlines_confined)
+        return CpuScheduler(schedule, Model(safe, variant, target, steering), inlines_confined)
 
     usual = scheduler(inlines_confined=False)
     if not usual.given.confined:

@@ -14,6 +14,7 @@ from vecdsl.analysis.estimates import UNKNOWN_DATA, Ends, guess, spread
 from vecdsl.analysis.scope import Scope
 from vecdsl.analysis.sites import Span
 from vecdsl.autoschedule.sizes import assumed
+from vecdsl.autoschedule.steering import S, Steering
 from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
 from vecdsl.lang.dtypes import INT64, DType, is_float
@@ -50,8 +51,10 @@ class Read:
 class Model(Generic[T_co]):
     """Stages are entered readers first, each with `keep` or with `inline`."""
 
-    def __init__(self, safe: SafeAlgorithm, variant: Variant, target: T_co) -> None:
-        self.safe, self.variant, self.target = safe, variant, target
+    def __init__(
+        self, safe: SafeAlgorithm, variant: Variant, target: T_co, steering: Steering | None = None
+    ) -> None:
+        self.safe, self.variant, self.target, self.steering = safe, variant, target, steering
         self.stages = safe.algorithm.by_name
         self.positions = {name: at for at, name in enumerate(self.stages)}
         self._sizes = assumed(safe.algorithm, variant)
@@ -75,6 +78,14 @@ class Model(Generic[T_co]):
         if key not in self._remembered:
             self._remembered[key] = function(self, *arguments)
         return self._remembered[key]  # type: ignore[no-any-return]
+
+    def pick(self, stage: Stage, choice: str, options: Sequence[S]) -> S | None:
+        """What a tuner has set for a choice, if anything. The plainest option comes first."""
+        return self.steering.pick(stage.name, choice, options) if self.steering else None
+
+    def unless_set(self, stage: Stage, choice: str, options: Sequence[S], usual: S) -> S:
+        picked = self.pick(stage, choice, options)
+        return usual if picked is None else picked
 
     def keep(self, stage: Stage) -> None:
         outside = (*sites.results(stage), *sites.header(stage))

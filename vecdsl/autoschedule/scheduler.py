@@ -6,6 +6,7 @@ from typing import Generic
 from vecdsl.autoschedule import inlining
 from vecdsl.autoschedule.given import Given
 from vecdsl.autoschedule.model import Model, T_co, advancing
+from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.errors import ScheduleError
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule import Schedule
@@ -26,6 +27,8 @@ class Scheduler(ABC, Generic[T_co]):
         fixed = {*self._outputs, *given.named_loops, *given.confined, *self._model.per_read}
         fixed |= {step.recurrence for stage in kept for step in stage.step}
         self._schedule_stages(kept, {s.name for s in kept if s.name not in fixed and not s.step})
+        if steering := self._model.steering:
+            steering.work = {s.name: self._model.work(s, self._model.whole(s)) for s in kept}
         return self._schedule
 
     @abstractmethod
@@ -34,6 +37,11 @@ class Scheduler(ABC, Generic[T_co]):
 
     def _pays_to_inline(self, stage: Stage) -> bool:
         return inlining.pays_to_inline(stage, self._model)
+
+    def _chooses_to_inline(self, stage: Stage) -> bool:
+        pays = self._pays_to_inline(stage)
+        is_choice = pays or is_map(stage)
+        return is_choice and self._model.unless_set(stage, "inline", NO_YES, pays)
 
     def _inline(self) -> list[Stage]:
         """Gives the other stages that are ours to shape, readers first."""
@@ -46,7 +54,7 @@ class Scheduler(ABC, Generic[T_co]):
             is_ours = name not in self._user
             inlined = name in given.inlined
             if is_ours and name not in self._outputs and name not in given.named_loops:
-                inlined = inlining.must_inline(stage, model) or self._pays_to_inline(stage)
+                inlined = inlining.must_inline(stage, model) or self._chooses_to_inline(stage)
                 inlined |= self._inlines_confined and name in given.confined
                 if inlined:
                     self._schedule[name].inline()

@@ -15,6 +15,7 @@ from vecdsl.jit.executable import slot_of
 from vecdsl.jit.exporting.files import export
 from vecdsl.jit.lowered import Lowered
 from vecdsl.jit.program import program_for
+from vecdsl.jit.records.record import Record
 from vecdsl.jit.shortcuts import Shortcuts
 from vecdsl.jit.targets import device_for, gpu_for, views_among
 from vecdsl.jit.variants import exact_variant, layouts_of
@@ -46,7 +47,7 @@ class Compiled:
         self._shortcuts = Shortcuts()
         variant, views = exact_variant(algorithm, examples), views_among(examples)
         self._variant, gpu = variant, gpu_for(target, views)
-        self._lowered = functools.cache(lambda: Lowered(variant, schedule, gpu))
+        self._lowered = functools.cache(lambda: Lowered(variant, schedule, gpu, target))
         try:
             device = device_for(target, views)
         except TargetError:
@@ -89,6 +90,11 @@ class Compiled:
     def schedule(self) -> Schedule:
         """The complete schedule, with the automatic choices."""
         return self._lowered().schedule
+
+    @property
+    def record(self) -> Record | None:
+        """The tuning record that the schedule comes from, if it comes from one."""
+        return self._lowered().record
 
     @property
     def loops(self) -> str:

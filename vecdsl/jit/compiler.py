@@ -1,11 +1,14 @@
 """Get a variant's machine code, from the disk cache if it is there."""
 
+import functools
 import json
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from vecdsl.jit.pipeline import Translation, translate
+from vecdsl.jit.records.record import Record
+from vecdsl.jit.records.using import with_record
 from vecdsl.lang.serialize import fingerprint
 from vecdsl.lower.llvm.abi import DeviceFunction
 from vecdsl.lower.llvm.codegen import object_code
@@ -41,14 +44,28 @@ def cache_info() -> CacheInfo:
     return CacheInfo(_counts["compiles"], _counts["disk_hits"])
 
 
-def translated(variant: Variant, schedule: Schedule, target: Target) -> Translation:
+def translated(
+    variant: Variant, schedule: Schedule, target: Target, is_emulated: bool = False
+) -> tuple[Translation, Record | None]:
+    """With the tuning record, if any, whose schedule took the place of `schedule`."""
+    make = functools.partial(translate, variant, target=target)
     with native.LOCK:
-        return translate(variant, schedule, target)
+        return with_record(make, variant, schedule, target, is_emulated)
 
 
 def code_for(
-    variant: Variant, schedule: Schedule, machine: Machine, gpu: Gpu | None = None
+    variant: Variant,
+    schedule: Schedule,
+    machine: Machine,
+    gpu: Gpu | None = None,
+    is_emulated: bool = False,
 ) -> Code:
+    """A tuning record's schedule takes the place of `schedule`."""
+    make = functools.partial(_code, variant, machine, gpu)
+    return with_record(make, variant, schedule, gpu or machine, is_emulated)[0]
+
+
+def _code(variant: Variant, machine: Machine, gpu: Gpu | None, schedule: Schedule) -> Code:
     key = _key(variant, schedule, (machine, gpu))
     with native.LOCK:
         if (entry := cache.get(key)) is not None:
@@ -56,7 +73,7 @@ def code_for(
             failures, cuda_source, functions = json.loads(header)
             _counts["disk_hits"] += 1
             return Code(elf, failures, cuda_source, [DeviceFunction(*each) for each in functions])
-        translation = translated(variant, schedule, gpu or machine)
+        translation = translate(variant, schedule, gpu or machine)
         failures = [(each.stage, each.message) for each in translation.failures]
         elf = object_code(translation.source, machine)
         code = Code(elf, failures, translation.cuda_source, translation.functions)

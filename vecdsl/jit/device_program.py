@@ -40,7 +40,7 @@ class DeviceProgram:
         views = self._results(executable, inputs, given)
         stays = any(isinstance(each, View) and self._holds(each) for each in arguments)
         if stays:
-            shortcuts.add((self, layouts), executable.entry(layouts))
+            self.executable.add_shortcut(shortcuts, executable.entry(layouts), inputs, layouts)
         if out is None:
             results = tuple(map(DeviceArray if stays else View.downloaded, views))
             return results if self.algorithm.returns_tuple else results[0]

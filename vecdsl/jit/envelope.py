@@ -1,4 +1,4 @@
-"""The JSON that wraps a stored kernel: which format it has, in which version, and a checksum.
+"""The JSON that wraps what is stored: which format it has, in which version, and a checksum.
 
     {"format": "vecdsl kernel", "version": 1, "sha256": "...", "kernel": {...}}
 
@@ -18,16 +18,20 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Envelope:
-    """`noun` is what errors call a text in this format, and `remedy` their way out of damage."""
+    """`noun` is what errors call a text in this format, and `remedy` their way out of damage.
+
+    What is sealed lies under the key `field`.
+    """
 
     format: str
     version: int
     noun: str
     remedy: str
+    field: str = "kernel"
 
     def seal(self, kernel: object) -> bytes:
         header = {"format": self.format, "version": self.version, "sha256": _checksum(kernel)}
-        return _compact(header | {"kernel": kernel})
+        return _compact(header | {self.field: kernel})
 
     def open(self, data: bytes, origin: str, decode: Callable[[Any], T]) -> T:
         """`decode` of what was sealed. `origin` names where `data` comes from, for errors."""
@@ -61,9 +65,9 @@ class Envelope:
                 f"it has format version {version}, and this release of vecdsl reads up to "
                 f"{self.version}. Upgrade vecdsl."
             )
-        if file.get("sha256") != _checksum(file.get("kernel")):
+        if file.get("sha256") != _checksum(file.get(self.field)):
             raise self.damaged("its checksum does not match")
-        return file.get("kernel")
+        return file.get(self.field)
 
 
 def _compact(data: object, sort_keys: bool = False) -> bytes:

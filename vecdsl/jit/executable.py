@@ -15,6 +15,7 @@ from vecdsl.lang.dtypes import BOOL, INT64
 from vecdsl.lang.stages import Algorithm, ArrayParameter, Parameter, ScalarParameter
 from vecdsl.lower.llvm.abi import Status
 from vecdsl.lower.variant import Variant
+from vecdsl.runtime.cuda.card import Card
 from vecdsl.runtime.device_calls import DeviceCode
 from vecdsl.runtime.device_entry import DeviceEntry
 from vecdsl.runtime.devices import Device
@@ -43,7 +44,7 @@ class Loaded:
     def error(self, status: int, arguments: Sequence[Example]) -> Exception:
         """What to raise for a call that ended in `status`."""
         algorithm = self.variant.algorithm
-        called = f"\n  The call was {_described(algorithm, arguments)}"
+        called = f"\n  The call was {described(algorithm, arguments)}"
         if status == Status.NO_MEMORY:
             return MemoryError(located(f"cannot allocate the kernel's temporaries.{called}"))
         number = status - Status.FIRST_FAILURE
@@ -72,7 +73,7 @@ class Executable(Loaded):
 
 class DeviceExecutable(Loaded):
     def __init__(self, variant: Variant, schedule: Schedule, device: Device) -> None:
-        made = code_for(variant, schedule, current(), device.gpu)
+        made = code_for(variant, schedule, current(), device.gpu, not isinstance(device, Card))
         super().__init__(variant, made)
         code = DeviceCode(self.library, device, made.cuda_source, made.functions, self._constants)
         self.code, self.outputs = code, _outputs(variant.algorithm)
@@ -89,7 +90,7 @@ def slot_of(parameter: Parameter) -> Slot:
     return None
 
 
-def _described(algorithm: Algorithm, arguments: Sequence[Example]) -> str:
+def described(algorithm: Algorithm, arguments: Sequence[Example]) -> str:
     """A call, as `take(table=float32[5], n=3)`."""
     parts = [
         f"{parameter.name}={value.dtype}{list(value.shape)}"  # type: ignore[union-attr]

@@ -116,7 +116,7 @@ class Kernel:
         """The schedule, the loops and the code for exactly these shapes and strides."""
         algorithm, given, schedule, target = self._traced(arguments, keywords)
         gpu = gpu_for(target, views_among(given))
-        return Lowered(exact_variant(algorithm, given), schedule, gpu)
+        return Lowered(exact_variant(algorithm, given), schedule, gpu, target)
 
     def compile(self, /, *arguments: Any, **keywords: Any) -> Compiled:
         """A callable for these types and shapes, which can be saved and pickled."""

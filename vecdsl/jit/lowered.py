@@ -1,6 +1,7 @@
 """What the compiler makes of a kernel, as text."""
 
 from vecdsl.jit.compiler import translated
+from vecdsl.jit.records.record import Record
 from vecdsl.lower.llvm import codegen
 from vecdsl.lower.variant import Variant
 from vecdsl.runtime.cuda.nvrtc import Resources, binary_of
@@ -11,9 +12,18 @@ from vecdsl.target import Gpu, current
 class Lowered:
     """What `Kernel.lower` gives."""
 
-    def __init__(self, variant: Variant, schedule: Schedule, gpu: Gpu | None = None) -> None:
+    def __init__(
+        self, variant: Variant, schedule: Schedule, gpu: Gpu | None = None, target: str = "cpu"
+    ) -> None:
         self._name, self._machine, self._gpu = variant.algorithm.name, current(), gpu
-        self._translation = translated(variant, schedule, gpu or self._machine)
+        self._translation, self._record = translated(
+            variant, schedule, gpu or self._machine, is_emulated=target == "cuda-emulator"
+        )
+
+    @property
+    def record(self) -> Record | None:
+        """The tuning record that the schedule comes from, if it comes from one."""
+        return self._record
 
     @property
     def schedule(self) -> Schedule:
@@ -46,4 +56,4 @@ class Lowered:
         return tuple(map(binary.resources, self._translation.functions))
 
     def __repr__(self) -> str:
-        return f"<the kernel {self._name!r}, lowered>"
+        return f"<the kernel {self._name!r}, lowered{' with a tuning record' * bool(self._record)}>"

@@ -1,5 +1,6 @@
 """From one variant of an algorithm to LLVM IR, and for a GPU to CUDA C too."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from vecdsl.analysis.accesses import Failure
@@ -7,8 +8,11 @@ from vecdsl.analysis.derived import with_derived_sizes
 from vecdsl.analysis.estimates import guess
 from vecdsl.autoschedule import complete
 from vecdsl.autoschedule.sizes import assumed
+from vecdsl.autoschedule.steering import Steering
 from vecdsl.forking import cached_property
+from vecdsl.lang.expr import Expr
 from vecdsl.lang.runnable import phases
+from vecdsl.lang.stages import Algorithm
 from vecdsl.lower import passes
 from vecdsl.lower.cuda.function import Function
 from vecdsl.lower.cuda.text.source import source_of
@@ -47,6 +51,30 @@ class Translation:
 
 
 def translate(variant: Variant, schedule: Schedule, target: Target) -> Translation:
+    variant, derived, wishes = _phases(variant, schedule)
+    parts, nests, functions = [], list[Statement](), list[Function]()
+    for phase, wish in wishes:
+        schedule, safe = complete(wish, phase, variant, target)
+        nest = passes.loops(resolve(schedule, safe, target), target)
+        body = passes.flat_loops(nest, safe, variant, target, functions)
+        parts.append(Phase(safe, body, streamed(schedule.directives)))
+        nests += nest
+    failures = tuple(failure for part in parts for failure in part.safe.failures)
+    source = emit(parts, variant, derived, target)
+    device = source_of(functions) if isinstance(target, Gpu) else ("", ())
+    return Translation(schedule, tuple(nests), source, failures, *device)
+
+
+def steered(variant: Variant, schedule: Schedule, target: Target, steering: Steering) -> Schedule:
+    """`schedule`, completed under `steering`. It has not been checked."""
+    variant, _, (*_, (phase, wish)) = _phases(variant, schedule)
+    return complete(wish, phase, variant, target, steering)[0]
+
+
+def _phases(
+    variant: Variant, schedule: Schedule
+) -> tuple[Variant, Mapping[Expr, Expr], list[tuple[Algorithm, Schedule]]]:
+    """`variant` with guesses of the sizes that are derived, those, and each phase's schedule."""
     plain = variant.specialized()
     algorithm, derived = with_derived_sizes(plain)
     if derived:
@@ -57,15 +85,5 @@ def translate(variant: Variant, schedule: Schedule, target: Target) -> Translati
         variant = replace(variant, estimates=estimates)
     *earlier, last = phases(algorithm)
     gone = algorithm.by_name.keys() - last.by_name.keys()
-    wishes = [*[Schedule(schedule.target) for _ in earlier], without(schedule, gone)]
-    parts, nests, functions = [], list[Statement](), list[Function]()
-    for phase, wish in zip((*earlier, last), wishes, strict=True):
-        schedule, safe = complete(wish, phase, variant, target)
-        nest = passes.loops(resolve(schedule, safe, target), target)
-        body = passes.flat_loops(nest, safe, variant, target, functions)
-        parts.append(Phase(safe, body, streamed(schedule.directives)))
-        nests += nest
-    failures = tuple(failure for part in parts for failure in part.safe.failures)
-    source = emit(parts, variant, derived, target)
-    device = source_of(functions) if isinstance(target, Gpu) else ("", ())
-    return Translation(schedule, tuple(nests), source, failures, *device)
+    wishes = [(phase, Schedule(schedule.target)) for phase in earlier]
+    return variant, derived, [*wishes, (last, without(schedule, gone))]

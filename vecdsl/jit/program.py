@@ -42,7 +42,7 @@ class Program:
         entry = executable.entry(layouts)
         result = entry(arguments, out)
         if type(result) is not int:
-            shortcuts.add((self, layouts), entry)
+            self.executable.add_shortcut(shortcuts, entry, arguments, layouts)
             return result
         if out is not None and result in (Status.MISMATCH, Status.WRONG_OUTPUT):
             return None

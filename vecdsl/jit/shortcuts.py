@@ -1,11 +1,13 @@
 """The native entries that a call tries before Python looks at its arguments."""
 
+import weakref
 from collections.abc import Hashable
 from typing import Any
 
 from vecdsl.runtime.entry import Entry
 
 _KEPT = 8
+_all: "weakref.WeakValueDictionary[int, Shortcuts]" = weakref.WeakValueDictionary()
 
 
 class Shortcuts:
@@ -15,11 +17,12 @@ class Shortcuts:
     at once may lose an entry, which the next such call adds again.
     """
 
-    __slots__ = ("_by_case", "entries")
+    __slots__ = ("__weakref__", "_by_case", "entries")
 
     def __init__(self) -> None:
         self._by_case: dict[Hashable, Entry] = {}
         self.entries: tuple[Entry, ...] = ()
+        _all[id(self)] = self
 
     def attempt(self, arguments: tuple[Any, ...], out: Any) -> Any:
         """The call's result, or None. Where every nanosecond counts, callers repeat this loop."""
@@ -35,3 +38,13 @@ class Shortcuts:
             others = [pair for pair in self._by_case.items() if pair[0] != case]
             self._by_case = dict([(case, entry), *others][:_KEPT])
             self.entries = tuple(self._by_case.values())
+
+    def clear(self) -> None:
+        self._by_case, self.entries = {}, ()
+
+
+def forget_all() -> None:
+    """Send every kernel's next call the long way, where it may find better code."""
+    for reference in _all.valuerefs():
+        if (each := reference()) is not None:
+            each.clear()

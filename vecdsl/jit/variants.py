@@ -1,21 +1,27 @@
 """Which variant of an algorithm serves a call, so that any stream of calls compiles little."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from vecdsl.jit.arguments import Example
+from vecdsl.jit.records import store
+from vecdsl.jit.records.record import Shapes
+from vecdsl.jit.records.using import tuned_shapes
+from vecdsl.jit.shortcuts import Shortcuts
 from vecdsl.lang.build import substitute
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import Expr, node, walk
 from vecdsl.lang.stages import Algorithm, ArrayParameter, ScalarParameter, expressions, transformed
 from vecdsl.lang.tracing.signature import known_sizes
+from vecdsl.lower.llvm.abi import Status
 from vecdsl.lower.variant import DENSE, Layout, Variant
 from vecdsl.runtime import native
 from vecdsl.runtime.arrays import layout_of
+from vecdsl.runtime.entry import Entry
 from vecdsl.runtime.views import View
 
 MOST_SIZE_STEPS = 4
@@ -67,24 +73,54 @@ class Specialization:
 class Executables(Generic[T]):
     """What `make` gives for each variant of `algorithm` that calls need.
 
-    The extents of the first examples or arguments are fixed, until they are seen to vary.
+    The extents of the first examples or arguments are fixed, until they are seen to vary. Those
+    that have been tuned always get code of their own.
     """
 
     def __init__(self, algorithm: Algorithm, make: Callable[[Variant], T]) -> None:
         self._algorithm, self._specialization = algorithm, Specialization()
+        self._tuned = functools.lru_cache(1)(lambda changes: tuned_shapes(algorithm))
         self._made = functools.lru_cache(_KEPT_EXECUTABLES)(
-            lambda algorithm, sizes, layouts: make(variant_of(algorithm, dict(sizes), layouts))
+            lambda algorithm, sizes, layouts, changes: make(
+                variant_of(algorithm, dict(sizes), layouts)
+            )
         )
 
     def __call__(self, examples: Sequence[Example], layouts: Layouts) -> T:
         """The code for such arguments, compiled now if there is none."""
-        extents, chosen = extents_of(self._algorithm, examples), self._specialization
+        extents, changes = extents_of(self._algorithm, examples), store.changes()
+        if (tuned := self._tuned(changes)) and _shapes(examples) in tuned:
+            chosen = Specialization(extents, layouts=frozenset([layouts]))
+        else:
+            chosen, changes = self._covering(extents, layouts), -1
+        algorithm, fixed = with_large_ints(self._algorithm, examples)
+        sizes = frozenset({**chosen.extents, **fixed}.items())
+        return self._made(algorithm, sizes, chosen.serving(layouts), changes)
+
+    def add_shortcut(
+        self, shortcuts: Shortcuts, entry: Entry, examples: Sequence[Example], layouts: Layouts
+    ) -> None:
+        """Code for run-time sizes must leave the shapes that have been tuned to their own."""
+        tuned = self._tuned(store.changes())
+        own = _shapes(examples) if tuned and _shapes(examples) in tuned else None
+        if tuned and own is None and self._specialization.size_steps > 1:
+            entry = functools.partial(_unless_among, tuned, entry)
+        shortcuts.add((self, layouts, own), entry)
+
+    def _covering(self, extents: Mapping[Expr, int], layouts: Layouts) -> Specialization:
+        chosen = self._specialization
         if chosen.covering(extents, layouts) is not chosen:
             with native.LOCK:
                 self._specialization = chosen = self._specialization.covering(extents, layouts)
-        algorithm, fixed = with_large_ints(self._algorithm, examples)
-        sizes = frozenset({**chosen.extents, **fixed}.items())
-        return self._made(algorithm, sizes, chosen.serving(layouts))
+        return chosen
+
+
+def _unless_among(tuned: Set[Shapes], entry: Entry, arguments: tuple[Any, ...], out: Any) -> Any:
+    return int(Status.MISMATCH) if _shapes(arguments) in tuned else entry(arguments, out)
+
+
+def _shapes(values: Sequence[Any]) -> Shapes:
+    return tuple([tuple(each.shape) if hasattr(each, "shape") else None for each in values])
 
 
 def _is_dense(layouts: Layouts) -> bool:

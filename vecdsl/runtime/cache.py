@@ -55,7 +55,7 @@ def put(key: str, payload: bytes) -> None:
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(exist_ok=True)
         _evict(path.parent, room)
-        _write_atomically(path, entry)
+        write_atomically(path, entry)
 
 
 def directory() -> Path:
@@ -67,7 +67,7 @@ def _path(key: str) -> Path:
     return directory() / "vecdsl-code" / f"{int(key[:8], 16) % SHARDS:02}" / key
 
 
-def _write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """Readers see all of `data` or none. The checksum, not an fsync, covers a power failure."""
     handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
     try:

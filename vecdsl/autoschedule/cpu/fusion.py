@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.partners import cut_alike
+from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
 from vecdsl.autoschedule.cpu.vectors import core_of
@@ -24,6 +25,7 @@ from vecdsl.autoschedule.model import (
     length,
     tile_of,
 )
+from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage
 from vecdsl.target import Machine
@@ -90,7 +92,20 @@ class Fuser:
         group = [self._stage, *map(model.stages.__getitem__, (*best[0].members, *best[0].partners))]
         work = sum(model.work(stage, model.whole(stage)) for stage in group)
         is_worth_it = work >= LEAST_FOR_THREADS and self._tiler.count(best[0].factors) > 1
-        return best if is_worth_it else (Tiling(), -self._core.burden)
+        best = best if is_worth_it else (Tiling(), -self._core.burden)
+        return self._steered(*best) if model.steering else best
+
+    def _steered(self, chosen: Tiling, saved: float) -> tuple[Tiling, float]:
+        factors = steered_factors(chosen.factors, self._stage, self._core, self._model)
+        shares = bool(chosen.partners)
+        if self._siblings:
+            shares = self._model.unless_set(self._stage, "share tiles", NO_YES, shares)
+        if [*factors.items()] == [*chosen.factors.items()] and shares == bool(chosen.partners):
+            return chosen, saved
+        if not factors:
+            return Tiling(), saved
+        tiling = self._with_partners(Tiling(factors)) if shares else Tiling(factors)
+        return self._trial(tiling, self._free)[0], saved
 
     def _upstream(self) -> set[str]:
         """The free stages that are read directly, or through one other."""
@@ -197,7 +212,8 @@ class Fuser:
             by_rows += trial.core(stage, box).time * box_bytes(stage, tile) / box_bytes(stage, box)
             by_tiles += trial.core(stage, tile).time
         work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
-        if work < _LEAST_FOR_A_ROW * len(boxes) or by_rows > 1.2 * by_tiles:
+        pays = work >= _LEAST_FOR_A_ROW * len(boxes) and by_rows <= 1.2 * by_tiles
+        if not model.unless_set(leader, "producers by rows", NO_YES, pays):
             return tiling
         del boxes[leader.name]
         return replace(tiling, members=boxes, row=row, sliding=frozenset(sliding))
@@ -232,6 +248,8 @@ class _Trial:
             gain -= _narrowness(stage, candidate.box, model, self._fetched)
         if -self._slack < gain <= 0 and sources.keys() & model.stages:
             self.toll, gain = self.toll + 1 - gain, 1
+        if (fuses := model.pick(stage, "fuse", NO_YES)) is not None:
+            gain = max(gain, _NEST + size / _BYTES_PER_CYCLE) * fuses
         if gain > 0:
             self._layouts = {**tiled.wishes, **self._layouts}
             self._fetched |= sources.keys()

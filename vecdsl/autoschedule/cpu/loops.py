@@ -18,6 +18,7 @@ from vecdsl.autoschedule.model import (
     ignored,
     length,
 )
+from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage, is_open_ended
 from vecdsl.schedule import Schedule
@@ -29,6 +30,8 @@ _BLOCK, _LEAST_BLOCK = 128, 64
 # With fewer, adding a tile to memory takes a noticeable share of the time to compute it.
 _FEWEST_TERMS = 32
 _FAR_BYTES, _FAR_BLOCK = 512, 128
+# The terms that all the elements of a tile take in before the next, where 0 is all of them.
+_BLOCKS = (0, 64, 128, 256, 512)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Shaper(Directing):
 
         strip = rest.get(core.vector) if core.packed and core.vector else None
         middle = sorted(rest, key=lambda var: self._rank(var, core, steps))
+        if len(middle) > 1 and not (steps or row) and self._model.pick(stage, "swap loops", NO_YES):
+            middle[-2:] = middle[-1], middle[-2]
         middle_names = [rest[var] for var in middle]
         shares_terms = any(var in self._ranges for var in tiling.factors) and not is_partner
         if middle and not hoisted and not shares_terms:
@@ -81,7 +86,8 @@ class Shaper(Directing):
         tile = self._fused(tiles, "tile") if tiles else None
         self._mark(core, lanes)
         if tile:
-            self._s.parallel(tile)
+            if is_partner or self._model.unless_set(stage, "threads", (True, False), True):
+                self._s.parallel(tile)
         elif at_root and steps and steps[-1] in middle[:-1]:
             self._threads_in_a_step(middle_names[middle.index(steps[-1]) + 1 :], steps)
         for source in core.packed:
@@ -118,8 +124,10 @@ class Shaper(Directing):
         """The reduction's loops: those that must lie outside the elements', and the others."""
         terms = sorted(self._ranges, key=self._nearness) if core.is_contraction else self._ranges
         names = [self._rest.pop(var) for var in terms if var in self._rest]
-        if far:
-            return self._far_blocks(names)
+        can_hoist = core.is_contraction and not (self._stage.step or advancing(self._stage))
+        picked = self._model.pick(self._stage, "block of terms", _BLOCKS) if can_hoist else None
+        if picked or (far and picked is None):
+            return self._outer_blocks(names, picked or _FAR_BLOCK)
         block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
         block //= math.prod(core.unrolled.get(var, 1) for var in self._ranges)
         return [], self._blocked(names, max(block, _LEAST_BLOCK))
@@ -175,12 +183,12 @@ class Shaper(Directing):
                 found += [name] * (is_far and row * _FAR_BLOCK <= model.target.l2_bytes / 2)
         return found
 
-    def _far_blocks(self, names: list[str]) -> tuple[list[str], list[str]]:
+    def _outer_blocks(self, names: list[str], block: int) -> tuple[list[str], list[str]]:
         """The loops over blocks of terms, and those within one."""
         run = 1
         for at, name in reversed(list(enumerate(names))):
-            if name in self._open or run * self._lengths[name] > _FAR_BLOCK:
-                outer, inner = self._split(name, _FAR_BLOCK // run)
+            if name in self._open or run * self._lengths[name] > block:
+                outer, inner = self._split(name, block // run)
                 return [*names[:at], outer], [inner, *names[at + 1 :]]
             run *= self._lengths[name]
         return [], names

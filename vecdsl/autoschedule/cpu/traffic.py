@@ -7,6 +7,7 @@ from vecdsl.analysis.dependences import dependences
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes, length, stepped
+from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.lower import arguments
 from vecdsl.schedule.plan import is_map
@@ -15,6 +16,7 @@ from vecdsl.target import Machine
 _LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
 _LEAST_SHIFTED_BYTES = 2048
 _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
+_AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
 # Of the last cache, arrays that take this share push each other out.
 _FULL = 0.75
 
@@ -27,12 +29,12 @@ def worth_a_buffer(model: Model[Machine]) -> list[str]:
         stage = stages[name]
         if can_defer(stage, model) and stage.axes[-1].var in model.independent(stage):
             row = length(model.ends(name)[-1]) * element_bytes(stage)
-            found += [name] * (row >= _LEAST_ROW_BYTES)
+            found += [name] * model.unless_set(stage, "buffer", NO_YES, row >= _LEAST_ROW_BYTES)
         elif is_map(stage) and readers[name] and model.size(name) > model.target.l2_bytes / 2:
             is_alike = all(
                 is_map(s) and model.ends(s.name) == model.ends(name) for s in readers[name]
             )
-            found += [name] * is_alike
+            found += [name] * model.unless_set(stage, "buffer", NO_YES, is_alike)
     return found
 
 
@@ -56,6 +58,8 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
         return None
     if not is_aligned and model.is_fixed(stage, last):
         return None
+    if (streams := model.pick(stage, "stream", NO_YES)) is not None:
+        return 0 if streams else None
     own = model.size(name) // len(stage.values)
     above = int(_FULL * machine.last_cache_bytes * own / model.remembered(_all_bytes))
     is_small = own <= above and _is_known(name, model)
@@ -85,8 +89,9 @@ def prefetches(
                 size * model.stride_in(read, axis.var, None) for axis in model.stages[name].axes
             ]
             ahead = int(min((n for n in steps if _LEAST_AHEAD <= n <= MOST_AHEAD / 2), default=0))
-        if ahead <= MOST_AHEAD:
-            yield name, source, max(ahead, _LEAST_AHEAD)
+        ahead = max(ahead, _LEAST_AHEAD) if ahead <= MOST_AHEAD else 0
+        if ahead := model.unless_set(model.stages[name], f"prefetch {source}", _AHEAD, ahead):
+            yield name, source, ahead
 
 
 def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:

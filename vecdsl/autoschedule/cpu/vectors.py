@@ -9,6 +9,7 @@ from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.packing import packed
 from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
 from vecdsl.autoschedule.cpu.recurrences import can_defer
+from vecdsl.autoschedule.cpu.steered import steered_cores
 from vecdsl.autoschedule.cpu.timing import Timer
 from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length
 from vecdsl.lang.dtypes import INT64, widened
@@ -73,7 +74,10 @@ class _Chooser:
             count = self._length(long[-1])
             lanes = self._native // math.gcd(self._native, count)
             found.append(self._best(Core(long[-2], lanes, short={long[-1]: count}), _DOUBT))
-        return sorted(found, key=lambda core: core.time + core.burden)
+        found.sort(key=lambda core: core.time + core.burden)
+        if self._model.steering:
+            return steered_cores(found, self._stage, self._box, self._model, self._native)
+        return found
 
     def _flat(self, variables: list[Expr]) -> Core | None:
         """Lanes that run on from one row into the next, if rows would leave some empty."""

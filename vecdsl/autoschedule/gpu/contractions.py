@@ -18,6 +18,7 @@ _SHORTEST_SIDE, _LONGEST_SIDE, _THREADS_PER_SIDE = 16, 128, 16
 _DEPTH, _STATE_BYTES, _MOST_TERM_COST = 16, 256, 16
 _MOST_CACHED_BYTES = 20 << 10
 _LEAST_PER_PART = 256
+_SIDES, _EACH, _DEPTHS = (16, 4, 8, 32), (1, 2, 4, 8, 16), (16, 4, 8, 32)
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,17 @@ def contraction_for(traffic: Traffic) -> Contraction | None:
     while math.prod(each) > _most_elements(traffic, blocks):
         at = each.index(max(each))
         each[at], lengths[at] = each[at] // 2, min(lengths[at], each[at] // 2 * _THREADS_PER_SIDE)
+    model, stage = traffic.model, traffic.stage
+    for at, var in enumerate(sides):
+        threads = model.unless_set(stage, f"threads {var.attr}", _SIDES, lengths[at] // each[at])
+        each[at] = model.unless_set(stage, f"{var.attr} each", _EACH, each[at])
+        lengths[at] = threads * each[at]
     lanes = math.gcd(each[1], _column_lanes(traffic, sides[1]))
     rows = Side(sides[0], lengths[0] // each[0], each[0])
     columns = Side(sides[1], lengths[1] // each[1], each[1] // lanes, lanes)
-    depth = min(length(traffic.box[ranges[-1]]), _DEPTH)
-    depth = depth if traffic.model.is_fixed(traffic.stage, ranges[-1]) else _DEPTH
+    depth = model.unless_set(stage, "depth", _DEPTHS, _DEPTH)
+    if model.is_fixed(stage, ranges[-1]):
+        depth = min(length(traffic.box[ranges[-1]]), depth)
     return Contraction(rows, columns, ranges, depth, blocks, _cached(traffic, rows, columns, depth))
 
 

@@ -9,6 +9,7 @@ from vecdsl.autoschedule.gpu.sharing import FEW_TERMS, Sharing, sharing_for
 from vecdsl.autoschedule.gpu.traffic import Traffic, power_of_two
 from vecdsl.autoschedule.members import Candidate, members
 from vecdsl.autoschedule.model import Box, Factors, box_bytes, length
+from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.stages import Func, is_open_ended
 from vecdsl.schedule.plan import is_map
 from vecdsl.schedule.widths import USUAL_THREADS
@@ -21,6 +22,7 @@ _BYTES_PER_THREAD = 128
 _WITHOUT_VECTORS = 0.9
 _TILE_ROWS, _TILE_COLUMNS, _TILE_POINTS = 16, 64, 1024
 _LONGEST_LONE_ROW, _PER_THREAD = 1 << 15, 8
+_TEAMS = (32, 64, 128, 256, 512, 1024)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ def fusion_for(
     if leader.terms <= FEW_TERMS and not leader.constant:
         sides = [_TILE_ROWS, _TILE_COLUMNS] if len(axes) > 1 else [_TILE_POINTS]
         if all(length(leader.box[var]) >= _TILE_ROWS for var in axes[-2:]):
+            sides = [
+                leader.model.unless_set(stage, f"tile {var.attr}", (n, n // 2, 2 * n, 4 * n), n)
+                for var, n in zip(axes[-2:], sides, strict=True)
+            ]
             factors = dict.fromkeys(axes, 1) | dict(zip(axes[-2:], sides, strict=True))
             trials.append(_trial(leader, Fusion(factors, threads=USUAL_THREADS), free))
     return max(trials, key=lambda each: each.gain)
@@ -84,7 +90,8 @@ def _by_rows(leader: Traffic, partners: Sequence[Traffic], rank: int, free: Set[
         + [each.elements * each.terms for each in parts]
     )
     threads = 1 if points <= FEW_TERMS // 2 else power_of_two(points / _PER_THREAD)
-    return _trial(leader, replace(cut, threads=min(threads, USUAL_THREADS)), free)
+    threads = model.unless_set(leader.stage, "row's threads", _TEAMS, min(threads, USUAL_THREADS))
+    return _trial(leader, replace(cut, threads=threads), free)
 
 
 def _trial(leader: Traffic, cut: Fusion, free: Set[str]) -> Fusion:
@@ -108,6 +115,8 @@ def _gain(leader: Traffic, is_by_rows: bool, left: list[int], member: Candidate)
         return 0
     extra = member.tiles * model.work(stage, member.box) - model.work(stage, whole)
     gain = _LAUNCH + _BYTE * box_bytes(stage, whole) - max(extra, 0)
+    if (fuses := model.pick(stage, "fuse", NO_YES)) is not None:
+        gain = max(gain, _LAUNCH) * fuses
     left[0] -= box_bytes(stage, member.box) if gain > 0 else 0
     return gain
 

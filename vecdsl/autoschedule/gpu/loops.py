@@ -19,6 +19,7 @@ _RUN = 128
 _MOST_UNROLLED_COST, _MOST_COPIES = 512, 16
 _STENCIL_ROWS, _STEPS_AT_ONCE = 4, 4
 _LEAST_THREADS = 128
+_BLOCK_SIZES = (256, 64, 128, 512, 1024)
 
 
 class Shaper(Directing):
@@ -75,7 +76,7 @@ class Shaper(Directing):
             site = self._fused(self._names(axes), "element")
             blocks = [site]
             if sharing.team <= Gpu.warp:
-                blocks[0], site = self._split(site, _LEAST_THREADS // sharing.team)
+                blocks[0], site = self._split(site, self._teams(sharing.team))
                 self._s.gpu_threads(site)
         if parts := self._share(sharing):
             self._move_before([parts], blocks)
@@ -94,7 +95,7 @@ class Shaper(Directing):
         rest = [var for var in self._traffic.axes if var not in rows]
         site = block = self._fused(self._names(rows), "row")
         if team <= Gpu.warp:
-            block, site = self._split(site, _LEAST_THREADS // team)
+            block, site = self._split(site, self._teams(team))
             self._s.gpu_threads(site)
         self._s.gpu_blocks(block)
         if rest:
@@ -167,17 +168,19 @@ class Shaper(Directing):
             return
         names, inside = self._names(traffic.axes), list[str]()
         rows = [var for var in axes[-2:-1] if traffic.overlaps(var)]
-        is_light = self._cost * _STENCIL_ROWS <= _MOST_UNROLLED_COST
-        if rows and is_light and self._lengths[rows[0].attr] > _STENCIL_ROWS:
+        height = _STENCIL_ROWS if self._cost * _STENCIL_ROWS <= _MOST_UNROLLED_COST else 1
+        height = self._set("rows each", (1, 2, 4, 8), height) if rows else 1
+        if height > 1 and self._lengths[rows[0].attr] > height:
             at = names.index(rows[0].attr)
-            names[at], copy = self._split(names[at], _STENCIL_ROWS)
+            names[at], copy = self._split(names[at], height)
             self._reorder([*names, copy])
             self._s.unroll(copy)
         elif (lanes := self._map_lanes(axes[-1])) > 1:
             if names[-1] not in self._open and self._lengths[names[-1]] % lanes:
                 names = [self._fused(names, "element")]
             names[-1], *inside = self._split(names[-1], lanes)
-        block, thread = self._split(self._fused(names, "element"), USUAL_THREADS)
+        threads = self._set("threads", _BLOCK_SIZES, USUAL_THREADS)
+        block, thread = self._split(self._fused(names, "element"), threads)
         self._s.gpu_blocks(block).gpu_threads(thread)
         for name in inside:
             self._s.vectorize(name)
@@ -186,7 +189,15 @@ class Shaper(Directing):
         """With few elements, a thread for each is worth more than wide accesses."""
         lanes = self._traffic.lanes(var)
         is_light = self._cost * lanes <= 2 * _MOST_UNROLLED_COST
-        return lanes if is_light and self._traffic.elements >= USUAL_THREADS * lanes else 1
+        usual = lanes if is_light and self._traffic.elements >= USUAL_THREADS * lanes else 1
+        return self._set("lanes", (1, lanes, 2 * lanes), usual)
+
+    def _set(self, choice: str, options: Sequence[int], usual: int) -> int:
+        return self._traffic.model.unless_set(self._stage, choice, options, usual)
+
+    def _teams(self, team: int) -> int:
+        """How many teams of at most a warp make a block."""
+        return self._set("threads", _BLOCK_SIZES, _LEAST_THREADS) // team
 
     def _transposed(self, axes: list[Expr]) -> bool:
         """Read across the rows of the result, a source goes through a square of shared memory."""

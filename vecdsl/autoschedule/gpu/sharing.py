@@ -12,6 +12,7 @@ from vecdsl.target import Gpu
 THREADS_PER_CORE, _BLOCKS_PER_CORE = 1024, 4
 FEW_TERMS = 32
 _LEAST_PER_THREAD, _LEAST_PER_PART = 8, 64
+_TEAMS = (1, 4, 16, 32, 64, 128, 256)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ def sharing_for(traffic: Traffic, most_threads: int = USUAL_THREADS) -> Sharing:
         lanes = traffic.lanes(traffic.nearest_last(traffic.ranges)[-1])
         team = power_of_two(traffic.terms / max(_LEAST_PER_THREAD, lanes))
         team = min(USUAL_THREADS if is_open_ended(stage) else team, most_threads)
+    teams = [n for n in _TEAMS if n <= most_threads]
+    if not is_open_ended(stage) and (picked := traffic.model.pick(stage, "team", teams)):
+        team, lanes = picked, lanes if picked > 1 else 1
     wanted = gpu.cores * THREADS_PER_CORE // (traffic.elements * team)
     parts = traffic.terms // (team * _LEAST_PER_PART)
     if isinstance(stage, Scatter) and not traffic.axes:

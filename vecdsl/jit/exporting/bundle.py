@@ -111,7 +111,7 @@ class Bundle:
                 return object_code(str(whole), self.machine)
 
     def _member(self, variant: Variant, schedule: Schedule) -> Member:
-        translation, algorithm = translated(variant, schedule, self.machine), variant.algorithm
+        translation, algorithm = translated(variant, schedule, self.machine)[0], variant.algorithm
         failures = [located(each.message, each.line) for each in algorithm.requirements]
         for each in translation.failures:
             failures.append(located(each.message, algorithm.by_name[each.stage].line))

@@ -1,0 +1,122 @@
+"""`tune`: check its arguments, and run the tuner for a kernel and for its gradient."""
+
+import math
+import numbers
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vecdsl.errors import DefinitionError, located
+from vecdsl.jit.arguments import Array, cleaned
+from vecdsl.jit.gradients import vjp
+from vecdsl.jit.kernel import Kernel
+from vecdsl.jit.saving import Contents
+from vecdsl.jit.variants import extents_of
+from vecdsl.lang.dtypes import is_float
+from vecdsl.lang.sizes import value_of
+from vecdsl.lang.tracing.signature import known_sizes
+from vecdsl.runtime.threads import thread_count
+from vecdsl.tuning.result import Tuned
+from vecdsl.tuning.spaces import Template
+
+if TYPE_CHECKING:
+    from vecdsl.tuning.run import Options
+
+# Each worker holds a copy of the arguments, and timing takes turns, so more gain little.
+_MOST_WORKERS = 8
+
+
+def tune(
+    kernel: Kernel,
+    /,
+    *arguments: Any,
+    seconds: float = 60,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    template: Template | None = None,
+    gradient: bool = False,
+    start: str = "automatic",
+    progress: bool | None = None,
+    seed: int | None = None,
+    **constants: Any,
+) -> Tuned:
+    """Search for about `seconds` for a schedule that is faster for these arguments.
+
+    The result is never slower than the kernel as it is. Later calls with such arguments use it, in
+    any process on this kind of machine. Ctrl-C ends the search early, and a second run resumes it.
+
+    `executor` runs the trials, `workers` of them at a time. `template(choose)` returns a schedule,
+    and calls `choose(name, options)` for each of its choices. With `gradient`, half the time goes
+    to the kernel's `vjp`. With `start="plain"` the search begins at the plain loops, takes no
+    advice from the automatic schedule and keeps no record. The `progress` bar is by default shown
+    in a terminal and in a notebook. Other keywords are the kernel's constants.
+    """
+    # Optuna and tqdm take long to import.
+    from vecdsl.tuning.run import Options
+
+    _check(kernel, seconds, executor, workers, template, start)
+    with ExitStack() as stack:
+        workers = workers or (_MOST_WORKERS if executor else min(thread_count(), _MOST_WORKERS))
+        if executor is None:
+            executor = ThreadPoolExecutor(workers, "vecdsl-tune")
+            stack.callback(executor.shutdown, wait=False)
+        share = seconds / 2 if gradient else seconds
+        options = Options(share, executor, workers, template, start == "plain", progress, seed)
+        if not gradient:
+            return _tuned(kernel, arguments, constants, options)
+        inputs, keywords = kernel._definition.bind(arguments, constants)
+        backward, given = vjp(kernel), (*inputs, *_cotangents(kernel, inputs, keywords))
+        backward.stages(*given, **keywords)
+        forward = _tuned(kernel, arguments, constants, options)
+        if forward.interrupted:
+            return forward
+        found = _tuned(backward, given, keywords, replace(options, template=None))
+    both = kernel.with_schedule(forward.schedule, gradient=found.schedule)
+    return replace(forward, kernel=both, gradient=found, interrupted=found.interrupted)
+
+
+def _tuned(
+    kernel: Kernel, arguments: tuple[Any, ...], constants: dict[str, Any], options: "Options"
+) -> Tuned:
+    from vecdsl.tuning.run import run
+
+    algorithm, given, schedule, target = kernel._traced(arguments, constants)
+    contents = Contents(algorithm, schedule, extents_of(algorithm, given), target)
+    return run(kernel, contents, cleaned(kernel._definition.bind(arguments, constants)[0]), options)
+
+
+def _cotangents(kernel: Kernel, inputs: tuple[Any, ...], constants: dict[str, Any]) -> list[Array]:
+    algorithm, given, *_ = kernel._traced(inputs, constants)
+    sizes, rng, found = known_sizes(algorithm.parameters, given), np.random.default_rng(0), []
+    for output in algorithm.outputs:
+        stage = algorithm.by_name[output.stage]
+        if is_float(dtype := stage.dtypes[output.component]):
+            shape: list[Any] = [value_of(axis.extent, sizes) for axis in stage.axes if axis.extent]
+            found.append(np.asarray(rng.standard_normal(shape)).astype(dtype))
+    return found
+
+
+def _check(
+    kernel: object, seconds: Any, executor: object, workers: Any, template: object, start: object
+) -> None:
+    if not isinstance(kernel, Kernel):
+        problem = f"expected a kernel, not {kernel!r:.60}. Decorate it with @vd.kernel"
+    elif not isinstance(seconds, numbers.Real) or not 0 < float(seconds) < math.inf:
+        problem = f"`seconds` must be a positive number, not {seconds!r:.60}"
+    elif executor is not None and not isinstance(executor, Executor):
+        problem = (
+            f"`executor` must be a concurrent.futures.Executor, not {executor!r:.60}. "
+            "For Dask, pass `client.get_executor()`"
+        )
+    elif workers is not None and (not isinstance(workers, numbers.Integral) or int(workers) < 1):
+        problem = f"`workers` must be a positive integer, not {workers!r:.60}"
+    elif template is not None and not callable(template):
+        problem = "`template` must be a function that takes `choose` and returns a schedule"
+    elif start not in ("automatic", "plain"):
+        problem = f"`start` must be 'automatic' or 'plain', not {start!r:.60}"
+    else:
+        return
+    raise DefinitionError(located(f"{problem}."))
