@@ -96,7 +96,7 @@ def test_an_op_can_be_the_step_of_a_recurrence():
 
 
 IMAGE, FILTERS, SQUARE = noise(1, 5, 5, 4), noise(3, 3, 4, 2), noise(3, 3)
-IDS, NONE = np.int32([0, 1, 1]), [0, 0]
+IDS, NONE, COUNT = np.int32([0, 1, 1]), [0, 0], vd.Spec((), np.int32)
 BAD_OPTIONS = [
     ("`names` must be among abs, .*, not 'rleu'", lambda: ops.chain(X, ["exp", "rleu"])),
     ("`names` must be the names of one or more", lambda: ops.chain(X, [])),
@@ -117,6 +117,13 @@ BAD_OPTIONS = [
     ("`shape`", lambda: ops.reshape(X, [-1, -1])),
     ("`strides`", lambda: ops.strided_slice(X, [0], [1], [0])),
     ("`values`", lambda: ops.concat([], 0)),
+    ("`values` must be a list", lambda: ops.stack(X)),
+    ("`inputs` must be a list", lambda: ops.add_n(X)),
+    ("`values` must be a list of tensors only", lambda: ops.concat([X, None], 0)),
+    ("`inputs` must be tensors only", lambda: ops.einsum("ij,ij", X, None)),
+    ("`names` must be .* an order", lambda: ops.chain(X, {"abs", "exp"})),
+    ("`constant_values` .* int32 can hold", lambda: ops.pad(IDS, [[1, 1]], constant_values=0.5)),
+    ("`constant_values` .* int32 can hold", lambda: ops.pad(IDS, [[1, 1]], constant_values=2**31)),
     ("`equation`", lambda: ops.einsum("ij->k", X)),
     ("`adjoint_a`", lambda: ops.matmul(X, X, True, adjoint_a=True)),
     ("`rate`", lambda: ops.dropout(X, 1.0, seed=0)),
@@ -145,16 +152,23 @@ BAD_SHAPES = [
     ("`inputs` must agree on the size of 'j'", lambda: ops.einsum("ij,jk", X, X)),
     ("`matrix` must hold square", lambda: ops.triangular_solve(X, X)),
     ("`rhs` must have as many rows", lambda: ops.triangular_solve(SQUARE, X.T)),
+    ("`output_type` must hold every", lambda: ops.argmax(noise(129), 0, np.int8)),
+    ("`noise_shape` cannot", lambda: ops.dropout(X, 0.5, [-1, 4], 0)),
     ("`key`", lambda: ops.attention(X, SQUARE, X)),
 ]
 BAD_CALLS = [
     ("`logits` must hold floats", lambda: ops.softmax(IDS)),
     ("`indices` must hold integers", lambda: ops.gather(X, X)),
-    ("`num_segments` sets a shape", lambda: ops.unsorted_segment_sum(X, IDS, IDS[:1].sum())),
+    ("`num_segments` sets a shape", lambda: ops.unsorted_segment_sum.stages(X, IDS, COUNT)),
     ("`bias` must be a tensor", lambda: ops.bias_add(X, None)),
     ("`axis` both by position and by name", lambda: ops.softmax(X, 0, axis=1)),
     (r"takes \(logits, axis\)", lambda: ops.softmax(X, 0, 1)),
-    ("'padding'", lambda: ops.conv2d(IMAGE, FILTERS, 1)),
+    ("`segment_ids` must hold integers", lambda: ops.segment_sum(X, [0, 1, np.nan])),
+    ("`input_tensor` must hold numbers", lambda: ops.reduce_sum(X > 0)),
+    ("`input_tensor` must hold numbers", lambda: ops.reduce_mean(X > 0)),
+    ("`x` must hold numbers", lambda: ops.cumsum(X > 0)),
+    ("`data` must hold numbers", lambda: ops.segment_sum(X > 0, IDS)),
+    (r"conv2d\(input, filters, .*'padding'", lambda: ops.conv2d(IMAGE, FILTERS, 1)),
 ]
 KINDS = {ops.OptionError: BAD_OPTIONS, vd.ShapeError: BAD_SHAPES, vd.DefinitionError: BAD_CALLS}
 

@@ -14,7 +14,7 @@ def test_matmul():
     agree(
         Call("matmul", noise(3, 4), noise(4, 2)),
         Call("matmul", noise(2, 1, 4, 3), noise(3, 4, 2), True),
-        Call("matmul", noise(2, 3, 4), noise(5, 4), adjoint_b=True),
+        Call("matmul", noise(2, 3, 4), noise(5, 4), adjoint_b=True, grad_a=True),
         Call("matmul", small, small, output_type=np.int32),
     )
 
@@ -25,7 +25,7 @@ def test_einsum():
         Call("einsum", "...j,...jk->...k", noise(3, 1, 4), noise(2, 4, 2)),
         Call("einsum", "iij->ji", noise(3, 3, 2)),
         Call("einsum", "ii", noise(3, 3)),
-        Call("einsum", "ab,cd,bc->da", noise(2, 3), noise(4, 2), noise(3, 4)),
+        Call("einsum", "ab,cd,bc->da", noise(2, 3), noise(4, 2), noise(3, 4), optimize="auto"),
     )
 
 

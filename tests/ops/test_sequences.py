@@ -30,7 +30,18 @@ def test_scan():
         Call("scan", step, X, noise(4, 5), reverse=True),
         Call("scan", step, X, 0.5, axis=-1, theirs=along_last),
         Call("scan", pair, (X, -X), (X[0], X[1])),
+        Call("scan", lambda *given: list(pair(*given)), [X, -X], [X[0], X[1]]),
     )
+
+
+def test_the_state_of_a_scan_widens_to_hold_its_steps():
+    halved = lambda state, x: state / 2 + x
+    assert_same(ops.scan(halved, np.int32([1, 1, 1])), np.float64([1, 1.5, 1.75]))
+    shifted = lambda state, x: (state[1], state[1] + x)
+    x, zero = np.float32([0.1, 1e5]), np.float16(0)
+    before, totals = ops.scan.reference(shifted, x, (zero, zero))
+    assert_same(totals, np.cumsum(x))
+    assert_same(before, np.float32([0, 0.1]))
 
 
 def attention(query, key, value, mask=None, scale=None, is_causal=False):
@@ -55,6 +66,11 @@ def test_attention():
 def test_a_query_that_sees_no_key_gives_zeros():
     x = np.float32([[1, 2], [3, 4]])
     assert_same(ops.attention(x, x, x, [[False, False], [True, False]]), np.float32([[0, 0], x[0]]))
+
+
+def test_attention_with_no_features_is_a_mean():
+    x = np.float32([[1, 2], [3, 4]])
+    assert_same(ops.attention.reference(x[:1, :0], x[:, :0], x), np.float32([[2, 3]]))
 
 
 def test_lstm_cell():

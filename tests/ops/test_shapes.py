@@ -22,6 +22,9 @@ def test_rearranging():
         Call("broadcast_to", X[0, :, :1], [2, 4, 3]),
         Call("concat", [X, X[:, :1] + 1, X[:, :0]], 1),
         Call("stack", [X, -X], axis=-1),
+        Call("stack", [X], 1),
+        Call("concat", [X], 0),
+        Call("add_n", [X]),
     )
 
 
@@ -62,6 +65,15 @@ def test_gathers_and_segments():
 def test_segment_sum_counts_the_segments_of_ids_at_hand():
     for ids in [0, 0, 2], np.int64([1, 4, 4]):
         assert_same(ops.segment_sum(X, ids), tf.math.segment_sum(X, ids))
+    unsigned = ops.segment_sum.reference(X, np.uint8([0, 0, 2]), None)
+    assert_same(unsigned, tf.math.segment_sum(X, [0, 0, 2]))
+
+
+def test_a_count_of_segments_can_be_an_array_at_hand():
+    ids = np.int64([2, 0, 2])
+    expected = tf.math.unsorted_segment_sum(X, ids, 3)
+    assert_same(ops.unsorted_segment_sum(X, ids, ids.max() + 1), expected)
+    assert_same(ops.segment_sum.reference(X, ids, num_segments=tf.constant(3)), expected)
 
 
 def test_an_index_out_of_range_raises():

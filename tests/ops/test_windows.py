@@ -41,7 +41,7 @@ CALLS = {
     "explicit, NCHW": Call("conv2d", FIRST, W, [1, 1, 2, 1], FIRST_SIDES, "NCHW", theirs=sided),
     "1x1": Call("conv2d", X, W[:1, :1], [2, 3], "SAME"),
     "groups": Call("conv2d", X, noise(2, 2, 2, 6), 2, "SAME", theirs=grouped),
-    "1-D": Call("conv1d", X[0], W[:, 0], 2, "SAME"),
+    "1-D": Call("conv1d", X[0], W[:, 0], 2, "SAME", "NHWC"),
     "1-D, NCW": Call(
         "conv1d", FIRST[0, :, :4], W[0], 1, "VALID", "NCW", theirs=channels_first(tf.nn.conv1d)
     ),

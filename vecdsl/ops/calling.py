@@ -78,11 +78,24 @@ def listed(parameter: str, *options: str) -> Rewrite:
         is_one_list = arguments and isinstance(arguments[0], list | tuple)
         if not is_one_list or len(rest) > len(set(options) - keywords.keys()):
             return arguments, keywords
-        return tuple(map(_as_array, arguments[0])), dict(
-            zip(options, rest, strict=False)
-        ) | keywords
+        if any(each is None for each in arguments[0]):
+            refuse(parameter, "a list of tensors only", None)
+        tensors = tuple(map(_as_array, arguments[0]))
+        by_position = dict(zip(options, rest, strict=False))
+        return (*tensors, None) if len(tensors) == 1 else tensors, by_position | keywords
 
     return rewrite
+
+
+def unlisted(parameter: str, given: Sequence[Any]) -> list[vd.Tensor]:
+    """The tensors that `listed` put in a row.
+
+    A None follows the only one of a list, since TensorFlow reads a bare tensor as a list of rows.
+    """
+    tensors = [each for each in given if each is not None]
+    if len(given) < 2 or not tensors:
+        refuse(parameter, "a list of at least one tensor", given[0] if given else [])
+    return tensors
 
 
 def _as_array(tensor: Any) -> Any:
@@ -93,6 +106,8 @@ class _Definition(Definition):
     def __init__(self, function: Function, order: Sequence[str], rewrite: Rewrite | None) -> None:
         super().__init__(function)
         parameters = inspect.signature(function).parameters.values()
+        # Errors quote the signature, which annotations would make several lines long.
+        self._signature = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
         self._rewrite = rewrite
         self._options = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
         self._tensors = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
@@ -136,6 +151,8 @@ def _hashable(name: str, option: Any) -> Any:
             return _hashable(name, np.asarray(option).tolist())
         except NotImplementedError:
             refuse(name, "a constant, or inside a kernel a size", option)
+    if isinstance(option, set | frozenset):
+        refuse(name, "a list or a tuple, which has an order", option)
     if isinstance(option, Iterable) and not isinstance(option, Mapping):
         return tuple([_hashable(name, each) for each in option])
     return option
@@ -163,7 +180,7 @@ def _naming_arguments(function: Function) -> Function:
 
 def _described(argument: Any) -> str:
     if isinstance(argument, tuple):
-        return f"[{', '.join(map(_described, argument))}]"
+        return f"[{', '.join(_described(each) for each in argument if each is not None)}]"
     if argument is None:
         return "None"
     try:

@@ -10,8 +10,8 @@ import numpy as np
 import vecdsl as vd
 from vecdsl import Tensor
 from vecdsl.ops.axes import require_shape
-from vecdsl.ops.calling import Op, listed, op, op_with
-from vecdsl.ops.options import element_type, is_float, refuse
+from vecdsl.ops.calling import Op, listed, op, op_with, unlisted
+from vecdsl.ops.options import element_type, is_float
 
 
 def _named(function: Callable[..., Tensor], name: str, doc: str | None) -> Op:
@@ -137,11 +137,10 @@ def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 @op_with(rewrite=listed("inputs"))
 def add_n(*inputs: Tensor) -> Tensor:
     """The sum of a list of tensors of one shape."""
-    if not inputs:
-        refuse("inputs", "a list of at least one tensor", [])
-    for each in inputs[1:]:
-        require_shape("inputs", each, inputs[0].shape, "one shape")
-    return functools.reduce(operator.add, inputs)
+    terms = unlisted("inputs", inputs)
+    for each in terms[1:]:
+        require_shape("inputs", each, terms[0].shape, "one shape")
+    return functools.reduce(operator.add, terms)
 
 
 @op

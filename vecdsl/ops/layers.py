@@ -32,9 +32,10 @@ def attention(
     require_floats(query=query, key=key, value=value)
     for name, x in {"query": query, "key": key, "value": value}.items():
         require_rank(name, x, 2, or_more=True)
-    vd.require(query.shape[-1] == key.shape[-1], "`key` must have the features of `query`.")
+    features = query.shape[-1]
+    vd.require(features == key.shape[-1], "`key` must have the features of `query`.")
     vd.require(key.shape[-2] == value.shape[-2], "`value` must have the positions of `key`.")
-    factor = vd.rsqrt(query.shape[-1]) if scale is None else number("scale", scale)
+    factor = vd.rsqrt(vd.maximum(features, 1)) if scale is None else number("scale", scale)
     scores = matmul(widened(query), widened(key), transpose_b=True) * factor
     if flag("is_causal", is_causal):
         is_earlier = vd.func(scores.shape[-2:], lambda i, j: j <= i, name="is_earlier")

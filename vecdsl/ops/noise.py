@@ -54,7 +54,10 @@ def dropout(
 def _noise_shape(x: Tensor, given: Sequence[Size | None]) -> list[Size]:
     vd.require(len(given) <= x.ndim, "`noise_shape` cannot have more axes than `x`.")
     pairs = zip(given, x.shape[x.ndim - len(given) :], strict=True)
-    return [own if n is None else options.size("noise_shape", n) for n, own in pairs]
+    shape = [own if n is None else options.size("noise_shape", n) for n, own in pairs]
+    for n in shape:
+        vd.require(n >= 0, "`noise_shape` cannot have a negative size.")
+    return shape
 
 
 def _seeds(seed: Tensor) -> tuple[Tensor, Tensor]:

@@ -105,6 +105,14 @@ def require_integers(**tensors: Tensor) -> None:
             raise vd.DefinitionError(located(message))
 
 
+def require_numbers(**tensors: Tensor) -> None:
+    """A sum keeps the type of its terms, so that of bools would not count them."""
+    for name, x in tensors.items():
+        if x.dtype.kind == "b":
+            message = f"`{name}` must hold numbers, not bools. Convert it with ops.cast."
+            raise vd.DefinitionError(located(message))
+
+
 def widened(x: Tensor) -> Tensor:
     """`x` in float32 if it is in half precision, in which a stored sum would soon overflow."""
     return x.astype(np.float32) if is_float(x) and x.dtype.itemsize < 4 else x

@@ -3,9 +3,11 @@
 import builtins
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import vecdsl as vd
 from vecdsl import Tensor
@@ -161,10 +163,30 @@ def gather(
     return vd.func(replaced(params.shape, along, *picked), gather)
 
 
-@op
+def _at_hand(given: Any) -> NDArray[Any] | None:
+    """The values of an argument, if it has any before the call."""
+    if isinstance(given, np.ndarray | np.generic | list | tuple) or hasattr(given, "numpy"):
+        with suppress(NotImplementedError, TypeError, ValueError):
+            return np.asarray(given)
+    return None
+
+
+def _sizing_segments(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+    """A count such as `ids.max() + 1` is an array, and only a Python int can set a shape."""
+
+    def as_size(count: Any) -> Any:
+        value = _at_hand(count)
+        return count if value is None or value.ndim or value.dtype.kind not in "iu" else int(value)
+
+    keywords = {k: as_size(v) if k == "num_segments" else v for k, v in keywords.items()}
+    return (*arguments[:2], *map(as_size, arguments[2:3]), *arguments[3:]), keywords
+
+
+@op_with(rewrite=_sizing_segments)
 def unsorted_segment_sum(data: Tensor, segment_ids: Tensor, num_segments: Tensor) -> Tensor:
     """For each segment, the sum of the slices of `data` with its id. A negative id is left out."""
     options.require_integers(segment_ids=segment_ids, num_segments=num_segments)
+    options.require_numbers(data=data)
     rank = segment_ids.ndim
     require_rank("data", data, rank, or_more=True)
     require_shape("segment_ids", segment_ids, data.shape[:rank], "the first sizes of `data`")
@@ -183,11 +205,12 @@ def unsorted_segment_sum(data: Tensor, segment_ids: Tensor, num_segments: Tensor
 
 def _counting_segments(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
     """A shape cannot depend on data, but ids that are at hand can give the size before the call."""
-    ids: Any = arguments[1] if len(arguments) == 2 else keywords.get("segment_ids")
-    is_at_hand = isinstance(ids, np.ndarray | list | tuple) or hasattr(ids, "numpy")
-    if "num_segments" in keywords or not is_at_hand:
-        return arguments, keywords
-    return arguments, keywords | {"num_segments": int(np.max(ids, initial=-1)) + 1}
+    given = dict(zip(["data", "segment_ids", "num_segments"], arguments, strict=False)) | keywords
+    ids = _at_hand(given.get("segment_ids")) if given.get("num_segments") is None else None
+    if ids is None:
+        return _sizing_segments(arguments, keywords)
+    count = max(int(ids.max()) + 1, 0) if ids.size and ids.dtype.kind in "iu" else 0
+    return (*arguments[:2], *arguments[3:]), keywords | {"num_segments": count}
 
 
 @op_with(rewrite=_counting_segments)

@@ -26,10 +26,12 @@ def matmul(
     a_is_sparse: bool = False,
     b_is_sparse: bool = False,
     output_type: Any = None,
+    grad_a: bool = False,
+    grad_b: bool = False,
 ) -> Tensor:
     """The product of the matrices in the last two axes. The axes before them broadcast.
 
-    The sum is taken in `output_type`. The hints that a matrix is sparse are not used.
+    The sum is taken in `output_type`. The hints that a matrix is sparse or a gradient are not used.
     """
     a, b = _oriented("a", a, transpose_a, adjoint_a), _oriented("b", b, transpose_b, adjoint_b)
     vd.require(a.shape[-1] == b.shape[-2], "the columns of `a` must match the rows of `b`.")
@@ -55,12 +57,14 @@ class _Factor(NamedTuple):
 
 
 @op_with(order=["equation"])
-def einsum(*inputs: Tensor, equation: str) -> Tensor:
+def einsum(*inputs: Tensor, equation: str, optimize: str = "greedy") -> Tensor:
     """The sum of products that `equation` spells, such as "...ij,...jk->...ik".
 
     Three or more inputs are contracted two at a time, each time the first with the next that
-    shares a label with it.
+    shares a label with it, whatever `optimize` says.
     """
+    if any(x is None for x in inputs):
+        refuse("inputs", "tensors only", None)
     subscripts, output = _parsed(equation, [x.ndim for x in inputs])
     factors, sizes = _measured(inputs, subscripts)
     while len(factors) > 2:

@@ -17,6 +17,7 @@ from vecdsl.ops.options import (
     is_float,
     refuse,
     require_floats,
+    require_numbers,
     widened,
 )
 
@@ -30,6 +31,7 @@ def _over(x: Tensor, axis: Axes, keepdims: bool) -> tuple[tuple[int, ...], bool]
 @op
 def reduce_sum(input_tensor: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The sum over `axis`, by default over all axes, in the type of `input_tensor`."""
+    require_numbers(input_tensor=input_tensor)
     return input_tensor.sum(*_over(input_tensor, axis, keepdims), dtype=input_tensor.dtype)
 
 
@@ -42,6 +44,7 @@ def reduce_prod(input_tensor: Tensor, *, axis: Axes = None, keepdims: bool = Fal
 @op
 def reduce_mean(input_tensor: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The mean over `axis`. That of integers is cut towards zero."""
+    require_numbers(input_tensor=input_tensor)
     x, (axes, keepdims) = input_tensor, _over(input_tensor, axis, keepdims)
     if is_float(x):
         return x.mean(axes, keepdims)
@@ -74,11 +77,15 @@ def reduce_all(input_tensor: Tensor, *, axis: Axes = None, keepdims: bool = Fals
 
 
 def _searched(input: Tensor, axis: int | None, output_type: Any) -> dict[str, Any]:
-    axis, dtype = axis_of(0 if axis is None else axis, input.ndim), output_type
-    if element_type("output_type", dtype).kind not in "iu":
-        refuse("output_type", "an integer type", dtype)
+    axis = axis_of(0 if axis is None else axis, input.ndim)
+    dtype = element_type("output_type", output_type)
+    if dtype.kind not in "iu":
+        refuse("output_type", "an integer type", output_type)
+    if dtype.itemsize < 8:
+        fits = input.shape[axis] <= np.iinfo(dtype).max + 1
+        vd.require(fits, "`output_type` must hold every position of `input` along `axis`.")
     vd.require(input.shape[axis] > 0, "`input` cannot be empty along `axis`.")
-    return {"axis": axis, "dtype": element_type("output_type", dtype)}
+    return {"axis": axis, "dtype": dtype}
 
 
 @op

@@ -4,12 +4,14 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import vecdsl as vd
 from vecdsl import Tensor
 from vecdsl.errors import located
 from vecdsl.ops.axes import axis_of, replaced, require_shape, stretched
 from vecdsl.ops.calling import Call, op, op_with
-from vecdsl.ops.options import as_type, flag, refuse, several, widened
+from vecdsl.ops.options import as_type, flag, refuse, require_numbers, several, widened
 
 
 def _scanned(
@@ -50,6 +52,7 @@ def _running(
 @op
 def cumsum(x: Tensor, *, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """The sums along `axis` up to each element, which is left out if `exclusive`."""
+    require_numbers(x=x)
     return _running("cumsum", operator.add, 0, x, axis, exclusive, reverse)
 
 
@@ -57,6 +60,14 @@ def cumsum(x: Tensor, *, axis: int = 0, exclusive: bool = False, reverse: bool =
 def cumprod(x: Tensor, *, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """The products along `axis` up to each element, which is left out if `exclusive`."""
     return _running("cumprod", operator.mul, 1, x, axis, exclusive, reverse)
+
+
+def _as_structure(given: Any) -> Any:
+    """A list of numbers is one array, but a list that holds tensors is as good as a tuple."""
+    holds_tensors = isinstance(given, list) and any(
+        hasattr(each, "shape") and not isinstance(each, np.generic) for each in given
+    )
+    return tuple(given) if holds_tensors else given
 
 
 def _flattened(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
@@ -69,7 +80,7 @@ def _flattened(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
         message = "scan takes `fn`, `elems` and `initializer` once each, and the rest by name."
         raise vd.DefinitionError(located(message))
     given |= keywords
-    parts = given.pop("elems", None), given.pop("initializer", None)
+    parts = [_as_structure(given.pop(name, None)) for name in ("elems", "initializer")]
     tuples = tuple(len(part) if isinstance(part, tuple) else None for part in parts)
     return (*several(parts[0]), *several(parts[1])), given | {"tuples": tuples}
 
@@ -85,7 +96,8 @@ def scan(
     """`scan(fn, elems, initializer=None)`: each state of `state = fn(state, element)` along `axis`.
 
     `fn` works on scalars, at each place in the other axes. `elems` and the state may be tuples.
-    Without an `initializer`, the first state is the first element.
+    Without an `initializer`, the first state is the first element. The state's type widens until
+    it holds the results of `fn`.
     """
     if not callable(fn):
         refuse("fn", "a function of a state and an element", fn)
@@ -101,9 +113,11 @@ def scan(
         like = sequences * len(starts) if len(starts) != count else sequences
         states = tuple(_start(x, each, axis) for x, each in zip(starts, like, strict=False))
         state = states[0] if tuples[1] is None else states
+        state = _settled(fn, state, elems)
         first = lambda i: _stepped(fn, _at(state, replaced(i, axis)), _at(elems, i))
     else:
-        state, first = elems, lambda i: _at(elems, i)
+        state = _settled(fn, elems, elems)
+        first = lambda i: _at(state, i)
     dtype = tuple(x.dtype for x in state) if isinstance(state, tuple) else state.dtype
     later = lambda state, _, i: _stepped(fn, state, _at(elems, i))
     return _scanned("scan", shape, dtype, axis, reverse, first, later)
@@ -117,8 +131,22 @@ def _start(given: Tensor, elems: Tensor, axis: int) -> Tensor:
     return stretched(given, replaced(elems.shape, axis), message)
 
 
+def _settled(fn: Callable[[Any, Any], Any], state: Any, elems: Any) -> Any:
+    """`state` in the types that a step leaves as they are. Promotion only widens, so this ends."""
+    sample = lambda tensors: _at(tensors, (0,) * several(tensors)[0].ndim)
+    while True:
+        old = sample(state)
+        joined = several(vd.where(True, old, _stepped(fn, old, sample(elems))))
+        pairs = list(zip(several(state), joined, strict=True))
+        if all(x.dtype == wide.dtype for x, wide in pairs):
+            return state
+        parts = tuple(as_type(x, wide.dtype) for x, wide in pairs)
+        state = parts if isinstance(state, tuple) else parts[0]
+
+
 def _stepped(fn: Callable[[Any, Any], Any], state: Any, element: Any) -> Any:
     new = fn(state, element)
+    new = tuple(new) if isinstance(new, list) else new
     if isinstance(new, tuple) != isinstance(state, tuple) or len(several(new)) != len(
         several(state)
     ):

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import vecdsl as vd
 from vecdsl import Tensor
 from vecdsl.ops import options
 from vecdsl.ops.axes import axes_of, axis_of, is_one, replaced, require_shape, spread, stretched
-from vecdsl.ops.calling import listed, op, op_with
+from vecdsl.ops.calling import listed, op, op_with, unlisted
 from vecdsl.ops.options import Size, refuse
 
 
@@ -71,30 +73,24 @@ def broadcast_to(input: Tensor, *, shape: Sequence[Size]) -> Tensor:
     return stretched(input, sizes, "`input` must broadcast to `shape`.")
 
 
-def _first_of(values: Sequence[Tensor]) -> Tensor:
-    if not values:
-        refuse("values", "a list of at least one tensor", [])
-    return values[0]
-
-
 @op_with(rewrite=listed("values", "axis"))
 def concat(*values: Tensor, axis: int) -> Tensor:
     """A list of tensors one after another along `axis`."""
-    first = _first_of(values)
+    first, *others = unlisted("values", values)
     axis = axis_of(axis, first.ndim)
-    for each in values[1:]:
+    for each in others:
         shape = replaced(first.shape, axis, each.shape[axis] if each.ndim > axis else 0)
         require_shape("values", each, shape, "the same sizes except along `axis`")
-    return vd.concatenate(values, axis)
+    return vd.concatenate([first, *others], axis)
 
 
 @op_with(rewrite=listed("values", "axis"))
 def stack(*values: Tensor, axis: int = 0) -> Tensor:
     """A list of tensors of one shape along a new axis."""
-    first = _first_of(values)
-    for each in values[1:]:
+    first, *others = unlisted("values", values)
+    for each in others:
         require_shape("values", each, first.shape, "one shape")
-    return vd.stack(values, axis_of(axis, first.ndim + 1))
+    return vd.stack([first, *others], axis_of(axis, first.ndim + 1))
 
 
 @op
@@ -111,8 +107,7 @@ def pad(
     axes = list(zip(tensor.shape, sides, strict=True))
     shape = tuple(before + n + after for n, (before, after) in axes)
     if mode == "CONSTANT":
-        fill = vd.asarray(options.number("constant_values", constant_values), tensor.dtype)
-        wide = vd.extend(tensor, fill=fill)
+        wide = vd.extend(tensor, fill=_fill(constant_values, tensor))
         element = lambda *i: wide[tuple(at - pair[0] for at, pair in zip(i, sides, strict=True))]
     else:
         skipped = int(mode == "REFLECT")
@@ -123,6 +118,16 @@ def pad(
             tuple(_mirrored(at, n, pair, skipped) for at, (n, pair) in zip(i, axes, strict=True))
         ]
     return vd.func(shape, element, name="pad")
+
+
+def _fill(given: Any, tensor: Tensor) -> Tensor:
+    options.number("constant_values", given)
+    if not isinstance(given, Tensor) and not options.is_float(tensor):
+        is_bool = tensor.dtype.kind == "b"
+        low, high = (0, 1) if is_bool else (np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max)
+        if not low <= given <= high or given != int(given):
+            refuse("constant_values", f"a value that {tensor.dtype} can hold", given)
+    return vd.asarray(given, tensor.dtype)
 
 
 def _mirrored(at: Any, n: Size, sides: Sequence[Size], skipped: int) -> Any:

@@ -25,7 +25,9 @@ class Layout:
         spatial = "HW"[-rank:]
         last, first = f"N{spatial}C", f"NC{spatial}"
         given = last if data_format is None else data_format
-        return Layout(rank, options.one_of("data_format", given, (last, first)) == first)
+        # TensorFlow takes the formats of images for one axis too.
+        names = dict.fromkeys([last, first, "NHWC", "NCHW"])
+        return Layout(rank, options.one_of("data_format", given, names).startswith("NC"))
 
     def channels_last(self, x: Tensor) -> Tensor:
         if not self.channels_first:
