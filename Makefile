@@ -5,14 +5,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: test aarch64 lint demo digits bench gpu-wheels gpu-check
 
-test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/digits.stamp .venv/pycuda.stamp aarch64
+test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/tune.stamp .venv/notebook.stamp .venv/digits.stamp .venv/pycuda.stamp aarch64
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # These are system packages, so no stamp in .venv can say that they are still there.
 aarch64:
 	tools/install_aarch64
 
-lint: .venv/dev.stamp .venv/tf.stamp
+lint: .venv/dev.stamp .venv/tf.stamp .venv/tune.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -7,6 +7,7 @@ from vecdsl.errors import (
     BoundsError,
     DefinitionError,
     Error,
+    Float64Warning,
     FormatError,
     ScheduleError,
     ShapeError,
@@ -104,6 +105,7 @@ __all__ = [
     "DefinitionError",
     "DeviceArray",
     "Error",
+    "Float64Warning",
     "FormatError",
     "Kernel",
     "Lowered",
@@ -131,6 +133,7 @@ __all__ = [
     "check",
     "check_grad",
     "clip",
+    "compare",
     "concatenate",
     "cos",
     "cosh",
@@ -163,6 +166,7 @@ __all__ = [
     "negative",
     "power",
     "prod",
+    "profile",
     "range",
     "reciprocal",
     "recurrence",
@@ -172,6 +176,7 @@ __all__ = [
     "round",
     "rsqrt",
     "scatter",
+    "side_by_side",
     "sigmoid",
     "sign",
     "sin",
@@ -192,10 +197,18 @@ __all__ = [
 
 if typing.TYPE_CHECKING:
     from vecdsl import ops as ops
+    from vecdsl.display.loops import side_by_side
+    from vecdsl.profiling import compare, profile
 else:
+    _HOMES = {"compare": "profiling", "profile": "profiling", "side_by_side": "display.loops"}
+
+    def __dir__():
+        return sorted({*globals(), *_HOMES, "ops"})
 
     def __getattr__(name):
-        """The library is imported at its first use."""
+        """The library, the profiler and the displays are imported at their first use."""
         if name == "ops":
             return importlib.import_module("vecdsl.ops")
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"vecdsl.{_HOMES[name]}"), name)
         raise AttributeError(f"module 'vecdsl' has no attribute {name!r}")

@@ -1,13 +1,20 @@
 """The errors that vecdsl raises. Each names the user's line, the cause and a way out."""
 
+import functools
 import os
 import sys
 import traceback
-from collections.abc import Iterable
-from types import FrameType
+from collections.abc import Callable, Iterable
+from types import FrameType, TracebackType
+from typing import ParamSpec, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _LIBRARIES = frozenset(("contextlib", "numpy", "tensorflow", "keras"))
+# An error from inside one of these is not the user's doing.
+_DEPENDENCIES = _LIBRARIES | sys.stdlib_module_names | {"llvmlite", "mpmath", "sympy"}
 
 
 class Error(Exception):
@@ -38,8 +45,12 @@ class TargetError(Error, RuntimeError):
     """The target cannot run the kernel."""
 
 
+class Float64Warning(UserWarning):
+    """A kernel computes in float64, although it was given none and asked for none."""
+
+
 def user_line() -> str:
-    """The innermost line outside vecdsl on the stack, as `file.py:14`."""
+    """The innermost line outside vecdsl on the stack, as `file.py:14` or `Cell In[3], line 5`."""
     return _first_outside(traceback.walk_stack(sys._getframe(1)))
 
 
@@ -50,14 +61,74 @@ def raising_line(error: BaseException) -> str:
 
 def _first_outside(frames: Iterable[tuple[FrameType, int]]) -> str:
     for frame, line in frames:
-        path = frame.f_code.co_filename
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if not path.startswith(_PACKAGE) and package not in _LIBRARIES:
-            return f"{os.path.basename(path)}:{line}"
+        if is_users(frame):
+            return line_in(frame.f_code.co_filename, line)
     return ""
+
+
+def is_users(frame: FrameType) -> bool:
+    return not _is_ours(frame) and _package_of(frame) not in _LIBRARIES
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_PACKAGE) or _package_of(frame) == "contextlib"
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def line_in(path: str, line: int) -> str:
+    cell = cell_of(path)
+    return f"{cell}, line {line}" if cell else f"{os.path.basename(path)}:{line}"
+
+
+def cell_of(path: str) -> str | None:
+    """What IPython calls the cell that it compiled as the file `path`, if it did."""
+    try:
+        name = sys.modules["IPython"].get_ipython().compile.format_code_name(path)
+    except (KeyError, AttributeError):
+        return None
+    return " ".join(name) if name else None
 
 
 def located(message: str, line: str | None = None) -> str:
     """`message` after the user's line: `line`, or by default the one that is running."""
     line = user_line() if line is None else line
     return f"{line}: {message}" if line else message
+
+
+def concise(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """`function`, with `drop_frames` applied to whatever it raises."""
+
+    @functools.wraps(function)
+    def call(*arguments: _P.args, **keywords: _P.kwargs) -> _T:
+        try:
+            return function(*arguments, **keywords)
+        except Exception as error:
+            drop_frames(error)
+            raise
+
+    return call
+
+
+def drop_frames(error: BaseException) -> None:
+    """Take vecdsl's frames out of the traceback, unless VECDSL_TRACEBACK is `full`.
+
+    An error that is not one of ours may be a bug, so it keeps those below the user's last frame.
+    """
+    if os.environ.get("VECDSL_TRACEBACK") == "full":
+        return
+    is_explained = isinstance(error, Error)
+    for each in filter(None, (error, error.__cause__)):
+        entries, entry = [], each.__traceback__
+        while entry:
+            entries.append(entry)
+            entry = entry.tb_next
+        kept, is_dropping = None, is_explained
+        for entry in reversed(entries):
+            frame = entry.tb_frame
+            if not (is_dropping and _is_ours(frame)):
+                kept = TracebackType(kept, frame, entry.tb_lasti, entry.tb_lineno)
+            is_dropping |= not _is_ours(frame) and _package_of(frame) not in _DEPENDENCIES
+        each.__traceback__ = kept

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vecdsl.errors import DefinitionError, ShapeError, TargetError, located
+from vecdsl.errors import DefinitionError, ShapeError, TargetError, concise, drop_frames, located
 from vecdsl.jit import saving
 from vecdsl.jit.arguments import Example, Resident, cleaned, resident
 from vecdsl.jit.executable import slot_of
@@ -26,9 +26,10 @@ from vecdsl.lang.tracing.tensor import Tensor
 from vecdsl.runtime.cuda.nvrtc import Resources
 from vecdsl.runtime.views import View
 from vecdsl.schedule import Schedule
+from vecdsl.showing import Shown
 
 
-class Compiled:
+class Compiled(Shown):
     """What `Kernel.compile` and `vd.load` give. Call it with every positional argument.
 
     The target, types, ranks, constants and the extents that were given are fixed. Strides are not.
@@ -62,17 +63,17 @@ class Compiled:
                 result = entry(arguments, out)
                 if type(result) is not int:
                     return result
-        arguments = self._conforming(arguments, keywords)
-        result = self._shortcuts.attempt(arguments, out)
-        if result is not None:
-            return result
-        device = device_for(self._contents.target, views_among(arguments, out))
-        return self._program_on(device).run(arguments, out, self._shortcuts)
+        try:
+            return self._dispatch(self._conforming(arguments, keywords), out)
+        except Exception as error:
+            drop_frames(error)
+            raise
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `vd.load` opens on any machine. It holds no code."""
         Path(path).write_bytes(saving.dumps(self._contents))
 
+    @concise
     def export(
         self, path: str | os.PathLike[str], *, name: str | None = None, machine: str | None = None
     ) -> None:
@@ -121,6 +122,13 @@ class Compiled:
 
     def __repr__(self) -> str:
         return f"<compiled kernel {self._usage()}>"
+
+    def _dispatch(self, arguments: tuple[Resident, ...], out: Any) -> Any:
+        result = self._shortcuts.attempt(arguments, out)
+        if result is not None:
+            return result
+        device = device_for(self._contents.target, views_among(arguments, out))
+        return self._program_on(device).run(arguments, out, self._shortcuts)
 
     def _conforming(
         self, values: tuple[Any, ...], keywords: Mapping[str, Any]
@@ -173,6 +181,7 @@ class Compiled:
         return located(f"cannot call the compiled kernel {self._usage()}: {cause}.")
 
 
+@concise
 def load(path: str | os.PathLike[str]) -> Compiled:
     """The kernel that `save` wrote. A damaged or newer file raises `FormatError`."""
     return Compiled(saving.loads(Path(path).read_bytes(), repr(os.fspath(path))))

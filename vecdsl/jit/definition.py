@@ -45,6 +45,7 @@ class Definition:
         self._keyword_only = keyword_only
         self._required = {n for n, v in keyword_only.items() if v is inspect.Parameter.empty}
         self.snapshots: Snapshots = {}
+        self.latest: Algorithm | None = None
         self._traces: Callable[[Constants, Hashable], deque[Algorithm]]
         self._traces = functools.lru_cache(KEPT)(lambda constants, kinds: deque(maxlen=KEPT))
 
@@ -89,6 +90,7 @@ class Definition:
             function, examples, thawed(constants), self.snapshots, differentiable=differentiable
         )
         traces.append(algorithm)
+        self.latest = algorithm
         return algorithm
 
     @property

@@ -4,9 +4,9 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from vecdsl.errors import DefinitionError, ScheduleError, located
+from vecdsl.errors import DefinitionError, ScheduleError, concise, drop_frames, located
 from vecdsl.jit.arguments import Example, cleaned, examples, resident
 from vecdsl.jit.compiled import Compiled
 from vecdsl.jit.constants import frozen
@@ -22,6 +22,10 @@ from vecdsl.lang.stages import Algorithm, loop_names
 from vecdsl.lang.tracing.recorder import is_tracing
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.schedule import without
+from vecdsl.showing import Shown
+
+if TYPE_CHECKING:
+    from vecdsl.display.markup import Display
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,7 +37,7 @@ class Schedules(NamedTuple):
     gradient: Schedule | None = None
 
 
-class Kernel:
+class Kernel(Shown):
     """What `@vd.kernel` gives. Call it with arrays, and `out=` to write the result in place."""
 
     def __init__(
@@ -65,8 +69,13 @@ class Kernel:
                 result = entry(arguments, out)
                 if type(result) is not int:
                     return result
-        return self._dispatch(arguments, keywords, out)
+        try:
+            return self._dispatch(arguments, keywords, out)
+        except Exception as error:
+            drop_frames(error)
+            raise
 
+    @concise
     def with_schedule(self, schedule: Schedule, gradient: Schedule | None = None) -> "Kernel":
         """A new kernel with a copy of `schedule` for its target. Other targets keep theirs.
 
@@ -92,6 +101,7 @@ class Kernel:
         self._definition.gradient = function
         return function
 
+    @concise
     def on(self, target: str) -> "Kernel":
         """A new kernel that runs on `target`, wherever its arrays lie. Those elsewhere are copied.
 
@@ -99,6 +109,7 @@ class Kernel:
         """
         return Kernel(self._definition, self._schedules, checked(target))
 
+    @concise
     def reference(self, /, *arguments: Any, **keywords: Any) -> Any:
         """The result from a plain interpreter, which shares no code with the compiler."""
         arguments, constants = self._definition.bind(arguments, keywords)
@@ -107,38 +118,47 @@ class Kernel:
         results = interpret(algorithm, arguments)
         return results if algorithm.returns_tuple else results[0]
 
+    @concise
     def stages(self, /, *arguments: Any, **keywords: Any) -> dict[str, tuple[str, ...]]:
         """Each stage's index names and then its reduction names, producers first."""
         algorithm = self._traced(arguments, keywords)[0]
         return {stage.name: loop_names(stage) for stage in algorithm.stages}
 
+    @concise
     def lower(self, /, *arguments: Any, **keywords: Any) -> Lowered:
         """The schedule, the loops and the code for exactly these shapes and strides."""
         algorithm, given, schedule, target = self._traced(arguments, keywords)
         gpu = gpu_for(target, views_among(given))
         return Lowered(exact_variant(algorithm, given), schedule, gpu, target)
 
+    @concise
     def compile(self, /, *arguments: Any, **keywords: Any) -> Compiled:
         """A callable for these types and shapes, which can be saved and pickled."""
         algorithm, given, schedule, target = self._traced(arguments, keywords)
         return Compiled(Contents(algorithm, schedule, extents_of(algorithm, given), target), given)
 
+    @concise
+    def equations(self, /, *arguments: Any, **keywords: Any) -> "Display":
+        """Its stage graph and equations for such arguments, to show in a notebook or to print."""
+        from vecdsl.display.algorithms import algorithm_display
+
+        return algorithm_display(self._traced(arguments, keywords)[0])
+
+    @concise
+    def visits(self, /, *arguments: Any, **keywords: Any) -> "Display":
+        """A picture of the order in which its schedule fills small arrays, and of one tile."""
+        from vecdsl.display.visits import visits_display
+
+        algorithm, given, *_ = self._traced(arguments, keywords)
+        return visits_display(algorithm, given, self.lower(*arguments, **keywords))
+
     def __repr__(self) -> str:
         return f"<kernel {self._definition.name}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """A kernel pickles by its name, as the function that it replaced would have."""
-        function = self._definition.function
-        try:
-            named = operator.attrgetter(function.__qualname__)(sys.modules[function.__module__])
-        except (AttributeError, KeyError):
-            named = None
-        if named is self:
-            return function.__qualname__
-        is_replaced = isinstance(named, Kernel) and named._definition.function is function
-        if is_replaced:
-            return unpickled, (named, self._schedules, None, self._target)
-        return unpickled, (function, self._schedules, self._definition.gradient, self._target)
+        from vecdsl.jit.pickling import reduced
+
+        return reduced(self, caller=sys._getframe(1).f_globals.get("__name__", ""))
 
     def _traced(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
@@ -169,6 +189,7 @@ class Kernel:
         return program.run(clean, out, shortcuts)
 
 
+@concise
 def kernel(function: Callable[..., Any]) -> Kernel:
     """Make `function` a kernel: it is traced on symbolic tensors, compiled, and run on arrays.
 
@@ -186,7 +207,6 @@ def unpickled(
     target: str | None = None,
 ) -> Kernel:
     """Pickles refer to this function by its name."""
-    made = Kernel(kernel(source)._definition, schedules, target)
-    if gradient is not None:
-        made.gradient(gradient)
-    return made
+    from vecdsl.jit.pickling import rebuilt
+
+    return rebuilt(source, schedules, gradient, target)

@@ -6,10 +6,11 @@ from vecdsl.lower.llvm import codegen
 from vecdsl.lower.variant import Variant
 from vecdsl.runtime.cuda.nvrtc import Resources, binary_of
 from vecdsl.schedule import Schedule
+from vecdsl.showing import Listing, Shown
 from vecdsl.target import Gpu, current
 
 
-class Lowered:
+class Lowered(Shown):
     """What `Kernel.lower` gives."""
 
     def __init__(
@@ -33,19 +34,21 @@ class Lowered:
     @property
     def loops(self) -> str:
         """The loop nest, for people."""
-        return self._translation.loops
+        return Listing(self._translation.loops, "loops")
 
     @property
     def source(self) -> str:
         """LLVM IR, or CUDA C for a GPU."""
-        return self._translation.cuda_source if self._gpu else self._translation.source
+        if self._gpu:
+            return Listing(self._translation.cuda_source, "cuda")
+        return Listing(self._translation.source, "llvm")
 
     @property
     def assembly(self) -> str:
         """The machine code as text, or PTX for a GPU."""
         if self._gpu:
-            return binary_of(self.source, self._gpu.architecture).ptx
-        return codegen.assembly(self.source, self._machine)
+            return Listing(binary_of(self.source, self._gpu.architecture).ptx, "ptx")
+        return Listing(codegen.assembly(self.source, self._machine), "gas")
 
     @property
     def resources(self) -> tuple[Resources, ...]:

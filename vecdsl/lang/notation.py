@@ -28,16 +28,27 @@ _TIGHTEST = 12
 _LONGEST = 240
 
 
-def text(expr: Expr, label: Callable[[object], str] = str, *, predicates: bool = True) -> str:
+def text(
+    expr: Expr,
+    label: Callable[[object], str] = str,
+    *,
+    predicates: bool = True,
+    longest: int = _LONGEST,
+) -> str:
     """`label` spells the name of a variable or a buffer."""
 
     def rule(e: Expr, args: tuple[tuple[str, int], ...]) -> tuple[str, int]:
         spelled, binding = _spelled(e, args, label, predicates)
-        if len(spelled) > _LONGEST:
-            return f"({spelled[: _LONGEST // 2]} ...)", _TIGHTEST
+        if len(spelled) > longest:
+            return f"({spelled[: longest // 2]} ...)", _TIGHTEST
         return spelled, binding
 
     return evaluate([expr], rule)[0][0]
+
+
+def number(constant: Expr) -> str:
+    """With the fewest digits that tell it from the other values of its type."""
+    return str(constant.dtype.type(constant.attr)).removesuffix(".0")
 
 
 def _spelled(
@@ -53,7 +64,7 @@ def _spelled(
         return f"{operand(0, binding)} {symbol} {operand(1, binding + 1)}", binding
     match e.op:
         case "const":
-            return f"{e.attr:.9g}" if isinstance(e.attr, float) else str(e.attr), _TIGHTEST
+            return number(e), _TIGHTEST
         case "var" | "size" | "scalar":
             return label(e.attr), _TIGHTEST
         case "read" | "load":

@@ -8,6 +8,7 @@ from vecdsl.lower.statements import (
     Allocate,
     Block,
     Break,
+    Buffer,
     Check,
     Fetch,
     For,
@@ -23,21 +24,35 @@ from vecdsl.lower.statements import (
 
 
 def show(block: Block) -> str:
-    return "".join(f"{line}\n" for line in _lines(block, ""))
+    return "".join(f"{line}\n" for line, _ in lines(block))
 
 
-def _lines(block: Block, indent: str) -> Iterator[str]:
+def lines(
+    block: Block, is_brief: bool = False, indent: str = ""
+) -> Iterator[tuple[str, Statement]]:
+    """Each line, and the statement that it is of. A brief one does not say what is stored."""
     for statement in block:
         if isinstance(statement, If) and statement.condition is TRUE:
-            yield from _lines(statement.then, indent)
+            yield from lines(statement.then, is_brief, indent)
             continue
-        yield indent + _line(statement)
+        yield indent + (_brief_line if is_brief else _line)(statement), statement
         if isinstance(statement, For):
-            yield from _lines(statement.body, f"{indent}  ")
+            yield from lines(statement.body, is_brief, f"{indent}  ")
         elif isinstance(statement, If):
-            yield from _lines(statement.then, f"{indent}  ")
-            yield from [f"{indent}else:"] if statement.otherwise else []
-            yield from _lines(statement.otherwise, f"{indent}  ")
+            yield from lines(statement.then, is_brief, f"{indent}  ")
+            yield from [(f"{indent}else:", statement)] if statement.otherwise else []
+            yield from lines(statement.otherwise, is_brief, f"{indent}  ")
+
+
+def _brief_line(statement: Statement) -> str:
+    match statement:
+        case Store(targets):
+            return f"{', '.join(f'{_name(each.attr)}[...]' for each in targets)} = ..."
+        case Update(target, combiner):
+            return f"{combiner} ... into {_name(target.attr)}[...]"
+        case Fetch(place):
+            return f"prefetch {_name(place.attr)}[...]"
+    return _line(statement)
 
 
 def _line(statement: Statement) -> str:
@@ -57,8 +72,8 @@ def _line(statement: Statement) -> str:
             return f"combine {', '.join(map(_text, targets))} across threads"
         case Allocate(buffer, dtype, extents):
             return f"allocate {_text(element(buffer, extents, dtype))}: {dtype}"
-        case Free((name, component)):
-            return f"free {label(name)}{f'.{component}' if component else ''}"
+        case Free(buffer):
+            return f"free {_name(buffer)}"
         case Fetch(place, ahead):
             return f"prefetch {ahead} bytes after {_text(place)}"
         case Check(failed):
@@ -66,6 +81,11 @@ def _line(statement: Statement) -> str:
         case Break(condition):
             return f"break if {_text(condition)}"
     raise AssertionError(statement)
+
+
+def _name(buffer: Buffer) -> str:
+    name, component = buffer
+    return f"{label(name)}{f'.{component}' if component else ''}"
 
 
 def _text(expr: Expr) -> str:

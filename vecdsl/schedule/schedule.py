@@ -9,11 +9,12 @@ from vecdsl.schedule import formats
 from vecdsl.schedule.copies import written_through
 from vecdsl.schedule.directives import CacheRead, Directive
 from vecdsl.schedule.stage_schedule import StageSchedule, checked_name
+from vecdsl.showing import Shown
 
 TARGETS = ("cpu", "cuda")
 
 
-class Schedule:
+class Schedule(Shown):
     """How a kernel is computed on `target`. `s["stage"]` takes the directives, which chain.
 
         s = vd.Schedule()

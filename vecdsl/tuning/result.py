@@ -7,6 +7,7 @@ from typing import Any
 from vecdsl.autoschedule.steering import Setting
 from vecdsl.jit.kernel import Kernel
 from vecdsl.schedule import Schedule
+from vecdsl.showing import Shown
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Trial:
 
 
 @dataclass(frozen=True, repr=False)
-class Tuned:
+class Tuned(Shown):
     """`kernel` has `schedule`, with which a call took `seconds` on `machine`.
 
     That was `speedup` times as fast as the baseline, in a race after the search. It prints as code.
@@ -46,7 +47,7 @@ class Tuned:
         found = f"{self.speedup:.2f} times as fast" if self.speedup > 1 else "nothing was faster"
         lines = [
             f"# {self.kernel._definition.name!r}: {found}, {1e3 * self.seconds:.3g} ms, "
-            f"after {len(self.trials)} trials{' and an interrupt' * self.interrupted}",
+            f"after {counted(len(self.trials))}{' and an interrupt' * self.interrupted}",
             f"# on {self.machine}",
             str(self.schedule),
         ]
@@ -73,3 +74,7 @@ class Tuned:
         axes.set(xlabel="seconds of search", ylabel="speed over the baseline", ylim=(0, None))
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
         return axes
+
+
+def counted(trials: int) -> str:
+    return f"{trials} trial{'s' * (trials != 1)}"

@@ -1,14 +1,21 @@
 """Tracing: run a Python function on symbolic tensors, and record the algorithm."""
 
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from vecdsl.errors import DefinitionError, Error, ShapeError, located, raising_line, user_line
+from vecdsl.errors import (
+    DefinitionError,
+    Error,
+    ShapeError,
+    line_in,
+    located,
+    raising_line,
+    user_line,
+)
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Algorithm, ArrayParameter, Output, Parameter, ScalarParameter
 from vecdsl.lang.tracing.finish import finish
@@ -38,6 +45,7 @@ def trace(
     sizes, gradients = known_sizes(parameters, arguments), Gradients() if differentiable else None
     recorder = Recorder(sizes, {} if snapshots is None else snapshots, gradients)
     algorithm = recorded(function, parameters, constants or {}, recorder)
+    recorder.widening.warn(algorithm)
     return replace(algorithm, gradients=tuple(filter(None, gradients.table if gradients else ())))
 
 
@@ -87,7 +95,7 @@ def inlined(
 def blaming(function: Callable[..., Any]) -> Iterator[str]:
     """Give `function`'s first line to errors about what it returned, when its frame is gone."""
     code = getattr(inspect.unwrap(function), "__code__", None)
-    line = f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}" if code else user_line()
+    line = line_in(code.co_filename, code.co_firstlineno) if code else user_line()
     try:
         yield line
     except Error as error:

@@ -21,6 +21,7 @@ from vecdsl.lang.dtypes import BOOL, INT64, DType, Number, is_float
 from vecdsl.lang.expr import TRUE, Expr, const, var, walk
 from vecdsl.lang.sizes import value_of
 from vecdsl.lang.stages import Algorithm, Requirement, Stage
+from vecdsl.lang.tracing.widening import Widening
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Snapshots: TypeAlias = dict[tuple[int, int], tuple["weakref.ref[Array]", Array]]
@@ -84,6 +85,7 @@ class Recorder:
     scope: Draft | None = None
     contents: dict[int, dict[Hashable, int]] = field(default_factory=dict)
     """What each array has held during this trace, numbered: the kernel's body may change it."""
+    widening: Widening = field(default_factory=Widening)
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from vecdsl.lang.build import cast
 from vecdsl.lang.dtypes import BOOL, BY_NAME, FLOAT64, INT64, UINT64, DType, widened
 from vecdsl.lang.expr import Expr, const, read
 from vecdsl.lang.stages import Axis, Func
-from vecdsl.lang.tracing.recorder import Draft, active_recorder, new_index, recorder
+from vecdsl.lang.tracing.recorder import Draft, Recorder, active_recorder, new_index, recorder
 
 Strength: TypeAlias = Literal["strong", "index", "weak"]
 Shape: TypeAlias = tuple[Expr | None, ...]
@@ -71,6 +71,9 @@ class Wrapper:
 
     def __init__(self, value: Value) -> None:
         self._held, self._trace = value, active_recorder()
+        is_wide = value.dtype == FLOAT64 and value.strength == "strong"
+        if is_wide and self._trace and not _is_constant(value, self._trace):
+            self._trace.widening.note()
 
     @property
     def _value(self) -> Value:
@@ -83,6 +86,16 @@ class Wrapper:
                 )
             )
         return self._held
+
+
+def _is_constant(value: Value, trace: Recorder) -> bool:
+    """Whether `value` is a closed-over array or a number, or an element of one."""
+    content = value.content
+    if isinstance(content, Expr):
+        return content.op == "const" or (
+            content.op == "read" and content.attr[0] in trace.constants
+        )
+    return content[0] in trace.constants
 
 
 def scalar(expr: Expr, strength: Strength = "strong") -> Value:
@@ -99,6 +112,14 @@ def tensor(
 
 
 def as_dtype(dtype: Any) -> DType:
+    """A type that the user has named."""
+    found = _known_dtype(dtype)
+    if found == FLOAT64 and (trace := active_recorder()):
+        trace.widening.is_asked_for = True
+    return found
+
+
+def _known_dtype(dtype: Any) -> DType:
     try:
         return BY_NAME[np.dtype(dtype).name]
     except (KeyError, TypeError):
@@ -114,7 +135,7 @@ def as_value(thing: object) -> Value:
     if isinstance(thing, Wrapper):
         return thing._value
     if isinstance(thing, np.generic):
-        return scalar(const(thing.item(), as_dtype(thing.dtype)))
+        return scalar(const(thing.item(), _known_dtype(thing.dtype)))
     if isinstance(thing, bool | float):
         return scalar(const(thing, BOOL if isinstance(thing, bool) else FLOAT64), "weak")
     if isinstance(thing, int):
@@ -129,7 +150,7 @@ def as_value(thing: object) -> Value:
         array = np.asarray(thing)
     except ValueError as error:
         raise ShapeError(located(f"this is not a rectangular array: {error}")) from None
-    dtype = as_dtype(array.dtype)
+    dtype = _known_dtype(array.dtype)
     name = recorder().constant(thing, array.astype(dtype, copy=False))
     return tensor(name, 0, tuple(const(extent) for extent in array.shape), dtype)
 
