@@ -17,6 +17,7 @@ from vecdsl.jit.records.record import case_of, kind_of_machine
 from vecdsl.jit.targets import device_for, to_device
 from vecdsl.jit.variants import exact_variant
 from vecdsl.runtime.devices import Device
+from vecdsl.runtime.threads import runtime_address
 from vecdsl.schedule import Schedule
 from vecdsl.target import current
 from vecdsl.tuning.job import Candidate, Job, Survey, Timed
@@ -43,6 +44,8 @@ class Bench:
         self._variant = exact_variant(self._contents.algorithm, self._examples)
         self._compiled = functools.lru_cache(_KEPT)(self._compile)
         self._expected: tuple[Array, ...] = ()
+        # A process's first call would load the runtime, and might compile it.
+        runtime_address()
 
     def survey(self, is_plain: bool) -> Survey:
         given, knobs, work = self._contents.schedule, dict[str, Knob](), dict[str, float]()

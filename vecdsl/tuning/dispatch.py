@@ -1,5 +1,7 @@
 """Hand a job's tasks to an executor, and see that they run on one kind of machine."""
 
+import re
+import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,15 +11,22 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from vecdsl.errors import TargetError, located
+from vecdsl.errors import Error, TargetError, located
 from vecdsl.tuning import remote
 from vecdsl.tuning.bench import machine_for
 from vecdsl.tuning.job import Job
 from vecdsl.tuning.remote import Reply
 
 # For the first answer of any worker, and for the others' after it.
-REACH_SECONDS, _STRAGGLER_SECONDS = 30, 0.5
-_MOST_DECLINES = 100
+REACH_SECONDS, _STRAGGLER_SECONDS = 30, 5
+# How often all workers may decline a task, and how often one that a run needs may be lost.
+_MOST_DECLINES, _MOST_LOSSES = 20, 3
+# What `located` puts first.
+_LINE = re.compile(r"^[^:\n]+(:|, line )\d+: ")
+
+
+class Unserved(TargetError):
+    """The executor has no worker that will do a task."""
 
 
 @dataclass(eq=False)
@@ -35,7 +44,8 @@ class Dispatcher:
 
     def __init__(self, executor: Executor, width: int, job: Job, target: str) -> None:
         self.width, self._executor, self._job, self._name = width, executor, job, _nonce()
-        self._place = target, self._machine(target)
+        self.machine = self._machine(target)
+        self._place = target, self.machine
         self.running: set[Task] = set()
 
     def start(self, method: str, *arguments: Any) -> Task:
@@ -50,7 +60,7 @@ class Dispatcher:
         for future in futures.wait(owners, seconds, futures.FIRST_COMPLETED).done:
             task = owners[future]
             task.attempts.discard(future)
-            reply = None if future.cancelled() or future.exception() else future.result()
+            reply = None if _failure(future) else future.result()
             if task not in self.running:
                 continue
             if not isinstance(reply, Reply):
@@ -58,19 +68,23 @@ class Dispatcher:
                 yield task, future
             elif reply is Reply.NEEDS_THE_JOB:
                 self._attempt(task, self._job)
-            else:
+            elif not task.attempts:
                 self._pass_on(task)
 
     def call(self, seconds: float | None, method: str, *arguments: Any) -> Any:
         """What the method gives. `seconds` is how long the workers may be silent."""
-        task = self.start(method, *arguments)
-        while True:
-            attempts = set(task.attempts)
-            for each, future in self.finished(seconds):
-                if each is task:
-                    return future.result()
-            if seconds and task.attempts == attempts and not any(each.done() for each in attempts):
-                raise _silence(seconds)
+        for _ in range(_MOST_LOSSES):
+            future = self._awaited(self.start(method, *arguments), seconds)
+            if (error := _failure(future)) is None:
+                return future.result()
+            if isinstance(error, Error | MemoryError):
+                raise error if _LINE.match(str(error)) else type(error)(located(str(error)))
+        raise _unserved("the kernel could not be timed", error)
+
+    def drop(self, task: Task) -> None:
+        self.running.discard(task)
+        for each in task.attempts:
+            each.cancel()
 
     def abandon(self) -> None:
         for task in list(self.running):
@@ -80,16 +94,28 @@ class Dispatcher:
         """Workers that this does not reach close their stations when they have been idle."""
         self.abandon()
         remote.close(self._name)
-        with suppress(TargetError):
+        with suppress(Unserved):
             for _ in range(self.width):
                 self._submit(remote.close, self._name, _nonce())
 
+    def _awaited(self, task: Task, seconds: float | None) -> Future[Any]:
+        while True:
+            attempts = set(task.attempts)
+            for each, future in self.finished(seconds):
+                if each is task:
+                    return future
+            if seconds and task.attempts == attempts and not any(each.done() for each in attempts):
+                raise _silence(seconds)
+
     def _pass_on(self, task: Task) -> None:
-        """A lone task could go to the same idle worker each time, so every worker gets it."""
-        task.declines += 1
+        """A lone task could go to the same idle worker each time, so every worker gets it.
+
+        Beside other tasks a decline means little, since they may keep the right workers busy.
+        """
+        is_lone = self.running == {task}
+        task.declines += is_lone
         if task.declines > _MOST_DECLINES:
-            raise TargetError(located(f"the workers of the kind {self._place[1]!r} have gone."))
-        is_lone = self.running == {task} and not task.attempts
+            raise Unserved(located(f"the workers of the kind {self.machine!r} have gone."))
         for _ in range(self.width if is_lone else 1):
             self._attempt(task, None)
 
@@ -97,35 +123,50 @@ class Dispatcher:
         call = task.method, task.arguments
         task.attempts.add(self._submit(remote.serve, self._name, job, self._place, call, _nonce()))
 
-    def drop(self, task: Task) -> None:
-        self.running.discard(task)
-        for each in task.attempts:
-            each.cancel()
-
     def _machine(self, target: str) -> str:
-        asked = [self._submit(remote.machine, target, _nonce()) for _ in range(self.width)]
-        if not futures.wait(asked, REACH_SECONDS, futures.FIRST_COMPLETED).done:
-            for each in asked:
-                each.cancel()
-            raise _silence(REACH_SECONDS)
-        done = futures.wait(asked, _STRAGGLER_SECONDS).done
-        kinds = Counter(each.result() for each in done if not each.exception())
-        with suppress(TargetError):
-            if kinds and (own := machine_for(target)) in kinds:
-                return own
-        return str(kinds.most_common(1)[0][0] if kinds else done.pop().result())
+        asked = waiting = {
+            self._submit(remote.machine, target, _nonce()) for _ in range(self.width)
+        }
+        own, kinds, end = own_machine(target), Counter[str](), time.monotonic() + REACH_SECONDS
+        while waiting and own not in kinds and (left := end - time.monotonic()) > 0:
+            done, waiting = futures.wait(waiting, left, futures.FIRST_COMPLETED)
+            kinds.update(each.result() for each in done if not _failure(each))
+            end = min(end, time.monotonic() + _STRAGGLER_SECONDS) if kinds else end
+        for each in waiting:
+            each.cancel()
+        if kinds:
+            return own if own and own in kinds else kinds.most_common(1)[0][0]
+        if errors := [error for each in asked - waiting if (error := _failure(each))]:
+            raise _unserved(f"no worker can run kernels on {target!r}", errors[0])
+        raise _silence(REACH_SECONDS)
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         try:
             return self._executor.submit(function, *arguments)
         except Exception as error:
-            cause = str(error).partition("\n")[0]
-            raise TargetError(located(f"the executor takes no work: {cause}")) from error
+            raise _unserved("the executor takes no work", error) from error
+
+
+def own_machine(target: str) -> str | None:
+    """This machine's kind, if it has the target."""
+    try:
+        return machine_for(target)
+    except TargetError:
+        return None
+
+
+def _failure(future: Future[Any]) -> BaseException | None:
+    return futures.CancelledError("it was cancelled") if future.cancelled() else future.exception()
 
 
 def _nonce() -> str:
     return uuid.uuid4().hex
 
 
-def _silence(seconds: float) -> TargetError:
-    return TargetError(located(f"no worker of the executor answered within {seconds:.0f} s."))
+def _unserved(problem: str, error: BaseException | None) -> Unserved:
+    cause = _LINE.sub("", " ".join(str(error).split())) or type(error).__name__
+    return Unserved(located(f"{problem}: {cause}"))
+
+
+def _silence(seconds: float) -> Unserved:
+    return Unserved(located(f"no worker of the executor answered within {seconds:.0f} s."))

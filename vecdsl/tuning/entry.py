@@ -2,23 +2,20 @@
 
 import math
 import numbers
+from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from vecdsl.errors import DefinitionError, located
-from vecdsl.jit.arguments import Array, cleaned
+from vecdsl.jit.arguments import cleaned
 from vecdsl.jit.gradients import vjp
 from vecdsl.jit.kernel import Kernel
 from vecdsl.jit.saving import Contents
 from vecdsl.jit.variants import extents_of
-from vecdsl.lang.dtypes import is_float
-from vecdsl.lang.sizes import value_of
-from vecdsl.lang.tracing.signature import known_sizes
 from vecdsl.runtime.threads import thread_count
+from vecdsl.tuning.cotangents import random_cotangents
 from vecdsl.tuning.result import Tuned
 from vecdsl.tuning.spaces import Template
 
@@ -41,7 +38,8 @@ def tune(
     start: str = "automatic",
     progress: bool | None = None,
     seed: int | None = None,
-    **constants: Any,
+    constants: Mapping[str, Any] | None = None,
+    **others: Any,
 ) -> Tuned:
     """Search for about `seconds` for a schedule that is faster for these arguments.
 
@@ -52,12 +50,14 @@ def tune(
     and calls `choose(name, options)` for each of its choices. With `gradient`, half the time goes
     to the kernel's `vjp`. With `start="plain"` the search begins at the plain loops, takes no
     advice from the automatic schedule and keeps no record. The `progress` bar is by default shown
-    in a terminal and in a notebook. Other keywords are the kernel's constants.
+    in a terminal and in a notebook. Other keywords are the kernel's, and so is what `constants`
+    holds, which is for those that have the name of one of these.
     """
     # Optuna and tqdm take long to import.
     from vecdsl.tuning.run import Options
 
-    _check(kernel, seconds, executor, workers, template, start)
+    _check(kernel, seconds, executor, workers, template, start, seed, constants)
+    constants = {**(constants or {}), **others}
     with ExitStack() as stack:
         workers = workers or (_MOST_WORKERS if executor else min(thread_count(), _MOST_WORKERS))
         if executor is None:
@@ -68,12 +68,15 @@ def tune(
         if not gradient:
             return _tuned(kernel, arguments, constants, options)
         inputs, keywords = kernel._definition.bind(arguments, constants)
-        backward, given = vjp(kernel), (*inputs, *_cotangents(kernel, inputs, keywords))
+        backward, given = vjp(kernel), (*inputs, *random_cotangents(kernel, inputs, keywords))
         backward.stages(*given, **keywords)
         forward = _tuned(kernel, arguments, constants, options)
         if forward.interrupted:
             return forward
-        found = _tuned(backward, given, keywords, replace(options, template=None))
+        try:
+            found = _tuned(backward, given, keywords, replace(options, template=None))
+        except KeyboardInterrupt:
+            return replace(forward, interrupted=True)
     both = kernel.with_schedule(forward.schedule, gradient=found.schedule)
     return replace(forward, kernel=both, gradient=found, interrupted=found.interrupted)
 
@@ -88,19 +91,15 @@ def _tuned(
     return run(kernel, contents, cleaned(kernel._definition.bind(arguments, constants)[0]), options)
 
 
-def _cotangents(kernel: Kernel, inputs: tuple[Any, ...], constants: dict[str, Any]) -> list[Array]:
-    algorithm, given, *_ = kernel._traced(inputs, constants)
-    sizes, rng, found = known_sizes(algorithm.parameters, given), np.random.default_rng(0), []
-    for output in algorithm.outputs:
-        stage = algorithm.by_name[output.stage]
-        if is_float(dtype := stage.dtypes[output.component]):
-            shape: list[Any] = [value_of(axis.extent, sizes) for axis in stage.axes if axis.extent]
-            found.append(np.asarray(rng.standard_normal(shape)).astype(dtype))
-    return found
-
-
 def _check(
-    kernel: object, seconds: Any, executor: object, workers: Any, template: object, start: object
+    kernel: object,
+    seconds: Any,
+    executor: object,
+    workers: Any,
+    template: object,
+    start: object,
+    seed: Any,
+    constants: object,
 ) -> None:
     if not isinstance(kernel, Kernel):
         problem = f"expected a kernel, not {kernel!r:.60}. Decorate it with @vd.kernel"
@@ -117,6 +116,10 @@ def _check(
         problem = "`template` must be a function that takes `choose` and returns a schedule"
     elif start not in ("automatic", "plain"):
         problem = f"`start` must be 'automatic' or 'plain', not {start!r:.60}"
+    elif seed is not None and not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32):
+        problem = f"`seed` must be an integer from 0 to 2**32 - 1, not {seed!r:.60}"
+    elif constants is not None and not isinstance(constants, Mapping):
+        problem = f"`constants` must map names to values, and is {constants!r:.60}"
     else:
         return
     raise DefinitionError(located(f"{problem}."))

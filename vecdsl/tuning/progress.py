@@ -6,6 +6,8 @@ import warnings
 
 from tqdm import TqdmWarning
 
+from vecdsl.tuning.result import counted
+
 with warnings.catch_warnings():
     # A notebook without ipywidgets gets the bar as text, which needs no warning.
     warnings.simplefilter("ignore", TqdmWarning)
@@ -33,7 +35,7 @@ class Progress:
         if not self._bar.disable and (is_last or time.monotonic() > self._shown + _REFRESH_SECONDS):
             self._shown = time.monotonic()
             self._bar.n = self._seconds if is_last else min(self.elapsed, self._seconds)
-            self._bar.set_postfix_str(f"{trials} trials, best {speedup:.2f}x")
+            self._bar.set_postfix_str(f"{counted(trials)}, best {speedup:.2f}x")
 
     def close(self) -> None:
         self._bar.close()

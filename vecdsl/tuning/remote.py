@@ -3,6 +3,7 @@
 import enum
 import threading
 import time
+from collections import deque
 from typing import Any
 
 from vecdsl import forking
@@ -28,6 +29,8 @@ class _Open:
 
 
 _open: dict[str, _Open] = {}
+# Jobs that are over, for which a task that comes late must start no process.
+_ended: deque[str] = deque(maxlen=256)
 _lock = forking.lock()
 
 
@@ -48,7 +51,7 @@ def serve(
         time.sleep(_DECLINING_SECONDS)
         return Reply.OTHER_MACHINE
     with _lock:
-        if name not in _open and job is not None:
+        if name not in _open and name not in _ended and job is not None:
             _open[name] = _Open(job)
         if (own := _open.get(name)) is None:
             return Reply.NEEDS_THE_JOB
@@ -60,7 +63,7 @@ def serve(
     finally:
         with _lock:
             own.users -= 1
-            if not own.users:
+            if not own.users and name in _open:
                 own.timer = threading.Timer(_IDLE_SECONDS, close, [name, "", True])
                 own.timer.daemon = True
                 own.timer.start()
@@ -68,6 +71,8 @@ def serve(
 
 def close(name: str, nonce: str = "", only_if_idle: bool = False) -> None:
     with _lock:
+        if not only_if_idle:
+            _ended.append(name)
         if name not in _open or (only_if_idle and _open[name].users):
             return
         own = _open.pop(name)

@@ -1,7 +1,9 @@
 """One run of the tuner: survey the kernel, search, hold the finals and keep the record."""
 
-from collections.abc import Sequence
-from concurrent.futures import Executor
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -13,8 +15,8 @@ from vecdsl.jit.records import store
 from vecdsl.jit.records.record import Record
 from vecdsl.schedule import Schedule
 from vecdsl.tuning import finals, history
-from vecdsl.tuning.dispatch import Dispatcher
-from vecdsl.tuning.job import Job, Survey, Timed
+from vecdsl.tuning.dispatch import Dispatcher, Unserved, own_machine
+from vecdsl.tuning.job import Job, Survey, Timed, digest
 from vecdsl.tuning.progress import Progress
 from vecdsl.tuning.result import Tuned
 from vecdsl.tuning.search import Leader, Search
@@ -55,8 +57,15 @@ def run(
         leader = Leader(held, holder.speedup) if holder and held else None
         past = history.History() if options.is_plain else history.recalled(survey.case, space.name)
         search = Search(dispatcher, survey, space, past, leader, progress, options.seed)
-        is_interrupted = search.run(options.seconds - last)
-        best = finals.winner(dispatcher, survey.baseline, search.contenders, held, last)
+        final = functools.partial(_final, survey, search, held, last)
+        try:
+            is_interrupted, best = _decided(
+                search, options.seconds - last, final, dispatcher, job, contents.target
+            )
+        except BaseException:
+            if not options.is_plain:
+                history.remember(survey.case, space.name, _undecided(past, search, holder))
+            raise
         progress.show(len(search.trials), best.speedup, is_last=True)
     schedule = Schedule.from_json(best.timed.schedule)
     if not options.is_plain:
@@ -70,3 +79,48 @@ def run(
     tuned = kernel.with_schedule(schedule, pair.gradient if pair else None)
     figures = best.speedup, best.timed.seconds, tuple(search.trials), survey.case.machine
     return Tuned(tuned, schedule, *figures, is_interrupted)
+
+
+def _final(
+    survey: Survey, search: Search, holder: Timed | None, seconds: float, dispatcher: Dispatcher
+) -> finals.Verdict:
+    dispatcher.abandon()
+    return finals.winner(dispatcher, survey.baseline, search.contenders, holder, seconds)
+
+
+def _decided(
+    search: Search,
+    seconds: float,
+    final: Callable[[Dispatcher], finals.Verdict],
+    dispatcher: Dispatcher,
+    job: Job,
+    target: str,
+) -> tuple[bool, finals.Verdict]:
+    """Whether Ctrl-C was pressed, and the winner. Only a second Ctrl-C calls off the finals."""
+    is_interrupted = False
+    try:
+        try:
+            is_interrupted = search.run(seconds)
+            return is_interrupted, final(dispatcher)
+        except KeyboardInterrupt:
+            if is_interrupted:
+                raise
+            is_interrupted = True
+            return is_interrupted, final(dispatcher)
+    except Unserved as error:
+        if own_machine(target) != dispatcher.machine:
+            raise
+        message = f"{str(error).rstrip('.')}. The search has ended, and the finals are held here."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    with ThreadPoolExecutor(1) as threads, closing(Dispatcher(threads, 1, job, target)) as here:
+        return is_interrupted, final(here)
+
+
+def _undecided(past: history.History, search: Search, holder: Record | None) -> history.History:
+    """What a run with no finals leaves to the next, which tries its contenders again."""
+    ahead = {each.schedule: speedup for each, speedup in search.contenders.items() if speedup > 1}
+    again = set(map(digest, ahead))
+    past.tried = [each for each in past.tried if each not in again]
+    if ahead and not holder:
+        past.best = search.sources[max(ahead, key=ahead.__getitem__)]
+    return past

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
+from vecdsl.errors import Error, located
 from vecdsl.jit.records.using import SETTING
 
 _START_SECONDS = 120
@@ -27,7 +28,9 @@ class Late(Lost):
 
 
 class Sandbox:
-    def __init__(self, make: Callable[..., object], *arguments: Any) -> None:
+    """Any thread may `close` it, which ends a call that is under way."""
+
+    def __init__(self) -> None:
         self._pipe, theirs = Pipe()
         with theirs:
             # In a session of its own it gets no Ctrl-C. It ends when its input is closed.
@@ -35,18 +38,17 @@ class Sandbox:
                 [sys.executable, "-P", "-c", f"import {__name__} as s; s.serve({theirs.fileno()})"],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), SETTING: "0"},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), SETTING: "0"},
                 start_new_session=True,
             )
-        try:
-            self._ask((make, arguments), _START_SECONDS)
-        except BaseException:
-            self.close()
-            raise
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
+
+    def hold(self, make: Callable[..., object], *arguments: Any) -> None:
+        """Make the object."""
+        self._ask((make, arguments), _START_SECONDS)
 
     def call(self, limit: float | None, method: str, *arguments: Any) -> Any:
         """What the object's method gives or raises within `limit` seconds."""
@@ -89,6 +91,9 @@ def serve(descriptor: int) -> None:
                 held, result = what(*arguments), None
             else:
                 result = getattr(held, what)(*arguments)
+        except (Error, AssertionError) as error:
+            # The innermost line outside vecdsl is here the one that started this process.
+            pipe.send((None, type(error)(str(error).removeprefix(located("")))))
         except Exception as error:
             pipe.send((None, error))
         else:

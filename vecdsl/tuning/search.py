@@ -125,8 +125,10 @@ class Search:
         speedup = outcome.speedup or (outcome.gain and outcome.gain * pending.rival.speedup)
         if pending.question:
             pending.question.answer(self._space.score(outcome.gain or 0, speedup or 0))
-        self._repeats = self._repeats + 1 if outcome.status is Status.REPEAT else 0
-        if outcome.status is Status.REPEAT:
+        # Two trials that were under way together may have come to one schedule.
+        is_twin = outcome.schedule and digest(outcome.schedule) in self._history.tried
+        self._repeats = self._repeats + 1 if outcome.status is Status.REPEAT or is_twin else 0
+        if self._repeats:
             return
         if outcome.schedule:
             self._history.tried.append(digest(outcome.schedule))

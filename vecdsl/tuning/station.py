@@ -34,6 +34,7 @@ class Station:
         self._free: list[Sandbox] = []
         self._informed: set[Sandbox] = set()
         self._expected: tuple[Array, ...] | None = None
+        self._is_closed = False
 
     def survey(self, is_plain: bool) -> Survey:
         with self._sandbox() as box:
@@ -41,10 +42,8 @@ class Station:
                 survey: Survey = box.call(None, "survey", is_plain)
             with turns.alone():
                 self._expected, seconds = box.call(None, "results", survey.baseline.schedule)
-                if seconds < _LONG_SECONDS:
-                    (times,) = box.call(None, "race", [survey.baseline.schedule], _ROUNDS, 0)
-                    seconds = statistics.median(times)
-        return replace(survey, baseline=replace(survey.baseline, seconds=seconds))
+                baseline = _timed_again(box, replace(survey.baseline, seconds=seconds))
+        return replace(survey, baseline=baseline)
 
     def trial(
         self, candidate: Candidate, baseline: Timed, rival: Timed, tried: Set[str], limit: float
@@ -71,20 +70,23 @@ class Station:
     ) -> list[list[float] | None]:
         """The baseline's times and each finalist's, round by round. One that fails has none."""
         sound = list(filter(lambda each: self._passes(each, baseline), finalists))
-        entrants = [baseline, *sound]
-        if baseline.seconds > _LONG_SECONDS and sound:
-            # A baseline that is slow, and far behind, need not run in every round.
-            entrants = entrants[baseline.seconds > _HOPELESS * max(e.seconds for e in sound) :]
         with self._sandbox() as box:
             with turns.sharing():
-                box.call(None, "compile", [each.schedule for each in entrants])
-            rounds = _SECOND_ROUNDS if entrants[0].seconds < _LONG_SECONDS else _ROUNDS
+                box.call(None, "compile", [each.schedule for each in (baseline, *sound)])
             with turns.alone():
+                # A baseline that is slow, and far behind, need not run in every round.
+                far = max([_LONG_SECONDS, *[_HOPELESS * each.seconds for each in sound]])
+                if sound and baseline.seconds > far:
+                    baseline = _timed_again(box, baseline)
+                entrants = sound if sound and baseline.seconds > far else [baseline, *sound]
+                rounds = _SECOND_ROUNDS if entrants[0].seconds < _LONG_SECONDS else _ROUNDS
                 times = dict(zip(entrants, _race(box, entrants, rounds, seconds), strict=True))
         times.setdefault(baseline, [baseline.seconds] * len(times[entrants[0]]))
         return [times.get(each) for each in (baseline, *finalists)]
 
     def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
         for each in self._all:
             each.close()
 
@@ -125,13 +127,16 @@ class Station:
     @contextmanager
     def _sandbox(self) -> Iterator[Sandbox]:
         with self._lock:
+            if self._is_closed:
+                raise Lost("the tuner has ended")
             self._free = [each for each in self._free if each.is_alive]
-            box = self._free.pop() if self._free else None
-        if box is None:
-            with turns.sharing():
-                box = Sandbox(Bench, self._job)
-            self._all.append(box)
+            if is_new := not self._free:
+                self._all.append(Sandbox())
+            box = self._all[-1] if is_new else self._free.pop()
         try:
+            if is_new:
+                with turns.sharing():
+                    box.hold(Bench, self._job)
             yield box
         except (AssertionError, ScheduleError):
             raise
@@ -152,6 +157,15 @@ def _status_of(error: Exception) -> Status:
         AssertionError: Status.WRONG,
     }
     return kinds.get(type(error), Status.FAILED)
+
+
+def _timed_again(box: Sandbox, timed: Timed) -> Timed:
+    """One slow call may have met a stall, and would make every candidate seem fast."""
+    (times,) = box.call(None, "race", [timed.schedule], 1, 0)
+    if times[0] >= _LONG_SECONDS:
+        return replace(timed, seconds=min(timed.seconds, times[0]))
+    (times,) = box.call(None, "race", [timed.schedule], _ROUNDS, 0)
+    return replace(timed, seconds=statistics.median(times))
 
 
 def _gains(

@@ -14,13 +14,16 @@ import json
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
 
 from vecdsl.jit.envelope import Envelope
+from vecdsl.lang.build import substitute
+from vecdsl.lang.expr import size
+from vecdsl.lang.runnable import without_rules
 from vecdsl.lang.serialize import fingerprint
 from vecdsl.lang.sizes import value_of
-from vecdsl.lang.stages import ArrayParameter
+from vecdsl.lang.stages import Algorithm, ArrayParameter, transformed
 from vecdsl.lower.variant import DENSE, Layout, Variant
 from vecdsl.runtime.threads import thread_count
 from vecdsl.schedule import Schedule
@@ -69,7 +72,20 @@ def case_of(variant: Variant, given: Schedule, machine: str) -> Case:
     layouts = [variant.inputs.get(each.name, DENSE) for each in algorithm.parameters]
     layouts += [variant.outputs.get(at, DENSE) for at in range(len(algorithm.outputs))]
     names = tuple(map(_layout_name, layouts))
-    return Case(fingerprint(algorithm), shapes_of(variant), names, given.to_json(), machine)
+    return Case(name_of(algorithm), shapes_of(variant), names, given.to_json(), machine)
+
+
+def name_of(algorithm: Algorithm) -> str:
+    """A fingerprint of what it computes, so that the TensorFlow op's traces have the same one."""
+    plain = replace(without_rules(algorithm), requirements=(), gradients=(), returns_tuple=True)
+    renamed = {
+        extent: size(f"{each.name}.shape[{axis}]")
+        for each in plain.parameters
+        if isinstance(each, ArrayParameter)
+        for axis, extent in enumerate(each.shape)
+        if extent.op == "size"
+    }
+    return fingerprint(transformed(plain, lambda roots: substitute(roots, renamed)))
 
 
 def shapes_of(variant: Variant) -> Shapes:

@@ -44,6 +44,11 @@ def everything() -> list[Record]:
     return sorted(found, key=lambda each: (each.kernel, each.case.key))
 
 
+def unwritten() -> int:
+    """How many records only this process has."""
+    return sum(place == directory() for place, _ in list(_own))
+
+
 def latest(case: Case) -> Record | None:
     """The record as it is now, whichever process wrote it."""
     return _read(directory(), case.algorithm).get(case)
@@ -53,21 +58,26 @@ def put(case: Case, record: Record | None, replacing: Record | None = None) -> N
     """Keep `record`, or none, unless there is a better one than it, other than `replacing`."""
     global _changes
     path = directory() / case.algorithm / f"{case.key}.json"
+    if not _gives_way(_own.get((directory(), case)), record, replacing):
+        return
     _own.pop((directory(), case), None)
     try:
         with _locked(path.parent):
-            there = _set_aside_if_unreadable(path)
-            if there in (None, replacing) or (record and there and record.speedup > there.speedup):
+            if _gives_way(_set_aside_if_unreadable(path), record, replacing):
                 if record:
                     cache.write_atomically(path, dumps([record]))
                 else:
                     path.unlink(missing_ok=True)
     except OSError as error:
-        if record:
+        if record and _gives_way(latest(case), record, replacing):
             _own[directory(), case] = record
             _warn(f"cannot write {path} ({error.strerror}), so only this process has the record.")
     _changes += 1
     shortcuts.forget_all()
+
+
+def _gives_way(there: Record | None, record: Record | None, replacing: Record | None) -> bool:
+    return there is None or there == replacing or bool(record and record.speedup > there.speedup)
 
 
 @functools.lru_cache(_KEPT)
@@ -107,7 +117,12 @@ def _locked(folder: Path) -> Iterator[None]:
         # Some network file systems have no locks. The last writer then wins.
         with suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+        try:
+            yield
+        finally:
+            # A forked child shares the open file, so closing it would not be enough.
+            with suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def _warn(message: str) -> None:

@@ -2,13 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from vecdsl.errors import ScheduleError, TargetError, located
 from vecdsl.jit.records import store
-from vecdsl.jit.records.record import Record, Shapes, case_of, kind_of_machine
-from vecdsl.lang.serialize import fingerprint
+from vecdsl.jit.records.record import Case, Record, Shapes, case_of, kind_of_machine, name_of
 from vecdsl.lang.stages import Algorithm
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
@@ -17,6 +18,8 @@ from vecdsl.target import Target
 T = TypeVar("T")
 
 SETTING = "VECDSL_USE_RECORDS"
+
+_is_ignoring = ContextVar("is_ignoring", default=False)
 
 
 def with_record(
@@ -27,7 +30,7 @@ def with_record(
     is_emulated: bool = False,
 ) -> tuple[T, Record | None]:
     """What `make` gives for the recorded schedule, and its record, or else for `given`."""
-    if known := _are_used() and store.of_algorithm(fingerprint(variant.algorithm)):
+    if known := _known(variant.algorithm):
         record = known.get(case_of(variant, given, kind_of_machine(target, is_emulated)))
         try:
             if record:
@@ -40,8 +43,22 @@ def with_record(
 
 def tuned_shapes(algorithm: Algorithm) -> frozenset[Shapes]:
     """The arguments' shapes for which there may be a record."""
-    known = store.of_algorithm(fingerprint(algorithm)) if _are_used() else {}
-    return frozenset(case.shapes for case in known)
+    return frozenset(case.shapes for case in _known(algorithm))
+
+
+@contextmanager
+def ignored() -> Iterator[None]:
+    """What this thread lowers meanwhile takes no record."""
+    token = _is_ignoring.set(True)
+    try:
+        yield
+    finally:
+        _is_ignoring.reset(token)
+
+
+def _known(algorithm: Algorithm) -> Mapping[Case, Record]:
+    is_possible = _are_used() and (store.unwritten() or os.path.isdir(store.directory()))
+    return store.of_algorithm(name_of(algorithm)) if is_possible else {}
 
 
 def _are_used() -> bool:
@@ -49,4 +66,4 @@ def _are_used() -> bool:
     if setting not in ("0", "1"):
         way_out = "Set it to 0 to ignore tuning records, or unset it."
         raise TargetError(located(f"{SETTING} is {setting!r}.\n  {way_out}"))
-    return setting == "1"
+    return setting == "1" and not _is_ignoring.get()
