@@ -77,8 +77,7 @@ def compare(
     expected = (kernel if against is None else against)(*on_host, **constants)
     subjects = {name: Subject(each, arguments, constants) for name, each in kernels.items()}
     for name, subject in subjects.items():
-        result = _Answer(repr(name), subject.run())
-        check(result, *on_host, against=lambda *_: expected, rtol=rtol, atol=atol)
+        check(_named(name, subject), *on_host, against=lambda *_: expected, rtol=rtol, atol=atol)
     times = race([each.watch for each in subjects.values()], ROUNDS, SECONDS * len(subjects))
     profiles = {n: subjects[n].profile(min(t), {}) for n, t in zip(subjects, times, strict=True)}
     if against is None:
@@ -91,15 +90,14 @@ def compare(
     )
 
 
-@dataclass
-class _Answer:
-    """A result that has been computed, as the function that `check` calls and names."""
+def _named(name: str, subject: Subject) -> Callable[..., Any]:
+    """The very call that is timed, under the name that `check` reports."""
 
-    __name__: str
-    result: Any
+    def call(*arguments: Any) -> Any:
+        return subject.run()
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.result
+    call.__name__ = repr(name)
+    return call
 
 
 def _kernels(
