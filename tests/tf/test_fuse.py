@@ -1,5 +1,7 @@
 """`fuse` takes what it should, leaves the rest, and changes no result."""
 
+import inspect
+
 import keras
 import numpy as np
 import pytest
@@ -217,6 +219,27 @@ def test_no_gradient_passes_where_none_did():
     assert len(checked(function, tf.constant([0.0, 1, 2]), tf.ones(3))) == 1
 
 
+def test_a_tensor_that_is_closed_over_can_be_watched():
+    scale, shift, x = noise(), noise(4, seed=1), noise(4, seed=2)
+
+    def function(*_):
+        return chain(x * scale + shift)
+
+    fused = vtf.fuse(function)
+    assert_same(*[with_gradients(each, [scale, shift]) for each in (lambda *_: fused(), function)])
+    assert regions(fused) == [["Mul", "AddV2", *CHAIN]]
+
+
+def test_equal_products_cancel():
+    def deviation(x):
+        mean = tf.reduce_mean(x, -1)
+        return tf.sqrt(tf.reduce_mean(x * x, -1) - tf.square(mean))
+
+    fused, x = vtf.fuse(deviation), noise(50, 1) * tf.ones(2)
+    assert len(regions(fused, x)) == 1
+    assert not fused(x).numpy().any()
+
+
 def test_a_maximum_is_found_again():
     def function(x):
         scores = x * 0.3
@@ -307,7 +330,10 @@ def test_it_is_a_tf_function():
     scaled, x = Scaled(), noise(4)
     assert_same([scaled(x), tf.function(lambda x: scaled(x), jit_compile=True)(x)], [chain(x)] * 2)
     assert regions(scaled.__call__, x) == [["Mul", *CHAIN]]
+    assert regions(vtf.fuse(scaled), x) == [["Mul", *CHAIN]]
     assert regions(vtf.fuse(tf.function(chain, [ROWS]))) == [CHAIN]
+    assert inspect.getfullargspec(vtf.fuse(cell)).args == ["gates", "c"]
+    assert_same([vtf.fuse(chain).python_function(x)], [chain(x)])
     tf.config.run_functions_eagerly(True)
     try:
         assert_same([vtf.fuse(chain)(x)], [chain(x)])
@@ -341,3 +367,18 @@ def test_keras_model_trains_and_saves(tmp_path):
     assert b"Relu6" not in (tmp_path / "saved_model.pb").read_bytes()
     loaded = tf.saved_model.load(str(tmp_path))
     assert_same(with_gradients(loaded.call, [x]), with_gradients(model, [x]))
+
+
+def test_fit_runs_a_fused_step():
+    def trained(wrap):
+        keras.utils.set_random_seed(0)
+        dense = keras.layers.Dense(2, activity_regularizer="l2", use_bias=False)
+        model = keras.Sequential([keras.Input((4,)), dense, keras.layers.Dropout(0.5)])
+        model.compile("sgd", "mse")
+        model.train_step = wrap(model.train_step)
+        model.fit(noise(8, 4), noise(8, 2), batch_size=4, shuffle=False, verbose=0)
+        return model
+
+    fused, plain = trained(vtf.fuse), trained(lambda step: step)
+    assert_same(fused.get_weights(), plain.get_weights())
+    assert regions(fused.train_step, (noise(4, 4), noise(4, 2)))

@@ -53,8 +53,8 @@ CASES = [
     ("Mean", lambda x: tf.reduce_mean(x, [2, 0]), [CUBE]),
     ("Sum", tf.reduce_sum, [CUBE]),
     ("Sum", lambda x: tf.reduce_sum(x, []), [CUBE]),
-    ("Softmax", tf.nn.softmax, [ROWS[::2]]),
-    ("LogSoftmax", tf.nn.log_softmax, [ROWS[::2]]),
+    ("Softmax", tf.nn.softmax, [ROWS]),
+    ("LogSoftmax", tf.nn.log_softmax, [ROWS]),
     ("ConcatV2", lambda x, y: tf.concat([x, y], -2), [CUBE, CUBE[:, :1]]),
     ("ExpandDims", lambda x: tf.expand_dims(x, -2), [CUBE]),
     ("Squeeze", lambda x: tf.squeeze(x, 1), [CUBE[:1, :1]]),
@@ -80,7 +80,7 @@ def translated(name, function, arrays):
     with graph.as_default():
         inputs = [tf.compat.v1.placeholder(each.dtype, each.shape) for each in arrays]
         results = tf.nest.flatten(function(*inputs))
-    node, survey = results[0].op, Survey(graph.get_operations(), results)
+    node, survey = results[0].op, Survey(graph.get_operations(), results, [])
     assert node.type == name
     step = survey.translations.get(node) or survey._translated(node)
 
@@ -97,23 +97,30 @@ def test_rule_agrees_with_tensorflow(name, function, arrays):
     step, kernel = translated(name, function, arrays)
     floats = tuple(at for at, each in enumerate(arrays) if each.dtype.kind == "f")
     tensors = [tf.constant(each) for each in arrays]
-    with tf.GradientTape() as tape:
+    with tf.GradientTape(persistent=True) as tape:
         tape.watch([tensors[at] for at in floats])
         results = tf.nest.flatten(function(*tensors))
     for got, want in zip(kernel.reference(*arrays), results, strict=True):
         np.testing.assert_allclose(got, want.numpy(), rtol=1e-5, strict=True)
     if not floats or not results[0].dtype.is_floating:
         return
-    weights = [
-        np.arange(1, 1 + np.size(y)).reshape(y.shape).astype(y.numpy().dtype) for y in results
-    ]
-    wanted = tape.gradient(results, [tensors[at] for at in floats], list(map(tf.constant, weights)))
-    assert step.passes_gradient == any(each is not None for each in wanted)
-    is_number = np.isfinite(arrays).all(0) if len({a.shape for a in arrays}) == 1 else True
-    for got, want in zip(vd.vjp(kernel, floats).reference(*arrays, *weights), wanted, strict=True):
-        want = np.zeros_like(got) if want is None else want.numpy()
-        compared = ~np.isnan(want) & is_number
-        np.testing.assert_allclose(got[compared], want[compared], rtol=1e-5, atol=1e-5)
+    # Where a result is NaN, its gradient matters only if it is masked.
+    is_number = (
+        ~np.isnan(results[0]) if {a.shape for a in arrays} == {tuple(results[0].shape)} else True
+    )
+    for scale in 1, 0:
+        weights = [
+            scale * np.arange(1, 1 + np.size(y), dtype=y.numpy().dtype).reshape(y.shape)
+            for y in results
+        ]
+        given = list(map(tf.constant, weights))
+        wanted = tape.gradient(results, [tensors[at] for at in floats], given)
+        assert step.passes_gradient == any(each is not None for each in wanted)
+        found = vd.vjp(kernel, floats).reference(*arrays, *weights)
+        for got, want in zip(found, wanted, strict=True):
+            want = np.zeros_like(got) if want is None else want.numpy()
+            compared = ~np.isnan(want) & (is_number | (not scale))
+            np.testing.assert_allclose(got[compared], want[compared], rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype, limit", [(np.float32, 9), (np.float64, 26)])

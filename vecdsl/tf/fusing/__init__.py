@@ -3,7 +3,8 @@
 `function.py` traces the user's function, and changes its graph before the trace ends:
 
     survey.py      gives each node a `translation.py`, or a reason why it has none. The rules are in
-                   `arithmetic.py` and `arranging.py`, and `facts.py` tells them sizes and constants
+                   `arithmetic.py` and `arranging.py`, with `erfc.py` and `poles.py`. `facts.py`
+                   tells them sizes and constants
     planning.py    chooses regions: `grouping.py` forms them, and `profit.py` and `epilogues.py`
                    say what TensorFlow does as fast
     rewriting.py   makes each region's kernel and puts its op in. `stretching.py` and

@@ -15,6 +15,7 @@ import tensorflow as tf
 
 import vecdsl as vd
 from vecdsl import ops
+from vecdsl.tf.fusing import poles
 from vecdsl.tf.fusing.dependences import Node
 from vecdsl.tf.fusing.erfc import erfc
 from vecdsl.tf.fusing.facts import Facts
@@ -25,6 +26,19 @@ Rule: TypeAlias = Callable[[Node, Facts], Translation]
 Function: TypeAlias = Callable[..., Any]
 
 _FLOATS = (tf.float32, tf.float64)
+
+
+def _product(a: Any, b: Any) -> Any:
+    """`a * b`, which the signs keep from contracting with a sum. They cancel in LLVM.
+
+    TensorFlow rounds it, so `x * x - y * y` is 0 where the two are equal, and has a square root.
+    """
+    return -(-a * b)
+
+
+def _softsign(x: Any) -> Any:
+    """At infinity it is NaN, and its slope is 0."""
+    return vd.where(vd.isinf(x), np.nan, ops.softsign(x))
 
 
 _FUNCTIONS: dict[str, Function] = {
@@ -48,13 +62,13 @@ _FUNCTIONS: dict[str, Function] = {
     "Log1p": vd.log1p,
     "Maximum": ops.maximum,
     "Minimum": ops.minimum,
-    "Mul": operator.mul,
+    "Mul": _product,
     "Neg": vd.negative,
     "RealDiv": operator.truediv,
-    "Reciprocal": vd.reciprocal,
+    "Reciprocal": poles.reciprocal,
     "Relu": ops.relu,
     "Relu6": ops.relu6,
-    "Rsqrt": vd.rsqrt,
+    "Rsqrt": poles.rsqrt,
     "SelectV2": vd.where,
     "Selu": ops.selu,
     "Sigmoid": vd.sigmoid,
@@ -62,10 +76,10 @@ _FUNCTIONS: dict[str, Function] = {
     "Sin": vd.sin,
     "Sinh": vd.sinh,
     "Softplus": ops.softplus,
-    "Softsign": ops.softsign,
-    "Sqrt": vd.sqrt,
-    "Square": vd.square,
-    "SquaredDifference": lambda a, b: vd.square(a - b),
+    "Softsign": _softsign,
+    "Sqrt": poles.sqrt,
+    "Square": lambda x: _product(x, x),
+    "SquaredDifference": lambda a, b: _product(a - b, a - b),
     "Sub": operator.sub,
     "Tan": vd.tan,
     "Tanh": vd.tanh,

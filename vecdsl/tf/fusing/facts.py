@@ -14,7 +14,9 @@ from vecdsl.tf.fusing.translation import Refusal
 class Facts:
     """It learns of one node at a time, producers first."""
 
-    def __init__(self) -> None:
+    def __init__(self, captures: Sequence[tf.Tensor]) -> None:
+        # A small tensor that the function closes over is a `Const`, but a tape may watch it.
+        self._watchable = {each.op for each in captures if each.dtype.is_floating}
         self._shapes: dict[str, Shape] = {}
         self._constants: set[Node] = set()
 
@@ -23,7 +25,8 @@ class Facts:
         sources = [each.op for each in node.inputs]
         is_derived = sources and self._constants.issuperset(sources) and not has_state(node)
         # What reads a constant with a control input relies on it for its own turn.
-        if (node.type == "Const" or is_derived) and not node.control_inputs:
+        is_literal = node.type == "Const" and node not in self._watchable
+        if (is_literal or is_derived) and not node.control_inputs:
             self._constants.add(node)
         inputs = [None if each.shape.rank is None else self.shape(each) for each in node.inputs]
         for position, result in enumerate(node.outputs):

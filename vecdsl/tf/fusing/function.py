@@ -1,6 +1,7 @@
 """`fuse`: a `tf.function` that rewrites its own graph as each trace ends."""
 
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -34,12 +35,16 @@ class _Fused(hooks.Function):  # type: ignore[misc]
 def fuse(function: Callable[..., Any], input_signature: Sequence[Any] | None = None) -> Any:
     """`function` as a `tf.function`, with each supported region of its graph replaced by one op.
 
-    It takes a Python function, a `tf.function`, or a Keras model or layer.
+    It takes a Python function, a `tf.function`, a `tf.Module`, or a Keras model or layer.
     """
     if not callable(function):
         message = f"fuse takes a function or a Keras model, not {function!r:.60}."
         raise DefinitionError(located(message))
     settings: dict[str, Any] = {}
+    if isinstance(function, tf.Module) and isinstance(function.__call__, hooks.Function):
+        function = function.__call__
+    if isinstance(function, _Fused) and input_signature is None:
+        return function
     if isinstance(function, hooks.Function):
         function, settings = function.python_function, hooks.settings_of(function)
     if input_signature is not None:
@@ -47,7 +52,7 @@ def fuse(function: Callable[..., Any], input_signature: Sequence[Any] | None = N
 
     @functools.wraps(function, updated=())
     def fused(*arguments: Any, **keywords: Any) -> Any:
-        if tf.config.functions_run_eagerly():
+        if tf.config.functions_run_eagerly() or not tf.inside_function():
             return function(*arguments, **keywords)
         graph = tf.compat.v1.get_default_graph()
         first = len(graph.get_operations())
@@ -56,7 +61,10 @@ def fuse(function: Callable[..., Any], input_signature: Sequence[Any] | None = N
 
     # It looks like the user's own function, which AutoGraph would rewrite.
     hooks.unconverted(fused)
-    return _Fused(fused, getattr(function, "__name__", type(function).__name__), **settings)
+    made = _Fused(fused, getattr(function, "__name__", type(function).__name__), **settings)
+    # Keras reads a function's parameters, to know whether to pass it `training` or a mask.
+    made.__signature__ = inspect.signature(fused)
+    return functools.update_wrapper(made, fused, updated=())
 
 
 def fusion_report(function: Any, /, *arguments: Any, **keywords: Any) -> Report:
@@ -79,7 +87,7 @@ def _rewritten(graph: tf.Graph, nodes: Sequence[Node], returned: Any) -> Any:
     def is_own(leaf: Any) -> bool:
         return bool(tf.is_symbolic_tensor(leaf)) and leaf.graph is graph
 
-    survey = Survey(nodes, list(filter(is_own, leaves)))
+    survey = Survey(nodes, list(filter(is_own, leaves)), graph.internal_captures)
     (regions, refusals), rewriter = plan(survey), Rewriter(survey)
     ops: dict[Node, str] = {}
     for region, targets in regions.items():

@@ -88,7 +88,8 @@ def retire(graph: tf.Graph, unused: Iterable[Node]) -> None:
     # A saved custom gradient finds by name what it closes over. Unused nodes still never run.
     if any(n.type == "IdentityN" and hooks.has_own_gradient(n) for n in graph.get_operations()):
         return
-    nodes = {node for node in unused if node.type != "Placeholder"}
+    captures = {each.op for each in graph.internal_captures}
+    nodes = {node for node in unused if node.type != "Placeholder"} - captures
 
     def in_use(present: Sequence[Node]) -> set[Node]:
         others = [node for node in present if node not in nodes]

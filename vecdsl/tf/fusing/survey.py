@@ -20,8 +20,8 @@ _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _CONTROL_FLOW = ("Case", "If", "While", "StatelessCase", "StatelessIf", "StatelessWhile")
 _NO_TRANSLATION = {
     **dict.fromkeys(_CONTRACTIONS, "a contraction, which TensorFlow does as fast"),
-    **dict.fromkeys(_CALLS, "a call of another function, which can be fused by itself"),
-    **dict.fromkeys(_CONTROL_FLOW, "control flow, whose body can be fused by itself"),
+    **dict.fromkeys(_CALLS, "a call of another function, whose body is not entered"),
+    **dict.fromkeys(_CONTROL_FLOW, "control flow, whose body is not entered"),
     "MaxPool": "it treats NaN and infinity otherwise than the library's",
     "Const": "a constant",
     "Placeholder": "an input",
@@ -40,13 +40,15 @@ _ATTRIBUTES = frozenset(
 class Survey:
     """`nodes` were made by the function, in this order, and it returns `results`.
 
-    Each node is in `translations` or in `refusals`.
+    `captures` stand for what it closes over. Each node is in `translations` or in `refusals`.
     """
 
-    def __init__(self, nodes: Sequence[Node], results: Sequence[tf.Tensor]) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], results: Sequence[tf.Tensor], captures: Sequence[tf.Tensor]
+    ) -> None:
         self.waits = waits(nodes)
         self.order = in_order(self.waits)
-        self.facts = Facts()
+        self.facts = Facts(captures)
         self.translations: dict[Node, Translation] = {}
         self.refusals: dict[Node, str] = {}
         self.results = {each.name for each in results}
