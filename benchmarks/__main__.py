@@ -16,6 +16,7 @@ from benchmarks.cpu import (
     batches,
     call_overhead,
     compiling,
+    fusing,
     gradients,
     library,
     races,
@@ -36,6 +37,7 @@ CASES: dict[str, Callable[[Options], Iterator[Table]]] = {
     "call": lambda options: call_overhead.run(options.rounds, options.small),
     "gradients": lambda options: gradients.run(options.rounds, options.small),
     "tensorflow": lambda options: tensorflow_op.run(options.rounds, options.small),
+    "fuse": lambda options: fusing.run(options.rounds, options.small),
     "library": lambda options: library.run(options.rounds, options.small),
 }
 THREAD_SETTINGS = (

@@ -81,13 +81,13 @@ def contenders(case: Case, with_gradients: bool) -> Contenders:
     arguments = [tf.constant(random.standard_normal(shape, np.float32)) for shape in case.shapes]
     varies = [case.rows_vary and len(shape) > 1 for shape in case.shapes]
     specs = [
-        tf.TensorSpec([None if is_varied else shape[0], *shape[1:]])
+        tf.TensorSpec([None, *shape[1:]] if is_varied else shape)
         for shape, is_varied in zip(case.shapes, varies, strict=True)
     ]
     forms = {"fused": vtf.fuse(case.function), "stock": tf.function(case.function)}
     if with_gradients:
         results = tf.nest.flatten(forms["stock"](*arguments))
-        cotangents = [tf.constant(random.standard_normal(y.shape, np.float32)) for y in results]
+        cotangents = [tf.constant(random.standard_normal(y.shape), y.dtype) for y in results]
         forms = {who: _with_gradients(each, cotangents) for who, each in forms.items()}
     graphs = {who: each.get_concrete_function(*specs) for who, each in forms.items()}
     if case.rows_vary:
