@@ -98,6 +98,11 @@ class Compiled(Shown):
         return self._lowered().record
 
     @property
+    def explanation(self) -> str:
+        """A line for each choice of the automatic schedule, or the tuning record that made them."""
+        return self._lowered().explanation
+
+    @property
     def loops(self) -> str:
         """The loop nest, for people."""
         return self._lowered().loops

@@ -73,13 +73,16 @@ def _code(variant: Variant, machine: Machine, gpu: Gpu | None, schedule: Schedul
             failures, cuda_source, functions = json.loads(header)
             _counts["disk_hits"] += 1
             return Code(elf, failures, cuda_source, [DeviceFunction(*each) for each in functions])
-        translation = translate(variant, schedule, gpu or machine)
-        failures = [(each.stage, each.message) for each in translation.failures]
-        elf = object_code(translation.source, machine)
-        code = Code(elf, failures, translation.cuda_source, translation.functions)
+        code = code_of(translate(variant, schedule, gpu or machine), machine)
         _counts["compiles"] += 1
-        cache.put(key, json.dumps(code[1:]).encode() + b"\n" + elf)
+        cache.put(key, json.dumps(code[1:]).encode() + b"\n" + code.elf)
         return code
+
+
+def code_of(translation: Translation, machine: Machine) -> Code:
+    failures = [(each.stage, each.message) for each in translation.failures]
+    elf = object_code(translation.source, machine)
+    return Code(elf, failures, translation.cuda_source, translation.functions)
 
 
 def _key(variant: Variant, schedule: Schedule, targets: tuple[Machine, Gpu | None]) -> str:

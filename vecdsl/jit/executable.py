@@ -58,8 +58,8 @@ class Loaded:
 
 
 class Executable(Loaded):
-    def __init__(self, variant: Variant, schedule: Schedule) -> None:
-        super().__init__(variant, code_for(variant, schedule, current()))
+    def __init__(self, variant: Variant, schedule: Schedule, code: Code | None = None) -> None:
+        super().__init__(variant, code or code_for(variant, schedule, current()))
         library, constants = self.library, self._constants
         self.entry = functools.lru_cache(_KEPT_ENTRIES)(
             lambda layouts: bind(library, _signature(variant.algorithm, layouts), constants)

@@ -1,9 +1,11 @@
 """What the compiler makes of a kernel, as text."""
 
+from vecdsl.autoschedule.explaining import explained
 from vecdsl.jit.compiler import translated
 from vecdsl.jit.records.record import Record
 from vecdsl.lower.llvm import codegen
 from vecdsl.lower.variant import Variant
+from vecdsl.runtime import native
 from vecdsl.runtime.cuda.nvrtc import Resources, binary_of
 from vecdsl.schedule import Schedule
 from vecdsl.showing import Listing, Shown
@@ -17,6 +19,7 @@ class Lowered(Shown):
         self, variant: Variant, schedule: Schedule, gpu: Gpu | None = None, target: str = "cpu"
     ) -> None:
         self._name, self._machine, self._gpu = variant.algorithm.name, current(), gpu
+        self._given = frozenset(schedule.mentioned)
         self._translation, self._record = translated(
             variant, schedule, gpu or self._machine, is_emulated=target == "cuda-emulator"
         )
@@ -30,6 +33,16 @@ class Lowered(Shown):
     def schedule(self) -> Schedule:
         """The complete schedule, with the automatic choices."""
         return self._translation.schedule.copy()
+
+    @property
+    def explanation(self) -> str:
+        """A line for each choice of the automatic schedule, or the tuning record that made them."""
+        if self._record:
+            return Listing(f"The schedule is from the tuning record of {self._record}.\n")
+        own, target = self._translation, self._gpu or self._machine
+        with native.LOCK:
+            lines = explained(own.schedule, self._given, own.plan, own.nest, own.variant, target)
+        return Listing(lines)
 
     @property
     def loops(self) -> str:

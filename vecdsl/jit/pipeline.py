@@ -17,20 +17,21 @@ from vecdsl.lower import passes
 from vecdsl.lower.cuda.function import Function
 from vecdsl.lower.cuda.text.source import source_of
 from vecdsl.lower.llvm.abi import DeviceFunction
+from vecdsl.lower.llvm.clocks import Clock
 from vecdsl.lower.llvm.kernel import Phase, emit
 from vecdsl.lower.printing import show
 from vecdsl.lower.statements import Block, Statement
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.copies import streamed
-from vecdsl.schedule.plan import resolve
+from vecdsl.schedule.plan import Plan, resolve
 from vecdsl.schedule.schedule import without
 from vecdsl.target import Gpu, Target
 
 
 @dataclass(frozen=True)
 class Translation:
-    """`schedule` includes the automatic choices.
+    """`schedule` includes the automatic choices, which were made for the guesses in `variant`.
 
     The code numbers its failures from `Status.FIRST_FAILURE`: first the algorithm's requirements,
     in order, and then `failures`, each of which is an access out of range.
@@ -39,6 +40,8 @@ class Translation:
     """
 
     schedule: Schedule
+    plan: Plan
+    variant: Variant
     nest: Block
     source: str
     failures: tuple[Failure, ...]
@@ -50,19 +53,22 @@ class Translation:
         return show(self.nest)
 
 
-def translate(variant: Variant, schedule: Schedule, target: Target) -> Translation:
+def translate(
+    variant: Variant, schedule: Schedule, target: Target, clocks: list[Clock] | None = None
+) -> Translation:
     variant, derived, wishes = _phases(variant, schedule)
     parts, nests, functions = [], list[Statement](), list[Function]()
     for phase, wish in wishes:
         schedule, safe = complete(wish, phase, variant, target)
-        nest = passes.loops(resolve(schedule, safe, target), target)
+        plan = resolve(schedule, safe, target)
+        nest = passes.loops(plan, target)
         body = passes.flat_loops(nest, safe, variant, target, functions)
         parts.append(Phase(safe, body, streamed(schedule.directives)))
         nests += nest
     failures = tuple(failure for part in parts for failure in part.safe.failures)
-    source = emit(parts, variant, derived, target)
+    source = emit(parts, variant, derived, target, clocks)
     device = source_of(functions) if isinstance(target, Gpu) else ("", ())
-    return Translation(schedule, tuple(nests), source, failures, *device)
+    return Translation(schedule, plan, variant, tuple(nests), source, failures, *device)
 
 
 def steered(variant: Variant, schedule: Schedule, target: Target, steering: Steering) -> Schedule:

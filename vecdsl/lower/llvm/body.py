@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from llvmlite import ir
 
-from vecdsl.lang.build import all_of, apply, at_most, less
-from vecdsl.lang.dtypes import BOOL, INT64, limits
+from vecdsl.lang.build import all_of, apply, at_most, cast, less, maximum, minimum
+from vecdsl.lang.dtypes import BOOL, INT32, INT64, limits
 from vecdsl.lang.expr import TRUE, ZERO, Expr, const, walk
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm import abi
@@ -180,13 +180,20 @@ class Body:
             if loop.start.op != "const" or loop.start.attr > 0
             else []
         )
-        ends += [] if loop.stop is const(loop.width) else [less(loop.var, loop.stop)]
+        ends += [] if loop.stop is const(loop.width) else [self._is_before(loop.var, loop)]
         with frame.nested():
             frame.lane, frame.lanes, frame.varying = loop.var, loop.width, frozenset([loop.var])
             frame.values[loop.var] = integers(range(loop.width), I64)
             running = evaluation.value(all_of(ends))
             frame.prefix = running if loop.start is ZERO else None
             self._branch(If(all_of(ends), loop.body), running)
+
+    def _is_before(self, lane: Expr, loop: For) -> Expr:
+        """Where masks are vectors, those of 64-bit comparisons must be packed at each use."""
+        if self._frame.machine.has_masked_memory or loop.stop.op == "const":
+            return less(lane, loop.stop)
+        stop = minimum(maximum(loop.stop, ZERO), const(loop.width))
+        return less(cast(lane, INT32), cast(stop, INT32))
 
     def _update(self, update: Update, evaluation: Evaluation) -> None:
         """Lanes that might share an element go one by one, so that they all count."""
@@ -233,6 +240,9 @@ class Body:
             with frame.only(builder.not_(is_full)):
                 those_in_the_mask()
 
+    def _task(self, frame: Frame) -> "Body":
+        return Body(frame, self.first_failure)
+
     def _parallel(self, loop: For, start: ir.Value, stop: ir.Value) -> None:
         """The body becomes a function, and what it uses goes to it in a struct."""
         frame, builder, module = self._frame, self._builder, self._builder.module
@@ -265,7 +275,7 @@ class Body:
         inner.buffers.update({buffer: Memory(next(loaded)) for buffer in buffers})
         for buffer in streamed:
             inner.buffers[buffer] = replace(inner.buffers[buffer], misfit=next(loaded))
-        body = Body(inner, self.first_failure)
+        body = self._task(inner)
         body._serial(loop, inner.builder.add(first, begin), inner.builder.add(first, end))
         body.finish()
 

@@ -1,6 +1,7 @@
 """A kernel's two entry points: check the arguments, then give the shapes or run the loops."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,9 +15,11 @@ from vecdsl.lang.runnable import measured_size
 from vecdsl.lang.stages import Algorithm, NoneParameter, ScalarParameter
 from vecdsl.lower import arguments
 from vecdsl.lower.arguments import Array
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm import abi
 from vecdsl.lower.llvm.abi import ARRAY, I8, I64, Status
 from vecdsl.lower.llvm.body import Body
+from vecdsl.lower.llvm.clocks import Clock, ClockedBody
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame, Memory
 from vecdsl.lower.llvm.host import HostBody
@@ -41,9 +44,16 @@ class Phase(NamedTuple):
 
 
 def emit(
-    phases: Sequence[Phase], variant: Variant, derived: Mapping[Expr, Expr], target: Target
+    phases: Sequence[Phase],
+    variant: Variant,
+    derived: Mapping[Expr, Expr],
+    target: Target,
+    clocks: list[Clock] | None = None,
 ) -> str:
-    """`derived` defines further sizes. Each phase numbers its failures after the last one's."""
+    """`derived` defines further sizes. Each phase numbers its failures after the last one's.
+
+    Given `clocks`, code for a CPU times its stages, and its clocks are added to them.
+    """
     module, algorithm = ir.Module("kernel"), phases[-1].safe.algorithm
     outputs = arguments.outputs(algorithm, variant)
     first_failure = Status.FIRST_FAILURE + len(algorithm.requirements)
@@ -65,7 +75,8 @@ def emit(
         run.take_memory(output)
         if (above := phases[-1].streams.get(str(output.buffer[0]))) is not None:
             run.stream(output, above)
-    writer = (HostBody if isinstance(target, Gpu) else Body)(
+    body = Body if clocks is None else partial(ClockedBody, clocks=clocks)
+    writer = (HostBody if isinstance(target, Gpu) else body)(
         frame, first_failure, frame.function.args[1]
     )
     for phase, following in pairwise(phases):
@@ -144,7 +155,7 @@ class _Entry:
     def stream(self, array: Array, above: int) -> None:
         is_large = less(const(above // array.dtype.itemsize), product(array.shape))
         if is_large is not FALSE:
-            misfit = select(is_large, const(self.frame.machine.vector_bytes - 1), const(-1))
+            misfit = select(is_large, const(CACHE_LINE - 1), const(-1))
             pointer = self.frame.buffers[array.buffer].pointer
             self.frame.buffers[array.buffer] = Memory(pointer, misfit=self.value(misfit))
 
