@@ -18,7 +18,17 @@ from vecdsl.analysis.scope import Scope
 from vecdsl.index import rules
 from vecdsl.index.intervals import Projection
 from vecdsl.index.terms import Term
-from vecdsl.lang.build import add, all_of, at_most, maximum, minimum, select, sub
+from vecdsl.lang.build import (
+    add,
+    all_of,
+    at_most,
+    maximum,
+    minimum,
+    negation,
+    select,
+    sub,
+    substitute,
+)
 from vecdsl.lang.expr import ONE, ZERO, Expr, walk
 from vecdsl.lower.pieces import in_pieces
 from vecdsl.lower.scoping import assuming, declaring, inside
@@ -29,6 +39,7 @@ from vecdsl.lower.statements import (
     If,
     Let,
     Statement,
+    rewritten,
     statements,
     targets_of,
     when,
@@ -199,7 +210,14 @@ def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
         return (loop,)
     steady = simplified(loop.body, inner.scope.assuming(*granted))
     if unsolved or loop.kind in ("parallel", "block") or _has_serial_loop(loop.body):
-        return (replace(loop, body=(If(all_of(granted), steady, loop.body),)),)
+        # In a last, partial tile the bounds may be constants.
+        rest, is_lone = loop.body, loop.kind != "block"
+        if is_lone and not (unsolved or invariant) and _is_all_but_last(loop, first, last, scope):
+            final = {loop.var: scope.simplify(last)}
+            rest = simplified(rewritten(rest, lambda roots: substitute(roots, final)), scope)
+        elif is_lone and len(granted) == 1:
+            rest = simplified(rest, inner.scope.assuming(negation(granted[0])))
+        return (replace(loop, body=(If(all_of(granted), steady, rest),)),)
     wanted = all_of(invariant)
     before = minimum(first, loop.stop)
     after = select(wanted, maximum(before, last), before)
@@ -211,6 +229,11 @@ def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
         ),
         *simplified((replace(loop, start=after),), scope),
     )
+
+
+def _is_all_but_last(loop: For, first: Expr, stop: Expr, scope: Scope) -> bool:
+    margins = scope.simplified([sub(first, loop.start), sub(loop.stop, stop)])
+    return loop.stop.op == "const" and tuple(margins) == (ZERO, ONE)
 
 
 def _has_serial_loop(block: Block) -> bool:

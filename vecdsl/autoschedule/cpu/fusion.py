@@ -28,6 +28,7 @@ from vecdsl.autoschedule.model import (
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.target import Machine
 
 # In cycles: the least work for threads and for a row, and the cost of a loop nest of its own.
@@ -36,6 +37,11 @@ LEAST_FOR_THREADS, _LEAST_FOR_A_ROW, _NEST = 20_000, 32, 2_000
 _START = 10
 # To write a temporary and read it back, through memory and through the second cache.
 _BYTES_PER_CYCLE, _NEAR_BYTES_PER_CYCLE = 4, 24
+# To read memory that is fetched ahead of a register tile's arithmetic.
+_AHEAD_BYTES_PER_CYCLE = 8
+# Arrays that take this share of the last cache do not stay in it, and packing from beyond the
+# second cache takes this many times as long.
+_CROWDING, _FAR_COPY = 0.3, 24
 # Beyond the last cache a temporary is slower, is cleared in each call, and at last does not fit.
 _PER_DOUBLING = 1.5
 # What a producer's work falls by when its own inputs are likely to be in cache.
@@ -137,13 +143,33 @@ class Fuser:
         saved = sum(gains.values()) - trial.toll
         if not self._core.is_contraction:
             saved -= _narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
-        shared = {var: n for var, n in tiling.factors.items() if var in self._core.sharing}
-        saved -= self._core.copying * (self._tiler.count(shared) - 1)
+        saved -= self._cost_of_strips(tiling, boxes[leader.name])
         if tiling.partners:
             saved += self._gain_of_sharing(tiling, boxes)
         else:
             tiling = self._by_rows(tiling, trial)
         return tiling, saved - self._cost_of_size(tiling)
+
+    def _cost_of_strips(self, tiling: Tiling, tile: Box) -> float:
+        """A register tile packs again for each block of rows, or reads them all for each strip."""
+        model, core, machine = self._model, self._core, self._model.target
+        shared = {var: n for var, n in tiling.factors.items() if var in core.sharing}
+        is_far = sum(map(model.size, core.packed)) > 2 * machine.l2_bytes and not tiling.members
+        cycles = core.copying * (self._tiler.count(shared) - 1) * (_FAR_COPY if is_far else 1)
+        if not core.is_contraction or core.vector is None or self._cuts_ranges(tiling):
+            return cycles
+        name, width = self._stage.name, length(self._whole[core.vector])
+        reads = [r for r in model.reads_by[name] if r.in_terms and core.vector not in r.variables]
+        rows = {read.source: read for read in reads if read.source not in tiling.members}
+        if model.size(name) + sum(map(model.size, rows)) <= _CROWDING * machine.last_cache_bytes:
+            return cycles
+        for source, read in rows.items():
+            part = model.element_bytes(source) * math.prod(map(length, model.footprint(read, tile)))
+            step = length(tile[core.vector]) if part <= 2 * machine.l2_bytes else core.lanes
+            cycles += (math.ceil(width / step) - 1) * model.size(source) / _AHEAD_BYTES_PER_CYCLE
+        is_narrow = length(tile[core.vector]) < width
+        is_narrow |= box_bytes(self._stage, tile) > 2 * machine.l2_bytes and core.lanes < width
+        return cycles + is_narrow * model.size(name) / _BYTES_PER_CYCLE
 
     def _cost_of_size(self, tiling: Tiling) -> float:
         """Large tiles leave the nearest caches, and small ones are many."""
@@ -155,7 +181,9 @@ class Fuser:
         own = box_bytes(leader, tile_of(self._whole, factors)) * (1 + len(tiling.partners))
         cycles: float = _START * len(sizes) * self._tiler.count(factors)
         if sum(sizes.values()) + own > model.target.l1_bytes * 3 / 4:
-            cycles += sum(map(model.size, sizes)) / _NEAR_BYTES_PER_CYCLE
+            # Narrower vectors take longer over the arithmetic, which hides more of the wait.
+            unhidden = (model.target.vector_bytes / CACHE_LINE) ** 2
+            cycles += unhidden * sum(map(model.size, sizes)) / _NEAR_BYTES_PER_CYCLE
         total, machine = sum(sizes.values()), model.target
         for name, size in sizes.items():
             is_far = size > machine.l2_bytes / 2 or total > machine.l2_bytes

@@ -1,7 +1,8 @@
-"""Which other outputs can be computed in a stage's tiles, so that they share what they read."""
+"""Which stages can share loops, so that they share what they read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import (
     Box,
@@ -14,10 +15,13 @@ from vecdsl.autoschedule.model import (
 )
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Stage, expressions
+from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
 # Threads that share a reduction each hold all its results, which must be few beside its terms.
 _LEAST_TERMS_PER_CORE = 32
+# Dearer maps gain little from sharing loads, and would crowd the registers.
+_MOST_TWIN_COST = 32
 
 
 def cut_alike(
@@ -37,6 +41,30 @@ def cut_alike(
             fits = all(n > 1 and not n % core.span(v) for v, n in own.items() if core.spans(v))
             return own if fits and not core.is_contraction else None
     return None
+
+
+def are_twins(
+    first: str,
+    second: str,
+    members: Mapping[str, Box],
+    cores: Mapping[str, Core],
+    model: Model[Machine],
+) -> bool:
+    """Whether two `members` of a tile are cheap maps of the same sources, for the same readers."""
+    if first not in members or second not in members:
+        return False
+
+    def outline(name: str) -> object:
+        stage, core = model.stages[name], cores[name]
+        axes = [axis.var for axis in stage.axes]
+        is_plain = is_map(stage) and core.vector is axes[-1] and not (core.flat or core.unrolled)
+        places = {(read.host, read.indices) for read in model.reads_of[name]}
+        sources = {read.source for read in model.reads_by[name]}
+        is_plain &= model.cost(name, False) <= _MOST_TWIN_COST and not sources & {first, second}
+        return is_plain and (core.lanes, model.ends(name), stage.dtypes, places, sources)
+
+    has_axes = all(model.stages[name].axes for name in (first, second))
+    return bool(has_axes and outline(first) and outline(first) == outline(second))
 
 
 def _can_share_terms(stage: Func, whole: Box, model: Model[Machine]) -> bool:

@@ -1,15 +1,18 @@
 """Complete a schedule for a CPU: tile and fuse, then shape each stage's loops."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
+from vecdsl.autoschedule.cpu.partners import are_twins
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
 from vecdsl.autoschedule.model import Box, Model, advancing, length, tile_of
 from vecdsl.autoschedule.scheduler import Scheduler
+from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.caches import cache_names
@@ -80,7 +83,20 @@ class CpuScheduler(Scheduler[Machine]):
             if name in tiling.sliding:
                 schedule[name].store_at(stage.name, sites.tile)
             self._shape(model.stages[name], box)
+        self._join_siblings(tiling)
         self._ease_traffic({**boxes, **tiling.members})
+
+    def _join_siblings(self, tiling: Tiling) -> None:
+        """Neighbouring members that are alike share all their loops, and so what they load."""
+        model = self._model
+        kept = [name for name in model.stages if model.reads_by[name]]
+        for first, second in pairwise(kept):
+            if are_twins(first, second, tiling.members, self._cores, model):
+                loops = [self._nest(name).loops for name in (first, second)]
+                is_alike = [l.kind for l in loops[0]] == [l.kind for l in loops[1]]
+                is_alike &= (first in tiling.sliding) == (second in tiling.sliding)
+                if is_alike and model.unless_set(model.stages[second], "join", NO_YES, True):
+                    self._schedule[second].compute_with(first, loops[0][-1].name)
 
     def _choice(
         self, stage: Stage, whole: Box, free: set[str], siblings: Sequence[Stage]

@@ -16,8 +16,12 @@ from vecdsl.target import Machine
 _SCALAR, _UPDATE = 0.6, 2
 # What could run while one instruction waits for the one before, or for a store to be read back.
 _LATENCY, _FORWARDING, _MASKED_FORWARDING = 6, 8, 30
+# A register tile with only just enough accumulators to hide that stalls whenever a load is late.
+_CROWDED = 2.2
 # Each step of combining lanes waits for the one before.
 _WAITING = 1.5
+# With no registers for masks, a partial register tile takes this much more than a whole one.
+_PARTIAL_PASS = 0.5
 # Chains this short overlap with those of the next elements.
 _SHORT_CHAIN = 16
 # Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
@@ -27,6 +31,7 @@ _UNHIDDEN = 0.5
 class Timer:
     def __init__(self, stage: Stage, box: Box, model: Model[Machine]) -> None:
         self._stage, self._box, self._model = stage, box, model
+        self._has_masks = model.target.has_masked_memory
         self._ranges = {each.var for each in stage.ranges}
         self._axes = [axis.var for axis in stage.indices]
         self._terms = math.prod(length(box[var]) for var in self._ranges) if self._ranges else 0
@@ -41,6 +46,11 @@ class Timer:
         self._in_terms = max(model.cost(stage.name, True) - len(self.hot) - 1, 0) + self._combining
         self._in_terms -= adds_floats(stage) and self._in_terms > 1
         self._outside = max(model.cost(stage.name, False) - len(self.cold), 0)
+
+    @property
+    def operations(self) -> float:
+        """The arithmetic instructions of one term."""
+        return self._in_terms
 
     def scalar(self) -> float:
         term = _SCALAR * (max(self._in_terms, len(self.hot)) + 1)
@@ -59,13 +69,16 @@ class Timer:
         extent = math.prod(length(self._box[var]) for var in (*core.flat, vector))
         # A last, partial pass is partly skipped.
         passes = (math.ceil(extent / core.lanes) + math.ceil(extent * count / native) / vectors) / 2
+        if self._ranges and vector in self._axes and extent % core.lanes and not self._has_masks:
+            passes = math.ceil(extent / core.lanes) + _PARTIAL_PASS
         if any(r.start.reads and vector in r.start.variables for r in self._stage.ranges):
             # One counter runs through all the lanes' ranges, which as a rule do not overlap.
             passes = 2 * extent / vectors
         rows = {var: n for var, n in core.unrolled.items() if var not in self._ranges}
         height, others = math.prod(rows.values()), self._elements / count
         for var, n in rows.items():
-            others *= math.ceil(length(self._box[var]) / n) / length(self._box[var])
+            count_of_rows = length(self._box[var])
+            others *= (math.ceil(count_of_rows / n) / count_of_rows + 1 / n) / 2
         masked = self._masking(extent * count, native) / passes
         term = self._term(core, vectors, rows, native, reacher) + masked * len(self.hot)
         if vector in self._ranges:
@@ -89,7 +102,7 @@ class Timer:
         if isinstance(self._stage, Scatter):
             is_run = self._writes_runs(self._stage, core, reacher)
             time += vectors * (2 if is_run else (_UPDATE + 3 * _SCALAR) * native)
-        return max(time, self._latency())
+        return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
 
     def _pass(
         self,
@@ -111,7 +124,7 @@ class Timer:
 
     def _masking(self, extent: int, native: int) -> float:
         """What each access pays for the partial vector at the end of a row."""
-        return bool(extent % native) * (1 if self._model.target.has_masked_memory else 4)
+        return bool(extent % native) * (1 if self._has_masks else 4)
 
     def _latency(self) -> float:
         """The least time for one term."""

@@ -10,6 +10,7 @@ from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.lower import arguments
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
@@ -46,9 +47,9 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
     if any(read.host != name for read in model.reads_of[name]) or not _forgets(stage, core, model):
         return None
     last, row = stage.axes[-1].var, length(model.ends(name)[-1]) * element_bytes(stage)
-    is_whole = core.step(last) * element_bytes(stage) >= machine.vector_bytes or core.short
+    is_whole = core.step(last) * element_bytes(stage) >= CACHE_LINE or core.short
     is_turned = last in core.unrolled and core.step(last) * element_bytes(stage) == row
-    is_aligned = len(stage.axes) == 1 or row % machine.vector_bytes == 0
+    is_aligned = len(stage.axes) == 1 or row % CACHE_LINE == 0
     is_aligned |= len(stage.axes) == 2 and bool(core.short or is_turned)
     is_aligned |= not stage.ranges and len(core.flat) + 1 == len(stage.axes)
     is_plain = not (stage.ranges or stage.order or core.unrolled)

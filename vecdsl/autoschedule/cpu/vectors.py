@@ -11,10 +11,11 @@ from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.steered import steered_cores
 from vecdsl.autoschedule.cpu.timing import Timer
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length
+from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes, ignored, length
 from vecdsl.lang.dtypes import INT64, widened
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, expressions, is_open_ended
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.turning import LONGEST_DENSE_ROW
 from vecdsl.schedule.widths import MOST_LANES, natural_lanes
 from vecdsl.target import Machine
@@ -22,6 +23,7 @@ from vecdsl.target import Machine
 _MOST_VECTORS, _MOST_ROWS, _FEW_TERMS, _SHORTEST_FOR_LANES = 4, 12, 32, 4
 _COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_COPIED_COST = 8, 8, 1024
 _CHEAP_UPDATE, _CHEAP_TERM, _LONG_ROW = 12, 16, 1 << 16
+_SMALL_TILE, _TERMS_AT_ONCE, _LONG_SUM = 64, 4, 128
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP = 8 << 10, 64
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What it takes to store a vector of a temporary across its rows.
@@ -124,7 +126,19 @@ class _Chooser:
             if axis != model.unit_axis(source, None)
         )
         doubt /= 3 if core.is_contraction else 1
+        core = self._with_several_terms(core)
         return replace(core, time=time * (1 + doubt), wishes=wishes, burden=burden)
+
+    def _with_several_terms(self, core: Core) -> Core:
+        """Beside a small register tile's few instructions, counting and branching show."""
+        if not core.is_contraction or core.unrolled.keys() & {*self._ranges}:
+            return core
+        last, size = self._ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self._native
+        is_even = self._is_fixed(last) and not self._length(last) % _TERMS_AT_ONCE
+        is_small = size * self._bulk(True) <= _SMALL_TILE
+        if not is_small or not (is_even or self._length(last) >= _LONG_SUM):
+            return core
+        return replace(core, unrolled={**core.unrolled, last: _TERMS_AT_ONCE})
 
     def _turning(self, source: str) -> float:
         model, stage = self._model, self._stage
@@ -197,9 +211,9 @@ class _Chooser:
         """As many rows as there are registers for, unless fewer would leave less over."""
         vectors = math.ceil(core.lanes * math.prod(core.short.values()) / self._native)
         registers = self._model.target.vector_registers
-        room = min(
-            registers * 3 // 4 + registers // 16 * (vectors == 1), registers - loaded * vectors
-        )
+        # One register takes what a row shares out to its lanes, and one a term's own arithmetic.
+        spare = registers - loaded * vectors - 1 - (self._timer.operations > 1)
+        room = min(registers * 3 // 4 + registers // 16 * (vectors == 1), spare)
         most = max(min(room // (vectors * self._state_registers), _MOST_ROWS), 1)
         if not core.is_contraction and self._length(row) > most:
             most = min(most, _MOST_VECTORS)
@@ -259,6 +273,9 @@ class _Chooser:
         assert plain.vector is not None
         cost, extent = self._model.cost(self._stage.name, False), self._extent(plain)
         count = min(1 << int(math.log2(max(cost / _COST_PER_VECTOR, 1))), _MOST_AT_ONCE)
+        if self._stage.name in self._model.outputs and plain.vector in self._axes[-1:]:
+            # Only whole cache lines can be streamed.
+            count = max(count, CACHE_LINE // (self._native * element_bytes(self._stage)))
         while count > 1 and (
             self._bulk(False) * count > _MOST_COPIED_COST
             or count * self._native > MOST_LANES

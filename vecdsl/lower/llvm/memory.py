@@ -112,8 +112,8 @@ class Access:
 
     def write(self, value: ir.Value, address: ir.Value) -> None:
         builder, size, misfit = self._builder, self._load.dtype.itemsize, self._memory.misfit
-        register = self._frame.machine.vector_bytes
-        if misfit is None or not lanes_of(value) or size * lanes_of(value) % register:
+        # A line that is partly streamed and partly stored as usual takes ten times as long.
+        if misfit is None or not lanes_of(value) or size * lanes_of(value) % CACHE_LINE:
             self._tagged(builder.store(value, address, align=size))
             return
         self._frame.has_streamed = True
@@ -122,7 +122,7 @@ class Access:
         )
         with builder.if_else(fits) as (streaming, usual):
             with streaming:
-                store = self._tagged(builder.store(value, address, align=register))
+                store = self._tagged(builder.store(value, address, align=CACHE_LINE))
                 store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
             with usual:
                 self._tagged(builder.store(value, address, align=size))
