@@ -1,6 +1,7 @@
 """Parse the command line, run a subcommand, and turn whatever goes wrong into one line."""
 
 import argparse
+import functools
 import os
 import sys
 import warnings
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 
 from vecdsl.cli import bench, cache, export, info, show, tune
 from vecdsl.cli.problems import FAILED, INTERRUPTED, MISUSED, Misuse, one_line
+from vecdsl.errors import located
 
 _EPILOG = """\
 `vecdsl COMMAND --help` explains each command.
@@ -32,7 +34,7 @@ def main(words: Sequence[str] | None = None) -> int:
     options = argparse.Namespace(traceback=False)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = functools.partial(_show_warning, located(""))
             _parse(words, options)
             status: int = options.run(options) or 0
         sys.stdout.flush()
@@ -70,8 +72,9 @@ def _is_flag(word: str) -> bool:
     return word.startswith("-") and word[1:].isalpha() and word != "-inf"
 
 
-def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    print(f"vecdsl: warning: {one_line(Warning(message))}", file=sys.stderr)
+def _show_warning(own_line: str, message: Warning | str, *where: Any, **more: Any) -> None:
+    text = " ".join(str(message).removeprefix(own_line).split())
+    print(f"vecdsl: warning: {text}", file=sys.stderr)
 
 
 def _ended(message: str, status: int) -> int:

@@ -20,7 +20,7 @@ def one_line(error: BaseException) -> str:
     text = str(error).removeprefix(located(""))
     if isinstance(error, OSError) and error.filename:
         text = f"{error.filename}: {error.strerror}"
-    elif not isinstance(error, Error | Failure | Misuse | Warning):
+    elif not isinstance(error, Error | Failure | Misuse | OSError):
         line = "" if isinstance(error, SyntaxError) else raising_line(error)
         text = located(f"{type(error).__name__}: {text}".removesuffix(": "), line)
     return re.sub(r"\s*\n\s*", " ", text.strip())

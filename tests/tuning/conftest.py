@@ -1,0 +1,1 @@
+from tuning.isolation import apart  # noqa: F401 (a fixture)
