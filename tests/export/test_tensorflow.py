@@ -79,13 +79,14 @@ def save(function, spec, path):
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    """`layer` and `cube` have a library each. `short` and `other` have none."""
+    """`layer`, `cube` and `long` have a library each. `short` and `other` have none."""
     directory, layer = tmp_path_factory.mktemp("models"), Layer()
     tf.saved_model.save(layer, directory / "layer", signatures=layer.serve)
     save(differentiable, tf.TensorSpec([3]), directory / "cube")
+    save(vtf.op(cubed), tf.TensorSpec([4]), directory / "long")
     save(vtf.op(cubed), tf.TensorSpec([2]), directory / "short")
     save(vtf.op(cubed), tf.TensorSpec([2], tf.float64), directory / "other")
-    for name in "layer", "cube":
+    for name in "layer", "cube", "long":
         vtf.export(directory / name, directory / f"lib{name}.so")
     return directory
 
@@ -98,8 +99,10 @@ def test_python_without_vecdsl(models, fresh_process):
     script = f"""
 import os
 os.chdir({str(models)!r})
-tf.load_op_library("./liblayer.so"), tf.load_op_library("./libcube.so")
-layer, cube, short, other = map(tf.saved_model.load, ["layer", "cube", "short", "other"])
+for name in "cube", "layer", "long":
+    tf.load_op_library(f"./lib{{name}}.so")
+names = "layer", "cube", "long", "short", "other"
+layer, cube, long, short, other = map(tf.saved_model.load, names)
 x, v = tf.constant({X.tolist()}), tf.constant([1.0, 2.0, 3.0])
 with tf.GradientTape() as tape:
     tape.watch(v)
@@ -115,6 +118,7 @@ print(json.dumps(dict(
     trained=attempt(layer.train, x),
     cubed=y.numpy().tolist(),
     slope=attempt(tape.gradient, y, v),
+    long=attempt(long.call, [1.0, 2.0, 3.0, 4.0]),
     short=attempt(short.call, [1.0, 2.0]),
     other=attempt(other.call, [1.0, 2.0]),
 )))
@@ -128,6 +132,7 @@ print(json.dumps(dict(
     slope = vd.vjp(dense, 1)(X, W, B, np.broadcast_to(WEIGHTS * 0.5, (5, 3)))
     assert found["trained"] == (W - slope).tolist()
     assert (found["cubed"], found["slope"]) == ([1, 8, 27], [3, 12, 27])
+    assert found["long"] == [1, 8, 27, 64]
     for name, kind, text in [
         ("outside", "InvalidArgumentError", "'taken'"),
         ("unfit", "InvalidArgumentError", "x's columns must match w's rows"),

@@ -2,8 +2,12 @@
 
 As it is loaded, a library puts its programs on a list that all such libraries in the process share,
 and the first also registers the op and its kernel. A node looks up its program's text there.
+
+Two models may call one kernel at different sizes. So a program's list of code goes on into that of
+the last library with the same text, and the newest entry serves them all.
 """
 
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +17,7 @@ from llvmlite import ir
 
 from vecdsl.analysis.overwriting import overwritable
 from vecdsl.jit.exporting.bundle import Bundle, Member, status_messages
-from vecdsl.lower.llvm.abi import I32, I64, POINTER, Status, Struct
+from vecdsl.lower.llvm.abi import ARRAY, I32, I64, POINTER, RUNTIME, Status, Struct
 from vecdsl.runtime.guest_ir import Guests
 from vecdsl.runtime.routine import NULL, VOID, Place, Record, Routine
 from vecdsl.tf.applying import OP
@@ -27,13 +31,27 @@ from vecdsl.tf.registration import DEFINITION
 # The address of the first `_LISTED`. Libraries from any release of vecdsl share these two, so they
 # never change. Each runs its own nodes with its own `compute`.
 PROGRAMS_SYMBOL = "vecdsl_exported_programs"
-_LISTED = Struct({"next": I64, "text": POINTER, "length": I64, "node": POINTER, "compute": POINTER})
+_LISTED = Struct(
+    {
+        "next": I64,
+        "text": POINTER,
+        "length": I64,
+        "node": POINTER,
+        "compute": POINTER,
+        "convention": I64,
+        "code": I64,  # the address of the node's first `_CODE`
+    }
+)
 _COMPUTE = ir.FunctionType(VOID, [POINTER, POINTER])
 
 # `explain` gives a status's message: a node's for a `Refusal`, and a code's for any other.
 _NODE = Struct(NODE.fields | {"explain": POINTER})
 _CODE = Struct(CODE.fields | {"explain": POINTER})
 _EXPLAIN = ir.FunctionType(POINTER, [I32])
+
+# A library calls another's code only if they agree on all of this.
+_SHARED = [(*each.fields, str(each.type)) for each in (_CODE, ARRAY, RUNTIME)], list(Status)
+_CONVENTION, _ANY_CONVENTION = zlib.crc32(repr(_SHARED).encode()), -1
 
 # Where `vecdsl.tf` has been imported, its own kernel runs the nodes.
 _KERNEL_PRIORITY = -1
@@ -54,15 +72,25 @@ def define_library(bundle: Bundle, programs: Sequence[Served]) -> None:
     gate, head = _zeroed(module, GATE_SYMBOL, GATE.type), _zeroed(module, PROGRAMS_SYMBOL, I64)
     define_cpu_kernel(module, Calls(module), Guests(module, bundle.machine.architecture))
 
+    search = _define_search(module, head)
     b = Routine(module, "library.load", VOID, [])
     callbacks, first = b.record(GATE, gate), Place(b, head, I64)
-    callbacks["create"], callbacks["consult"] = _define_find(module, head), _define_consult(module)
+    callbacks["create"], callbacks["consult"] = _define_find(search), _define_consult(module)
     # The dynamic loader runs one library's constructors at a time.
     is_only_library = b.test(first.atomic_get(), "==", 0)
     for each in programs:
-        listed = _new(b, _LISTED)
-        listed["text"] = bundle.array(np.frombuffer(each.text, np.uint8))
-        listed["length"], listed["node"] = I64(len(each.text)), _node(b, bundle, each).address
+        listed, inherited = _new(b, _LISTED), b.variable(I64(0))
+        key = (
+            bundle.array(np.frombuffer(each.text, np.uint8)),
+            I64(len(each.text)),
+            I64(_CONVENTION),
+        )
+        earlier = b.call(search, key)
+        with b.if_then(b.test(earlier, "!=", NULL)):
+            inherited.set(b.record(_LISTED, earlier)["code"])
+        node = _node(b, bundle, each, inherited.get())
+        listed["text"], listed["length"], listed["convention"] = key
+        listed["node"], listed["code"] = node.address, node["code"]
         listed["compute"], listed["next"] = module.globals[COMPUTE_SYMBOL], first.atomic_get()
         first.publish(b.ptrtoint(listed.address, I64))
     with b.if_then(is_only_library):
@@ -71,7 +99,8 @@ def define_library(bundle: Bundle, programs: Sequence[Served]) -> None:
     _run_on_load(b.function)
 
 
-def _node(b: Routine, bundle: Bundle, served: Served) -> Record:
+def _node(b: Routine, bundle: Bundle, served: Served, inherited: ir.Value) -> Record:
+    """Its own code is tried before the list at `inherited`."""
     outline, program, node = Outline(served.program), served.program, _new(b, _NODE)
     for name, kind in NODE.fields.items():
         if kind == I64:
@@ -88,6 +117,7 @@ def _node(b: Routine, bundle: Bundle, served: Served) -> Record:
     missing = f"the library has no code for {program.algorithm.name!r} at these sizes. {_WAY_OUT}"
     messages = {Refusal.MISSING: missing, **outline.refusals()}
     node["explain"] = bundle.define_messages("library.explain", messages)
+    node["code"] = inherited
     for member in reversed(served.members):
         code = _new(b, _CODE)
         code["shapes"], code["run"], code["next"] = member.shapes, member.run, node["code"]
@@ -103,19 +133,30 @@ def _donor(program: Program, member: Member) -> int:
     return next((at for at, each in enumerate(program.inputs) if each.name == name), -1)
 
 
-def _define_find(module: ir.Module, head: ir.Value) -> ir.Function:
-    """A `CREATE` that gives a `_LISTED` in place of a node."""
-    b = Routine(module, "library.find", CREATE.return_type, CREATE.args)
-    text, length, result, message = b.parameters
+def _define_search(module: ir.Module, head: ir.Value) -> ir.Function:
+    """Listed *search(char *text, int64 length, int64 convention) gives the newest, or NULL."""
+    b = Routine(module, "library.search", POINTER, [POINTER, I64, I64])
+    text, length, convention = b.parameters
+    takes_any = b.test(convention, "==", _ANY_CONVENTION)
     address = b.variable(Place(b, head, I64).atomic_get())
     with b.while_(lambda: b.test(address.get(), "!=", 0)):
         listed = b.record(_LISTED, b.inttoptr(address.get(), POINTER))
-        with b.if_then(b.test(listed["length"], "==", length)):
+        suits = b.or_(takes_any, b.test(listed["convention"], "==", convention))
+        with b.if_then(b.and_(suits, b.test(listed["length"], "==", length))):
             difference = b.call_c("memcmp", I32, listed["text"], text, length)
-            with b.if_then(b.test(difference, "==", 0)):
-                b.store(listed.address, result)
-                b.ret(I32(0))
+            b.return_if(b.test(difference, "==", 0), listed.address)
         address.set(listed["next"])
+    b.ret(NULL)
+    return b.function
+
+
+def _define_find(search: ir.Function) -> ir.Function:
+    """A `CREATE` that gives a `_LISTED` in place of a node."""
+    b = Routine(search.module, "library.find", CREATE.return_type, CREATE.args)
+    text, length, result, message = b.parameters
+    listed = b.call(search, [text, length, I64(_ANY_CONVENTION)])
+    b.store(listed, result)
+    b.return_if(b.test(listed, "!=", NULL), I32(0))
     _say(b, message, b.text(f"no loaded library has this node's kernel. {_WAY_OUT}"))
     b.ret(I32(tf.errors.NOT_FOUND))
     return b.function
