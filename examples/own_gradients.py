@@ -23,7 +23,7 @@ def _(x, dy):
 @vd.kernel
 def log1p(x):
     u = 1 + x
-    return vd.where(u == 1, x, vd.log(u) * (x / (u - 1)))
+    return vd.where(u == 1, x, vd.where(x > 1, vd.log(u), vd.log(u) * (x / (u - 1))))
 
 
 @log1p.gradient
@@ -32,7 +32,7 @@ def _(x, dy):
 
 
 def main():
-    x = np.float32([-0.9, -1e-6, 0, 1e-12, 3e-7, 0.5, 20])
+    x = np.float32([-0.9, -1e-6, 0, 1e-12, 3e-7, 0.5, 20, np.inf])
     for kernel, exact, slope in (expm1, np.expm1, np.exp(x)), (log1p, np.log1p, 1 / (1 + x)):
         np.testing.assert_allclose(kernel(x), exact(x), rtol=2e-6)
         np.testing.assert_allclose(vd.vjp(kernel, wrt=0)(x, np.ones_like(x)), slope, rtol=2e-6)

@@ -133,10 +133,10 @@ def _start(given: Tensor, elems: Tensor, axis: int) -> Tensor:
 
 def _settled(fn: Callable[[Any, Any], Any], state: Any, elems: Any) -> Any:
     """`state` in the types that a step leaves as they are. Promotion only widens, so this ends."""
-    sample = lambda tensors: _at(tensors, (0,) * several(tensors)[0].ndim)
+    element = _at(elems, (0,) * several(elems)[0].ndim)
     while True:
-        old = sample(state)
-        joined = several(vd.where(True, old, _stepped(fn, old, sample(elems))))
+        old = _at(state, (0,) * several(state)[0].ndim)
+        joined = several(vd.where(True, old, _stepped(fn, old, element)))
         pairs = list(zip(several(state), joined, strict=True))
         if all(x.dtype == wide.dtype for x, wide in pairs):
             return state
