@@ -53,6 +53,6 @@ class Display:
         page = joined(
             tag("style", Markup(_STYLE)),
             tag("pre", self._text, kind="vd-plain"),
-            tag("div", self._body, kind="vd", style="display: none"),
+            tag("div", self._body, kind="vd mathjax_ignore tex2jax_ignore", style="display: none"),
         )
         return {"text/plain": self._text, "text/html": str(page)}

@@ -14,7 +14,7 @@ from vecdsl.schedule.directives import CONCURRENT
 Iteration: TypeAlias = tuple[tuple[Expr, int], ...]
 
 # Iterations of all loops, and different values of all expressions. Each bounds the time taken.
-_MOST_ITERATIONS, _MOST_VALUES = 40_000, 20_000
+_MOST_ITERATIONS, _MOST_VALUES = 40_000, 10_000
 
 
 class Visit(NamedTuple):

@@ -1,6 +1,7 @@
 """What the CPU can do on several threads, measured without vecdsl's compiler."""
 
 import ctypes
+import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -56,11 +57,17 @@ def peak_flops(machine: Machine, threads: int, tries: int) -> float:
 
 def _best_time(jobs: Sequence[Callable[[], None]], tries: int) -> float:
     """Of all the jobs at once. A busy spell can only make a try longer."""
-    times = []
+    cpus, times = sorted(os.sched_getaffinity(0)), []
+
+    def run(at: int) -> None:
+        # Linux may leave two threads that have just woken on one core for the whole of a try.
+        os.sched_setaffinity(0, cpus[at : at + 1] if len(jobs) == len(cpus) else cpus)
+        jobs[at]()
+
     with ThreadPoolExecutor(len(jobs)) as pool:
         for _ in range(tries):
             start = time.perf_counter()
-            list(pool.map(lambda job: job(), jobs))
+            list(pool.map(run, range(len(jobs))))
             times.append(time.perf_counter() - start)
     return min(times)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from vecdsl.errors import concise
+from vecdsl.jit import stage_times
 from vecdsl.jit.compiled import Compiled
 from vecdsl.jit.kernel import Kernel
 from vecdsl.jit.timing import race
@@ -18,4 +19,6 @@ def profile(kernel: Kernel | Compiled, /, *arguments: Any, **constants: Any) -> 
     """
     subject = Subject(kernel, arguments, constants)
     seconds = min(race([subject.watch], ROUNDS, SECONDS)[0])
-    return subject.profile(seconds, {})
+    if subject.target != "cpu":
+        return subject.profile(seconds, {})
+    return subject.profile(seconds, stage_times.shares(subject.compiled, subject.arguments))

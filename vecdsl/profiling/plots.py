@@ -14,14 +14,16 @@ def roofline(axes: Any, name: str, point: tuple[float, float], limits: Roofline 
     if limits:
         memory, peak = (each / 1e9 for each in limits)
         ridge = peak / memory
-        left, right = min(intensity, ridge) / 8, max(intensity, ridge) * 8
+        left, right = min(intensity, ridge) / 10, max(intensity, ridge) * 10
         axes.plot([left, ridge], [left * memory, peak], label=f"memory, {figure(memory)} GB/s")
         axes.plot([ridge, right], [peak, peak], label=f"arithmetic, {figure(peak)} GFLOP/s")
+        axes.set_ylim(min(left * memory, speed / 2e9), 2 * max(peak, speed / 1e9))
         axes.vlines(intensity, speed / 1e9, min(intensity * memory, peak), "grey", "dotted")
     axes.plot(intensity, speed / 1e9, "o", label=f"{_literal(name)}, {figure(speed / 1e9)} GFLOP/s")
     axes.set(xscale="log", yscale="log", xlabel="operations for each byte", ylabel="GFLOP/s")
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
     axes.legend(loc="best", frameon=False)
     return axes
 

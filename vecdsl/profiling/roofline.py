@@ -1,7 +1,7 @@
 """The two limits on a kernel's speed: that of memory, and that of arithmetic."""
 
-import functools
 import math
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from vecdsl.profiling.limits import bandwidth, peak_flops
@@ -10,10 +10,10 @@ from vecdsl.runtime.threads import thread_count
 from vecdsl.target import current
 
 # A shorter copy for each thread would time Python. A longer one finds no slower memory.
-_LEAST_A_THREAD, _LARGEST_FOOTPRINT = 2**19, 2**28
+_LEAST_A_THREAD, _LARGEST_FOOTPRINT = 2**21, 2**28
 _BYTES_A_TRY, _COPY_TRIES, _ARITHMETIC_TRIES = 2**27, 5, 20
 
-_peak_flops, _bandwidth = functools.cache(peak_flops), functools.cache(bandwidth)
+_measured: dict[Hashable, float] = {}
 
 
 class Roofline(NamedTuple):
@@ -23,12 +23,21 @@ class Roofline(NamedTuple):
     flops_per_second: float
 
 
-def roofline_for(work: Work) -> Roofline:
-    """Measured once in a process for each power of two of bytes."""
-    threads = thread_count()
+def roofline_for(work: Work, seconds: float) -> Roofline:
+    """For a kernel that does `work` in `seconds`. Each power of two of bytes has its own."""
+    threads, cost = thread_count(), 2 if work.is_float64 else 1
     size = min(max(work.bytes, _LEAST_A_THREAD * threads), _LARGEST_FOOTPRINT)
-    flops = _peak_flops(current(), threads, _ARITHMETIC_TRIES)
+    copy = 2 ** round(math.log2(size)), threads, _COPY_TRIES, _BYTES_A_TRY
+    arithmetic = current(), threads, _ARITHMETIC_TRIES
     return Roofline(
-        _bandwidth(2 ** round(math.log2(size)), threads, _COPY_TRIES, _BYTES_A_TRY),
-        flops / 2 if work.is_float64 else flops,
+        _limit(bandwidth, copy, work.bytes / seconds),
+        _limit(peak_flops, arithmetic, cost * (work.flops or 0) / seconds) / cost,
     )
+
+
+def _limit(measure: Callable[..., float], arguments: tuple[Hashable, ...], seen: float) -> float:
+    """It is measured again only if `seen` beats it, as after a spell when the machine was busy."""
+    key = measure, arguments
+    if _measured.get(key, 0) <= seen:
+        _measured[key] = max(_measured.get(key, 0), measure(*arguments))
+    return _measured[key]

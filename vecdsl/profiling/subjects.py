@@ -47,7 +47,6 @@ class Subject:
         self._name, self._placed = algorithm.name, tuple(map(placed, self.arguments))
         self.run()
         self._work = work_of(algorithm, known_sizes(algorithm.parameters, self.arguments))
-        self._roofline = None if device else roofline_for(self._work)
         self.watch = Stopwatch(self.run, device)
 
     def run(self) -> Any:
@@ -56,4 +55,5 @@ class Subject:
     def profile(self, seconds: float, shares: Mapping[str, float]) -> Profile:
         stages = {name: share * seconds for name, share in shares.items()}
         moved, flops, _ = self._work
-        return Profile(self._name, self.target, seconds, stages, moved, flops, self._roofline)
+        roofline = roofline_for(self._work, seconds) if self.target == "cpu" else None
+        return Profile(self._name, self.target, seconds, stages, moved, flops, roofline)

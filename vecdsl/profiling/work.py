@@ -37,7 +37,7 @@ def work_of(algorithm: Algorithm, sizes: Mapping[Expr, int]) -> Work:
         elements, terms = (0, 0) if domain.live is FALSE else _counts(stage, domain.spans)
         results = [each.component for each in algorithm.outputs if each.stage == stage.name]
         written += sum(elements * stage.dtypes[n].itemsize for n in results)
-        each_element = sites.results(stage), elements, list[DType]()
+        each_element = (*sites.results(stage), *sites.header(stage)), elements, list[DType]()
         for roots, count, combined in each_element, (sites.terms(stage), terms, _combined(stage)):
             for each in accesses(roots):
                 key = each.attr[0], each.dtype
