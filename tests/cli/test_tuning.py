@@ -27,7 +27,7 @@ def schedule_in(code):
     return names["s"]
 
 
-def test_ctrl_c_keeps_the_best_so_far_and_a_cluster_resumes(capsys, monkeypatch):
+def test_ctrl_c_keeps_the_best_so_far_and_a_cluster_resumes(capsys, monkeypatch, tmp_path):
     def bar_shows_a_gain():
         if select.select([terminal], [], [], 0.1)[0]:
             shown.append(os.read(terminal, 4096).decode(errors="replace"))
@@ -37,7 +37,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_cluster_resumes(capsys, monkeypatch)
     termios.tcsetwinsize(theirs, (24, 120))
     with subprocess.Popen(
         [sys.executable, "-m", "vecdsl", "tune", *WAVES, "--seconds", "600"],
-        cwd=TESTS.parent,
+        cwd=tmp_path,
         stdout=subprocess.PIPE,
         stderr=theirs,
         text=True,

@@ -1,12 +1,17 @@
 """A fixture that keeps a test's tuners away from all others, and ways to watch processes."""
 
+import compileall
+import functools
 import os
+import shutil
 import sys
 import tempfile
 import time
 
 import psutil
 import pytest
+
+import vecdsl
 
 
 @pytest.fixture(autouse=True)
@@ -18,12 +23,20 @@ def apart(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("vecdsl.tuning.search._COMPILING_SECONDS", 60)
     monkeypatch.setattr("vecdsl.tuning.station._GRACE_SECONDS", 30)
-    # The rest only saves time. Where bytecode is not written, each process would compile vecdsl.
+    # The rest only saves time.
     if sys.dont_write_bytecode:
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
+        monkeypatch.syspath_prepend(folder := _precompiled(tmp_path_factory.getbasetemp()))
+        monkeypatch.setenv("PYTHONPATH", str(folder))
     monkeypatch.setattr("vecdsl.tuning.search._MOST_REPEATS", 30)
     monkeypatch.setattr("vecdsl.tuning.run._MOST_FINALS_SECONDS", 0.1)
+
+
+@functools.cache
+def _precompiled(parent):
+    """A folder with a copy of vecdsl, which each new process would otherwise compile again."""
+    folder = parent / "precompiled"
+    compileall.compile_dir(shutil.copytree(vecdsl.__path__[0], folder / "vecdsl"), quiet=1)
+    return folder
 
 
 def sandboxes(parent=None):

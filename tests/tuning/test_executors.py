@@ -52,6 +52,7 @@ def test_dask_with_two_kinds_of_worker_and_one_killed(monkeypatch):
     kinds, orphans = set(), []
     monkeypatch.setenv("VECDSL_NUM_THREADS", "1")
     monkeypatch.setattr(dispatch, "_STRAGGLER_SECONDS", 60)
+    monkeypatch.setattr(dispatch, "_MOST_DECLINES", 200)
     after_trials(1, kill_one, monkeypatch)
     with cluster_of(3, 1) as cluster, Client(cluster) as client:
         client.wait_for_workers(2)

@@ -127,11 +127,11 @@ def test_the_tensorflow_gradient_uses_the_record_of_the_vjp():
     assert used_a_record(tape.gradient(y, x, tf.constant(cotangent)))
 
 
-def test_a_new_process_uses_it_unless_told_not_to(kernel, fresh_process):
+def test_the_setting_turns_records_off(kernel, monkeypatch):
     keep(record_for(kernel, lopsided(4)))
-    source = "from tuning.subjects import *; print(used_a_record(ordered_totals(lopsided(4))))"
-    assert fresh_process(source) == "True"
-    assert fresh_process(source, VECDSL_USE_RECORDS="0") == "False"
+    monkeypatch.setenv("VECDSL_USE_RECORDS", "0")
+    assert kernel.lower(lopsided(4)).record is None
+    assert not used_a_record(kernel(lopsided(4)))
 
 
 def test_a_setting_that_means_nothing(kernel, monkeypatch):

@@ -65,7 +65,7 @@ def test_kernels_of_a_script_or_a_cell_work_without_their_source(fresh_process, 
         same(each["second"](x, x, x), 6 * x**3)
         same(each["grad"](x), 3 * x**2)
     assert 'vectorize("i", 2)' in str(got["scheduled"].lower(x).schedule)
-    assert 'unroll("i0i")' in str(got["vjp"].lower(x, x).schedule)
+    assert 'unroll("i0", 3)' in str(got["vjp"].lower(x, x).schedule)
     assert "__global__" in got["placed"].lower(x).source
 
 

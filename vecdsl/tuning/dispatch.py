@@ -124,10 +124,9 @@ class Dispatcher:
         task.attempts.add(self._submit(remote.serve, self._name, job, self._place, call, _nonce()))
 
     def _machine(self, target: str) -> str:
-        asked = waiting = {
-            self._submit(remote.machine, target, _nonce()) for _ in range(self.width)
-        }
-        own, kinds, end = own_machine(target), Counter[str](), time.monotonic() + REACH_SECONDS
+        own = own_machine(target)
+        asked = {self._submit(remote.machine, target, own, _nonce()) for _ in range(self.width)}
+        waiting, kinds, end = asked, Counter[str](), time.monotonic() + REACH_SECONDS
         while waiting and own not in kinds and (left := end - time.monotonic()) > 0:
             done, waiting = futures.wait(waiting, left, futures.FIRST_COMPLETED)
             kinds.update(each.result() for each in done if not _failure(each))

@@ -34,9 +34,11 @@ _ended: deque[str] = deque(maxlen=256)
 _lock = forking.lock()
 
 
-def machine(target: str, nonce: str) -> str:
+def machine(target: str, preferred: str | None, nonce: str) -> str:
     """Dask runs equal tasks only once, which `nonce` prevents."""
-    return machine_for(target)
+    if (kind := machine_for(target)) != preferred:
+        time.sleep(_DECLINING_SECONDS)
+    return kind
 
 
 def serve(
