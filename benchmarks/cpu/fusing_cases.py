@@ -43,6 +43,14 @@ def _feed_forward(x: tf.Tensor, up: tf.Tensor, bias: tf.Tensor, down: tf.Tensor)
     return x + tf.nn.gelu(tf.nn.bias_add(x @ up, bias)) @ down
 
 
+def _cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(labels, logits))
+
+
+def _attention(q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    return tf.nn.softmax(tf.matmul(q, k, transpose_b=True) * 0.125 + mask) @ v
+
+
 def formulas(small: bool) -> dict[str, Case]:
     rows, columns = (8, 16) if small else (1024, 1024)
     matrix, tall, row = (rows, columns), (4 * rows, columns), (columns,)
@@ -58,10 +66,15 @@ def formulas(small: bool) -> dict[str, Case]:
             "GELU, tf.nn.gelu": Case(lambda x: tf.nn.gelu(x), [tall]),
             "LSTM cell": Case(lstm_cell, cell),
             "LSTM cell, 4x32 gates": Case(lstm_cell, [(4, 32), (4, 8)]),
+            "LSTM cell, 4x32 gates, rows vary": Case(lstm_cell, [(4, 32), (4, 8)], rows_vary=True),
             "layer norm": Case(layer_norm, [tall, row, row]),
             "layer norm, rows vary": Case(layer_norm, [tall, row, row], rows_vary=True),
             "batch norm": Case(_batch_norm, [(16, 56, 56, 64), (64,), (64,)]),
             "softmax": Case(_softmax, [tall]),
+            "cross-entropy": Case(_cross_entropy, [matrix, matrix]),
+            "SwiGLU": Case(lambda x, y: tf.nn.silu(x) * y, [matrix, matrix]),
+            "attention": Case(_attention, [*[(8, 256, 64)] * 3, (256, 256)]),
+            "2x + 1 on 4 numbers": Case(lambda x: 2 * x + 1, [(4,)]),
             "add and relu": Case(lambda x, y: tf.nn.relu(x + y), [tall, tall]),
             "rotary embedding": Case(_rotary, [(32, 512, 128), (512, 64), (512, 64)]),
             "dense, GELU, dense": Case(_feed_forward, [(512, 256), (256, 1024), row, (1024, 256)]),
@@ -70,9 +83,9 @@ def formulas(small: bool) -> dict[str, Case]:
 
 
 def networks(small: bool) -> Iterator[tuple[str, Case]]:
-    for name in () if small else ("MobileNetV2", "ResNet50"):
+    for name in () if small else ("MobileNetV2", "ResNet50", "EfficientNetB0", "ConvNeXtTiny"):
         model = getattr(keras.applications, name)(weights=None)
-        yield f"{name}, 4 images", Case(model, [(4, *model.input_shape[1:])])
+        yield f"{name}, 2 images", Case(model, [(2, *model.input_shape[1:])])
 
 
 def contenders(case: Case, with_gradients: bool) -> Contenders:

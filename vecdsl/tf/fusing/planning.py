@@ -22,7 +22,7 @@ class Plan(NamedTuple):
 
 def plan(survey: Survey) -> Plan:
     refusals = survey.refusals | {
-        node: "TensorFlow fuses it with the contraction before it"
+        node: "TensorFlow may fuse it with the contraction before it"
         for each in survey.order
         for node in epilogue(each, survey)
     }
