@@ -1,10 +1,8 @@
-import warnings
-
 import numpy as np
 import pytest
 
 import vecdsl as vd
-from benchmarks.workloads import WORKLOADS
+from benchmarks.cpu.sets import SETS
 from display.pages import floats
 
 pytestmark = pytest.mark.filterwarnings("error::vecdsl.Float64Warning")
@@ -61,10 +59,8 @@ def test_it_is_quiet_about_what_was_given_and_about_accumulators():
     assert "float64" in total.lower(floats(10**6), vd.Spec((10**6,), np.int32)).loops
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", SETS)
 def test_no_workload_warns(name):
-    workload = WORKLOADS[name]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        vd.kernel(workload.kernel._definition.function).stages(*workload.specs("small"))
-    assert not caught
+    for workload in SETS[name].workloads.values():
+        untraced = vd.kernel(workload.kernel._definition.function)
+        assert untraced.stages(*workload.arguments("small"))
