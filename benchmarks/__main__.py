@@ -22,6 +22,7 @@ from benchmarks.cpu import (
     races,
     scaling,
     tensorflow_op,
+    tuned,
 )
 from benchmarks.cpu.contenders import PEERS
 from benchmarks.cpu.options import Options, parse
@@ -39,6 +40,7 @@ CASES: dict[str, Callable[[Options], Iterator[Table]]] = {
     "tensorflow": lambda options: tensorflow_op.run(options.rounds, options.small),
     "fuse": lambda options: fusing.run(options.rounds, options.small),
     "library": lambda options: library.run(options.rounds, options.small),
+    "tune": tuned.run,
 }
 THREAD_SETTINGS = (
     "VECDSL_NUM_THREADS",

@@ -44,3 +44,8 @@ def test_a_reader_whose_loop_is_named_still_gets_blocks_and_threads():
 def test_a_product_of_unknown_size_keeps_no_partial_results():
     specs = [vd.Spec((None, None), np.float32)] * 2
     assert lowered(vd.kernel(lambda a, b: a @ b), *specs).source.count("__global__") == 1
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (4, 1, 0, 0), (3, 1, 1)])
+def test_a_short_axis_on_which_a_recurrence_depends_stays_inside_its_steps(shape):
+    assert "columns" in lowered(vd.ops.cholesky, vd.Spec(shape, np.float32)).schedule

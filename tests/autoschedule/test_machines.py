@@ -1,5 +1,7 @@
 """The schedules for other machines are legal and right, at the benchmark's sizes."""
 
+import re
+
 import pytest
 
 from benchmarks.workloads import WORKLOADS
@@ -18,3 +20,13 @@ def test_avx2_code_and_a_schedule_for_neon_give_the_right_result(monkeypatch, wo
     use_machine(monkeypatch, "avx2")
     for kernel in (workload.kernel, workload.kernel.with_schedule(for_neon.schedule)):
         workload.compare(kernel.compile(*arguments)(*arguments), reference)
+
+
+@pytest.mark.parametrize("name", ["matmul", "convolution", "attention", "solve", "nearest"])
+def test_register_tiles_fit_in_sixteen_registers(monkeypatch, name):
+    use_machine(monkeypatch, "avx2")
+    assembly = WORKLOADS[name].kernel.lower(*WORKLOADS[name].specs("cpu")).assembly
+    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1$", assembly, re.MULTILINE)
+    hottest = max((body for _, body in loops), key=lambda body: body.count("vfmadd"))
+    assert hottest.count("vfmadd") >= 10
+    assert not re.search(r"%ymm\d+, -?\d*\(%r[sb]p\)", hottest)

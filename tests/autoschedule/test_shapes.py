@@ -80,7 +80,7 @@ def attention(q, k, v):
     return e / e.sum(2, keepdims=True) @ v
 
 
-@pytest.mark.parametrize("row", [1024, 1001, None])
+@pytest.mark.parametrize("row", [1024, 2101, None])
 def test_a_result_is_streamed_only_if_the_arrays_overflow_the_last_cache(monkeypatch, row):
     small = replace(target.host(), l2_bytes=1 << 16, last_cache_bytes=1 << 20)
     monkeypatch.setattr(target, "host", lambda: small)
@@ -130,3 +130,11 @@ def test_filters_are_not_packed_again_for_each_register_tile():
     lowered = convolved.lower(vd.Spec((8, 60, 256), "float32"), vd.Spec((9, 256, 256), "float32"))
     tasks = re.findall(r"^parallel for .* in 0..(\d+):\n  allocate w_cache", lowered.loops, re.M)
     assert int(*tasks) <= 8 * target.current().cores
+
+
+@each_machine
+def test_a_tall_product_reads_its_rows_from_memory_once(monkeypatch, machine):
+    use_machine(monkeypatch, machine)
+    specs = vd.Spec((200_000, 128), "float32"), vd.Spec((128, 256), "float32")
+    outermost = vd.kernel(lambda a, b: a @ b).lower(*specs).loops.splitlines()[0]
+    assert re.match(r"parallel for \w+\.i0o ", outermost)

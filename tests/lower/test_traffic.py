@@ -83,3 +83,9 @@ def test_a_gpu_has_no_streaming_stores():
     s["g"].stream()
     with pytest.raises(vd.ScheduleError, match="cannot use stream on 'g' in a 'cuda' schedule"):
         ramp.with_schedule(s).on("cuda").lower(data(9, 9))
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_only_whole_cache_lines_are_streamed(lanes):
+    lowered = scheduled(ramp, f"g.vectorize('x', {lanes}).stream()").lower(data(9, 40))
+    assert ("nontemporal" in lowered.source) == (lanes == 16)

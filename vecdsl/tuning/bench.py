@@ -25,6 +25,7 @@ from vecdsl.tuning.job import Candidate, Job, Survey, Timed
 _KEPT = 16
 # What an output holds before a check, in each byte: a huge number in most types.
 _POISON = 0x7E
+_ROUNDINGS, _SAMPLE = 128, 1009
 
 
 def machine_for(target: str) -> str:
@@ -90,7 +91,7 @@ class Bench:
         compiled, start = self._compiled(schedule), time.perf_counter()
         compiled(*self._arguments, out=out if self._contents.algorithm.returns_tuple else out[0])
         seconds, got = time.perf_counter() - start, tuple(map(np.asarray, out))
-        if not all(map(np.array_equal, got, self._expected)):
+        if not all(map(_is_plainly_close, got, self._expected)):
             check(lambda *_: got, *self._arguments, against=lambda *_: self._expected)
         return seconds
 
@@ -111,3 +112,16 @@ def _poisoned(like: Array) -> Array:
     if like.dtype == bool:
         return np.asarray(~like)
     return np.full(like.nbytes, _POISON, np.uint8).view(like.dtype).reshape(like.shape)
+
+
+def _is_plainly_close(got: Array, want: Array) -> bool:
+    """Much stricter than `check`, and much quicker."""
+    if np.array_equal(got, want):
+        return True
+    if want.dtype not in (np.float32, np.float64):
+        return False
+    sizes = np.abs(want)
+    usual = np.median(sizes.reshape(-1)[:: want.size // _SAMPLE + 1])
+    with np.errstate(all="ignore"):
+        bounds = _ROUNDINGS * np.finfo(want.dtype).eps * (sizes + usual)
+        return bool(np.isfinite(bounds).all() and (np.abs(got - want) <= bounds).all())

@@ -17,7 +17,7 @@ Suggest: TypeAlias = Callable[[str, Sequence[Setting]], Setting]
 _AUTOMATIC = "(automatic)"
 # Stages with less of the work than this, or beyond the heaviest few, keep their automatic loops.
 _LEAST_SHARE, _MOST_STAGES, _MOST_INLINED = 0.02, 8, 16
-# From the plain loops, this many trials set every knob at random.
+# From the plain loops, this many trials set every knob at random, but for those that are switches.
 _WIDE_TRIALS = 8
 
 
@@ -35,7 +35,7 @@ class Space(Protocol):
 
 
 class Knobs:
-    """A trial turns one to three knobs of the best schedule so far. The scheduler does the rest.
+    """A trial turns one or two knobs of the best schedule so far. The scheduler does the rest.
 
     Optuna chooses the knobs and their settings. A schedule with many knobs set at random is hardly
     ever as fast as the automatic one.
@@ -56,8 +56,10 @@ class Knobs:
     def candidate(self, suggest: Suggest, best: Candidate | None, number: int) -> Candidate:
         best = best or self._origin
         names: list[Any] = list(self._options)
-        if names and not (best.is_plain and number < _WIDE_TRIALS):
-            count = suggest("knobs turned", (1, 2, 3))
+        if best.is_plain and number < _WIDE_TRIALS:
+            names = [name for name in names if len(self._options[name]) > 2]
+        elif names:
+            count = suggest("knobs turned", (1, 2))
             names = [suggest(f"knob {n}", names) for n in range(int(count))]
         settings = {**best.settings, **{name: suggest(name, self._options[name]) for name in names}}
         kept = {name: each for name, each in sorted(settings.items()) if each != _AUTOMATIC}

@@ -17,12 +17,12 @@ from vecdsl.tuning.sandbox import Late, Lost, Sandbox
 # A candidate is given up if it takes this many times as long as its rival, and this much more.
 _PATIENCE, _GRACE_SECONDS = 4, 1.0
 # A call this long is not disturbed enough to need timing again.
-_LONG_SECONDS = 0.25
+_LONG_SECONDS, _LONGEST_STALL = 0.25, 2
 # One whose first call is this much slower than its rival is not raced.
-_HOPELESS, _COLD_SECONDS = 3, 5e-3
-# A first race picks out those that may be faster. A second, longer one must agree.
-_ROUNDS, _HEAT_SECONDS, _SECOND_ROUNDS, _SECOND_SECONDS = 3, 0.02, 7, 0.1
-_PROMISING, LEAST_GAIN = 1.01, 1.02
+_HOPELESS, _COLD_SECONDS = 4, 5e-3
+# Ever longer races sift the candidates: the rounds and seconds of each, and the gain that it takes.
+_HEATS = ((1, 0.005, 0.9), (3, 0.02, 1.015))
+_ROUNDS, _LAST_ROUNDS, _LAST_SECONDS, LEAST_GAIN = 3, 7, 0.1, 1.02
 
 
 class Station:
@@ -59,8 +59,11 @@ class Station:
                     self._inform(box, baseline)
                     box.call(None, "compile", [baseline.schedule, rival.schedule])
                     box.call(limit, "compile", [schedule])
+                    own = Timed(schedule, box.call(self._limit(rival), "check", schedule))
+                if own.seconds > _HOPELESS * rival.seconds + _COLD_SECONDS:
+                    return Outcome(Status.TIMED, schedule, own.seconds, rival.seconds / own.seconds)
                 with turns.alone():
-                    return self._timed(box, schedule, baseline, rival)
+                    return _raced(box, own, baseline, rival)
         except Exception as error:
             cause = str(error).partition("\n")[0]
             return Outcome(_status_of(error), schedule, cause=f"{type(error).__name__}: {cause}")
@@ -79,7 +82,7 @@ class Station:
                 if sound and baseline.seconds > far:
                     baseline = _timed_again(box, baseline)
                 entrants = sound if sound and baseline.seconds > far else [baseline, *sound]
-                rounds = _SECOND_ROUNDS if entrants[0].seconds < _LONG_SECONDS else _ROUNDS
+                rounds = _LAST_ROUNDS if entrants[0].seconds < _LONG_SECONDS else _ROUNDS
                 times = dict(zip(entrants, _race(box, entrants, rounds, seconds), strict=True))
         times.setdefault(baseline, [baseline.seconds] * len(times[entrants[0]]))
         return [times.get(each) for each in (baseline, *finalists)]
@@ -98,17 +101,6 @@ class Station:
             box.call(self._limit(baseline), "check", finalist.schedule)
             return True
         return False
-
-    def _timed(self, box: Sandbox, schedule: str, baseline: Timed, rival: Timed) -> Outcome:
-        own = Timed(schedule, box.call(self._limit(rival), "check", schedule))
-        if own.seconds > _HOPELESS * rival.seconds + _COLD_SECONDS:
-            return Outcome(Status.TIMED, schedule, own.seconds, rival.seconds / own.seconds)
-        seconds, gains = _gains(box, own, [rival], _ROUNDS, _HEAT_SECONDS)
-        if gains[rival] < _PROMISING:
-            return Outcome(Status.TIMED, schedule, seconds, gains[rival])
-        seconds, gains = _gains(box, own, [rival, baseline], _SECOND_ROUNDS, _SECOND_SECONDS)
-        speedup = gains[baseline] if gains[rival] >= LEAST_GAIN else None
-        return Outcome(Status.TIMED, schedule, seconds, gains[rival], speedup)
 
     def _limit(self, rival: Timed) -> float:
         """For a call, and for comparing its results."""
@@ -159,8 +151,20 @@ def _status_of(error: Exception) -> Status:
     return kinds.get(type(error), Status.FAILED)
 
 
+def _raced(box: Sandbox, own: Timed, baseline: Timed, rival: Timed) -> Outcome:
+    for rounds, least_seconds, needed in _HEATS:
+        seconds, gains = _gains(box, own, [rival], rounds, least_seconds)
+        if gains[rival] < needed:
+            return Outcome(Status.TIMED, own.schedule, seconds, gains[rival])
+    seconds, gains = _gains(box, own, [rival, baseline], _LAST_ROUNDS, _LAST_SECONDS)
+    speedup = gains[baseline] if gains[rival] >= LEAST_GAIN else None
+    return Outcome(Status.TIMED, own.schedule, seconds, gains[rival], speedup)
+
+
 def _timed_again(box: Sandbox, timed: Timed) -> Timed:
     """One slow call may have met a stall, and would make every candidate seem fast."""
+    if timed.seconds > _LONGEST_STALL:
+        return timed
     (times,) = box.call(None, "race", [timed.schedule], 1, 0)
     if times[0] >= _LONG_SECONDS:
         return replace(timed, seconds=min(timed.seconds, times[0]))

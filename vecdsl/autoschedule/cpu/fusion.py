@@ -48,6 +48,8 @@ _PER_DOUBLING = 1.5
 _WARMTH = 0.1
 # A producer may lose this share of its leader's time, so that its own producers can join.
 _SLACK = 0.1
+# About how many rows of a source one row of a tile reads.
+_WINDOW = 4
 # Memory that is read in runs this long takes twice the time.
 _SLOW_RUN_BYTES = 256
 
@@ -137,7 +139,8 @@ class Fuser:
         model, leader, factors = self._model, self._stage, tiling.factors
         if self._cuts_ranges(tiling) and not rereads(leader, self._core, model):
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
-        trial = _Trial(model, self._layouts, leader, self._core)
+        row = None if tiling.partners else self._row(tiling)
+        trial = _Trial(model, self._layouts, leader, self._core, factors[row] if row else 1)
         boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, trial.gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
         saved = sum(gains.values()) - trial.toll
@@ -208,7 +211,7 @@ class Fuser:
         def size(source: str, ends: Sequence[Ends]) -> int:
             return model.dtype(source).itemsize * math.prod(map(length, ends))
 
-        if sum(size(*part) for part in readers) > model.target.l2_bytes / 2:
+        if (total := sum(size(*part) for part in readers)) > model.target.l2_bytes / 2:
             return -math.inf
         shared: float = sum(
             size(source, model.ends(source))
@@ -216,16 +219,23 @@ class Fuser:
             for (source, _), names in readers.items()
         )
         shared /= 1 + any(size(*part) > MOST_AHEAD for part in readers) / 2
-        return shared / _BYTES_PER_CYCLE - _NEST * len(tiling.partners)
+        cycles = shared / _BYTES_PER_CYCLE - _NEST * len(tiling.partners)
+        if total > model.target.l1_bytes:
+            again = sum(model.size(part[0]) * (len(names) - 1) for part, names in readers.items())
+            cycles -= min(again / _NEAR_BYTES_PER_CYCLE, shared / _BYTES_PER_CYCLE / 2)
+        return cycles
+
+    def _row(self, tiling: Tiling) -> Expr | None:
+        """The variable for each value of which a tile's members could be computed."""
+        core, row = self._core, next((v for v, n in tiling.factors.items() if n > 1), None)
+        is_plain = not (core.is_contraction or core.sweep or advancing(self._stage))
+        is_plain &= not self._cuts_ranges(tiling)
+        return row if row and is_plain and core.step(row) == 1 else None
 
     def _by_rows(self, tiling: Tiling, trial: "_Trial") -> Tiling:
         """Producers computed row by row are read back from a nearer cache."""
-        model, core, leader = self._model, self._core, self._stage
-        row = next((var for var, factor in tiling.factors.items() if factor > 1), None)
-        is_plain = not (core.is_contraction or core.sweep or advancing(leader))
-        if not tiling.members or row is None or not is_plain or core.step(row) > 1:
-            return tiling
-        if self._cuts_ranges(tiling):
+        model, leader = self._model, self._stage
+        if not tiling.members or (row := self._row(tiling)) is None:
             return tiling
         boxes, sliding = {leader.name: tile_of(self._whole, {**tiling.factors, row: 1})}, set()
         by_rows, by_tiles = 0.0, 0.0
@@ -248,12 +258,17 @@ class Fuser:
 
 
 class _Trial:
-    """Weighs producers, readers first. `toll` is what the layouts that they are given cost them."""
+    """Weighs producers, readers first. `toll` is what the layouts that they are given cost them.
 
-    def __init__(self, model: Model[Machine], layouts: Layouts, leader: Stage, core: Core) -> None:
+    A tile could be computed in `rows` parts, one after another.
+    """
+
+    def __init__(
+        self, model: Model[Machine], layouts: Layouts, leader: Stage, core: Core, rows: int
+    ) -> None:
         self._model, self._before, self._layouts = model, layouts, {**core.wishes, **layouts}
         self._fetched = {read.source for read in model.reads_by[leader.name]}
-        self._slack, self.toll = _SLACK * core.time, 0.0
+        self._slack, self.toll, self._parts = _SLACK * core.time, 0.0, max(rows / _WINDOW, 1)
 
     def core(self, stage: Stage, box: Box) -> Core:
         return core_of(stage, box, self._model, self._layouts)
@@ -269,7 +284,7 @@ class _Trial:
         sources = {read.source: read for read in model.reads_by[stage.name]}
         for source in sources.keys() & self._fetched - {stage.name}:
             part = math.prod(map(length, model.footprint(sources[source], candidate.box)))
-            is_near = part * model.element_bytes(source) <= model.target.l2_bytes / 2
+            is_near = part * model.element_bytes(source) / self._parts <= model.target.l2_bytes / 2
             is_far = model.size(source) > model.target.l2_bytes
             gain += model.size(source) / _BYTES_PER_CYCLE / 2 * (is_near and is_far)
         if not tiled.is_contraction:

@@ -50,7 +50,7 @@ def are_twins(
     cores: Mapping[str, Core],
     model: Model[Machine],
 ) -> bool:
-    """Whether two `members` of a tile are cheap maps of the same sources, for the same readers."""
+    """Whether two `members` of a tile are cheap maps of the same elements, for the same readers."""
     if first not in members or second not in members:
         return False
 
@@ -63,8 +63,9 @@ def are_twins(
         is_plain &= model.cost(name, False) <= _MOST_TWIN_COST and not sources & {first, second}
         return is_plain and (core.lanes, model.ends(name), stage.dtypes, places, sources)
 
+    ours, theirs = ({(r.source, r.indices) for r in model.reads_by[n]} for n in (first, second))
     has_axes = all(model.stages[name].axes for name in (first, second))
-    return bool(has_axes and outline(first) and outline(first) == outline(second))
+    return bool(has_axes and ours & theirs and outline(first) and outline(first) == outline(second))
 
 
 def _can_share_terms(stage: Func, whole: Box, model: Model[Machine]) -> bool:

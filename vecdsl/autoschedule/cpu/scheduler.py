@@ -1,6 +1,6 @@
 """Complete a schedule for a CPU: tile and fuse, then shape each stage's loops."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from vecdsl.autoschedule.cpu.cores import Core
@@ -20,6 +20,8 @@ from vecdsl.target import Machine
 
 # A leader's lanes decide its producers' layouts, so its next best choices are tried too.
 _MOST_CORES_TRIED = 3
+# Lanes that turn the members' layouts must save this share of the members' time.
+_DOUBT_OF_TURNING = 0.05
 
 
 class CpuScheduler(Scheduler[Machine]):
@@ -104,15 +106,17 @@ class CpuScheduler(Scheduler[Machine]):
         model, trials = self._model, list[tuple[float, Core, Tiling]]()
         cores = cores_of(stage, whole, model, self._layouts)
         for core in [cores[0], *[each for each in cores[1:] if each.vector]][:_MOST_CORES_TRIED]:
-            if trials:
-                # Other lanes can at best save all the work of the first choice's members.
-                stages = [model.stages[name] for name in trials[0][2].members]
-                room = sum(core_of(s, model.whole(s), model, self._layouts).time for s in stages)
-                if core.time - cores[0].time >= room / 2:
-                    break
+            # Other lanes can at best save all the work of the first choice's members.
+            if trials and core.time - cores[0].time >= self._time_of(trials[0][2].members) / 2:
+                break
             tiling, saved = Fuser(stage, core, model, self._layouts, free, siblings).tiling()
-            trials.append((core.time - saved, core, tiling))
+            doubt = _DOUBT_OF_TURNING * self._time_of(tiling.members) if core.burden else 0
+            trials.append((core.time - saved + doubt, core, tiling))
         return min(trials, key=lambda trial: trial[0])[1:]
+
+    def _time_of(self, names: Iterable[str]) -> float:
+        model, stages = self._model, [self._model.stages[name] for name in names]
+        return sum(core_of(s, model.whole(s), model, self._layouts).time for s in stages)
 
     def _shape(
         self,

@@ -13,7 +13,7 @@ from vecdsl.schedule.widths import MOST_LANES
 from vecdsl.target import Machine
 
 _NONE, _WHOLE = "(none)", "whole"
-_VECTORS, _ROWS, _TERMS = (1, 2, 3, 4, 6, 8), (4, 2, 3, 5, 6, 8, 12), (1, 2, 4, 8)
+_VECTORS, _AREAS, _TERMS = (1, 2, 3, 4, 5, 8), (4, 2, 6, 8, 12, 16, 24), (1, 2, 4, 8)
 _MOST_TILE_LENGTHS = 10
 
 
@@ -25,7 +25,8 @@ def steered_cores(
     labelled |= {_label(core): core for core in cores}
     if label := model.pick(stage, "lanes", list(labelled)):
         cores = [labelled[label]]
-    cores = [_unrolled(_wide(core, stage, model, native), stage, box, model) for core in cores]
+    cores = [_wide(core, stage, model, native) for core in cores]
+    cores = [_unrolled(core, stage, box, model, native) for core in cores]
     return [_packed(core, stage, model) for core in cores]
 
 
@@ -71,7 +72,7 @@ def _wide(core: Core, stage: Stage, model: Model[Machine], native: int) -> Core:
     return replace(core, lanes=lanes, unrolled=unrolled, sweep=core.sweep // lanes * lanes)
 
 
-def _unrolled(core: Core, stage: Stage, box: Box, model: Model[Machine]) -> Core:
+def _unrolled(core: Core, stage: Stage, box: Box, model: Model[Machine], native: int) -> Core:
     if is_open_ended(stage):
         return core
     ranges, fixed = [each.var for each in stage.ranges], (*advancing(stage), *ignored(stage))
@@ -83,9 +84,12 @@ def _unrolled(core: Core, stage: Stage, box: Box, model: Model[Machine]) -> Core
         name = model.pick(stage, "unroll", [_NONE, *named])
         if name == _NONE:
             rows = {}
-        elif name and named[name] not in taken:
-            rows = {named[name]: max(rows.values(), default=_ROWS[0])}
-        if count := model.pick(stage, "copies", _ROWS):
+        elif name:
+            # An axis that has been given the lanes hands its copies to another.
+            free = [var for var in (named[name], *reversed(named.values())) if var not in taken]
+            rows = dict.fromkeys(free[:1], max(rows.values(), default=_AREAS[0]))
+        if area := model.pick(stage, "vectors unrolled", _AREAS):
+            count = max(area // math.ceil(core.lanes / native), 1)
             rows = {var: min(count, length(box[var])) for var in rows}
     if ranges and (count := model.pick(stage, "terms at once", _TERMS)) and ranges[-1] not in taken:
         terms = {**terms, ranges[-1]: min(count, length(box[ranges[-1]]))}

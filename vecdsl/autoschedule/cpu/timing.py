@@ -101,7 +101,9 @@ class Timer:
         time = self._pass(self.hot, self._in_terms, core, vectors, rows, reacher)
         if isinstance(self._stage, Scatter):
             is_run = self._writes_runs(self._stage, core, reacher)
-            time += vectors * (2 if is_run else (_UPDATE + 3 * _SCALAR) * native)
+            # Checking 64-bit indices from data takes long where masks are vectors.
+            lane = _UPDATE + _SCALAR * (3 if self._has_masks else 22)
+            time += vectors * (2 if is_run else lane * native)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
 
     def _pass(

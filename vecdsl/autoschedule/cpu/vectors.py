@@ -23,7 +23,7 @@ from vecdsl.target import Machine
 _MOST_VECTORS, _MOST_ROWS, _FEW_TERMS, _SHORTEST_FOR_LANES = 4, 12, 32, 4
 _COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_COPIED_COST = 8, 8, 1024
 _CHEAP_UPDATE, _CHEAP_TERM, _LONG_ROW = 12, 16, 1 << 16
-_SMALL_TILE, _TERMS_AT_ONCE, _LONG_SUM = 64, 4, 128
+_SMALL_TILE, _BULKY, _TERMS_AT_ONCE, _LONG_SUM = 16, 8, 4, 128
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP = 8 << 10, 64
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What it takes to store a vector of a temporary across its rows.
@@ -135,7 +135,7 @@ class _Chooser:
             return core
         last, size = self._ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self._native
         is_even = self._is_fixed(last) and not self._length(last) % _TERMS_AT_ONCE
-        is_small = size * self._bulk(True) <= _SMALL_TILE
+        is_small = size <= _SMALL_TILE and self._timer.operations <= 1 and self._bulk(True) < _BULKY
         if not is_small or not (is_even or self._length(last) >= _LONG_SUM):
             return core
         return replace(core, unrolled={**core.unrolled, last: _TERMS_AT_ONCE})
@@ -225,7 +225,7 @@ class _Chooser:
         cost = self._terms * self._bulk(True)
         is_few = self._terms <= _FEW_TERMS and cost <= _CHEAP_TERM * _FEW_TERMS
         if is_few and vector in self._axes and all(map(self._is_fixed, self._ranges)):
-            return {var: self._length(var) for var in self._ranges}
+            return {var: self._length(var) for var in self._ranges if self._is_long(var)}
         return self._turned_terms(self._timer.hot, vector, reacher)
 
     def _turned_terms(self, reads: list[Read], vector: Expr, reacher: Reacher) -> dict[Expr, int]:

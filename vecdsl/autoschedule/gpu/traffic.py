@@ -24,7 +24,8 @@ class Traffic:
         self.stage, self.box, self.model = stage, box, model
         whole, steps = model.whole(stage), advancing(stage)
         own = [axis.var for axis in stage.indices if axis.var not in steps]
-        self.units = [var for var in own if length(whole[var]) == 1 and model.is_fixed(stage, var)]
+        free = [var for var in own if var in model.independent(stage)]
+        self.units = [var for var in free if length(whole[var]) == 1 and model.is_fixed(stage, var)]
         self.constant = [var for var in ignored(stage) if var not in self.units]
         self.axes = [var for var in own if var not in (*self.units, *self.constant)]
         self.ranges = [each.var for each in stage.ranges]

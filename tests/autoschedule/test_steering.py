@@ -1,0 +1,74 @@
+"""Whatever a tuner sets, the schedule is refused or right. And each choice is explained."""
+
+import random
+
+import pytest
+
+import vecdsl as vd
+from autoschedule.pipelines import PIPELINES
+from vecdsl import target
+from vecdsl.autoschedule.steering import Steering
+from vecdsl.jit.pipeline import steered
+from vecdsl.jit.variants import exact_variant
+
+each_pipeline = pytest.mark.parametrize("pipeline", PIPELINES.values(), ids=PIPELINES)
+
+
+def schedule_for(pipeline, steering, family="cpu"):
+    algorithm, given, *_ = pipeline.kernel._traced(tuple(pipeline.arguments()), {})
+    machine = target.current() if family == "cpu" else target.named_gpu()
+    return steered(exact_variant(algorithm, given), vd.Schedule(family), machine, steering)
+
+
+@each_pipeline
+@pytest.mark.parametrize("family", ["cpu", "cuda"])
+def test_with_no_settings_it_is_the_automatic_schedule(pipeline, family):
+    steering = Steering()
+    assert schedule_for(pipeline, steering, family) == schedule_for(pipeline, None, family)
+    assert steering.work
+
+
+@each_pipeline
+def test_random_settings_give_other_schedules_and_the_same_result(pipeline):
+    steering, rng = Steering(), random.Random(0)
+    automatic = schedule_for(pipeline, steering)
+    for _ in range(20):
+        names = rng.sample(sorted(steering.knobs), min(len(steering.knobs), 4))
+        settings = {name: rng.choice(steering.knobs[name].options) for name in names}
+        if (schedule := schedule_for(pipeline, Steering(settings))) != automatic:
+            try:
+                compiled = pipeline.kernel.with_schedule(schedule).compile(*pipeline.arguments())
+            except vd.ScheduleError:
+                continue
+            pipeline.check(compiled)
+            return
+    pytest.fail("no setting gave another schedule that is accepted")
+
+
+@pytest.mark.parametrize("name", ["blur", "dense", "softmax"])
+def test_the_plain_settings_give_the_plain_loops(name):
+    schedule = schedule_for(PIPELINES[name], Steering(is_plain=True))
+    assert not {each.method for each in schedule.directives} - {"reorder", "split"}
+
+
+@each_pipeline
+@pytest.mark.parametrize("family", ["cpu", "cuda"])
+def test_every_stage_is_explained(pipeline, family):
+    kernel, arguments = pipeline.kernel.on(family), pipeline.arguments()
+    lines = kernel.lower(*arguments).explanation.splitlines()
+    assert {line.partition(": ")[0] for line in lines} >= set(kernel.stages(*arguments))
+
+
+def test_the_explanation_follows_the_schedule():
+    @vd.kernel
+    def chain(a):
+        doubled = vd.func(lambda y, x: 2 * a[y, x], name="doubled")
+        rows = vd.func(a.shape[0], lambda y: vd.sum(8, lambda x: doubled[y, x]), name="rows")
+        return vd.func(a.shape[0], lambda y: rows[y] + 1, name="out")
+
+    s = vd.Schedule()
+    s["out"].vectorize("y", 8)
+    lines = chain.with_schedule(s).lower(vd.Spec((16, 8), "float32")).explanation.splitlines()
+    assert lines[0] == "doubled: inlined, since each element is read about once."
+    assert "rows: runs on one thread, since more would not pay." in lines
+    assert lines[-1] == "out: scheduled by you."
