@@ -19,8 +19,7 @@ from vecdsl.lang.runnable import phases
 from vecdsl.lang.stages import Algorithm, Scatter, Stage
 from vecdsl.lang.tracing.signature import Spec, known_sizes
 from vecdsl.lower.printing import label
-from vecdsl.lower.realize import _Context, _Realizer
-from vecdsl.lower.statements import Site
+from vecdsl.lower.realize import placed
 from vecdsl.lower.variant import Variant
 from vecdsl.runtime import native
 from vecdsl.schedule.plan import Plan, resolve
@@ -70,7 +69,7 @@ def _walked(variant: Variant, lowered: Lowered) -> tuple[Plan, Walk]:
             lowered.schedule, phases(variant.specialized())[-1], variant, target
         )
         plan = resolve(schedule, safe, target)
-        nest = _Realizer(plan, target).block((Site(None),), _Context(safe.sizes, (), {}, {}))
+        nest = placed(plan, target)
     return plan, walked(nest)
 
 

@@ -74,8 +74,12 @@ class _Prelude:
 
 
 def realized(plan: Plan, machine: Target) -> Block:
-    context = _Context(plan.safe.sizes, (), {}, {})
-    return rebased(_Realizer(plan, machine).block((Site(None),), context), {})
+    return rebased(placed(plan, machine), {})
+
+
+def placed(plan: Plan, machine: Target) -> Block:
+    """The loops, in which a stage's elements still have their own indices and not its buffer's."""
+    return _Realizer(plan, machine).block((Site(None),), _Context(plan.safe.sizes, (), {}, {}))
 
 
 class _Realizer:
