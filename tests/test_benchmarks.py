@@ -71,11 +71,11 @@ def test_command_writes_a_table_for_each_case_and_names_no_unseen_workload(tmp_p
 @pytest.mark.parametrize("title", SETS)
 @pytest.mark.parametrize("library", ["jax", "tensorflow", "torch"])
 def test_an_array_library_has_a_formula_for_each_workload(title, library):
-    workloads, peers = SETS[title]
-    module = ast.parse((ROOT / peers.replace(".", "/") / f"in_{library}.py").read_text())
-    (formulas,) = (each.value for each in module.body if isinstance(each, ast.AnnAssign))
-    missing = len(workloads.keys() - {key.value for key in formulas.keys})
-    assert missing == 0
+    for package, workloads in SETS[title].packages.items():
+        module = ast.parse((ROOT / package.replace(".", "/") / f"in_{library}.py").read_text())
+        (formulas,) = (each.value for each in module.body if isinstance(each, ast.AnnAssign))
+        missing = len(workloads.keys() - {key.value for key in formulas.keys})
+        assert missing == 0
 
 
 @pytest.mark.parametrize("name", PIPELINES)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
 
-from benchmarks.cpu.sets import ALL, SET_OF, SETS
+from benchmarks.cpu.sets import ALL, PACKAGE_OF
 from benchmarks.runner import Runner
 from benchmarks.workload import Array, Function
 
@@ -42,7 +42,7 @@ def forms(name: str, contender: str, arguments: Sequence[Array]) -> dict[str, Ca
 
 def _formulas(name: str, library: str) -> dict[str, Function]:
     found = {PLAIN: ALL[name].formula} if library == "numpy" else {}
-    module = f"{SETS[SET_OF[name]].peers}.in_{library}"
+    module = f"{PACKAGE_OF[name]}.in_{library}"
     if importlib.util.find_spec(module):
         for key, formula in importlib.import_module(module).FORMULAS.items():
             workload, _, form = key.partition(": ")

@@ -5,174 +5,187 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.peers.in_numba import ONE, STRIP, ZERO, in_parts, serial, span, threaded
+from benchmarks.peers.in_numba import ZERO, in_parts, serial, span, threaded
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import BINS, CENTRE, GROUPS, SIDE, SIDES
 from benchmarks.workload import Array, Function
 
-EPSILON, ROWS, COLUMNS = np.float32([programs.EPSILON, *BINS])
+RATE, EPSILON = np.float32([programs.RATE, programs.EPSILON])
+OLD_MEAN, NEW_MEAN = np.float32([programs.MOMENTUM, 1 - programs.MOMENTUM])
+OLD_SQUARE, NEW_SQUARE = np.float32([programs.MEMORY, 1 - programs.MEMORY])
+# Fast-math assumes that there are no infinities.
+HUGE = np.finfo(np.float32).max
+BLOCK = 2048
 
 
 @threaded
-def _group_norm(x: Array, gain: Array, bias: Array) -> Array:
-    size = len(gain) // GROUPS
-    groups = x.reshape(len(x) * GROUPS, size, -1)
-    y = np.empty_like(groups)
-    for g in prange(len(groups)):
-        values, total, squares = groups[g].ravel(), ZERO, ZERO
-        for k in range(len(values)):
-            total += values[k]
-        mean = total / np.float32(len(values))
-        for k in range(len(values)):
-            squares += (values[k] - mean) * (values[k] - mean)
-        scale = ONE / math.sqrt(squares / np.float32(len(values)) + EPSILON)
-        for c in range(size):
-            channel = np.int64(g) % GROUPS * size + c
-            for k in range(y.shape[2]):
-                z = (groups[g, c, k] - mean) * scale * gain[channel] + bias[channel]
-                y[g, c, k] = z / (ONE + math.exp(-z))
-    return y.reshape(x.shape)
+def _adam(weights: Array, gradient: Array, mean: Array, square: Array) -> tuple[Array, ...]:
+    new, means, squares = np.empty_like(weights), np.empty_like(mean), np.empty_like(square)
+    for i in prange(len(new)):
+        m = OLD_MEAN * mean[i] + NEW_MEAN * gradient[i]
+        v = OLD_SQUARE * square[i] + NEW_SQUARE * gradient[i] * gradient[i]
+        new[i], means[i], squares[i] = weights[i] - RATE * m / (math.sqrt(v) + EPSILON), m, v
+    return new, means, squares
+
+
+@threaded
+def _correlation(a: Array, b: Array) -> Array:
+    r, n = np.empty(len(a), np.float32), np.float32(a.shape[1])
+    for i in prange(len(a)):
+        sum_a, sum_b, ab, aa, bb = ZERO, ZERO, ZERO, ZERO, ZERO
+        for j in range(a.shape[1]):
+            sum_a += a[i, j]
+            sum_b += b[i, j]
+        for j in range(a.shape[1]):
+            u, v = a[i, j] - sum_a / n, b[i, j] - sum_b / n
+            ab += u * v
+            aa += u * u
+            bb += v * v
+        r[i] = ab / math.sqrt(aa * bb)
+    return r
 
 
 @serial
-def _rms_norm_rows_vjp(x: Array, gain: Array, dy: Array, dx: Array, d_gain: Array) -> None:
-    n = np.float32(len(gain))
-    for i in range(len(x)):
-        squares, across = ZERO, ZERO
-        for j in range(len(gain)):
-            squares += x[i, j] * x[i, j]
-            across += dy[i, j] * gain[j] * x[i, j]
-        scale = ONE / math.sqrt(squares / n + EPSILON)
-        for j in range(len(gain)):
-            dx[i, j] = scale * (dy[i, j] * gain[j] - x[i, j] * (scale * scale * across / n))
-            d_gain[j] += dy[i, j] * x[i, j] * scale
+def _summary_of_rows(table: Array, is_known: Array) -> tuple[Array, ...]:
+    total, count = np.zeros_like(table[0]), np.zeros_like(table[0])
+    least, most = np.full_like(total, HUGE), np.full_like(total, -HUGE)
+    for i in range(len(table)):
+        for j in range(len(total)):
+            value, counts = table[i, j], is_known[i, j]
+            total[j] += value if counts else ZERO
+            count[j] += np.float32(counts)
+            least[j] = min(least[j], value if counts else HUGE)
+            most[j] = max(most[j], value if counts else -HUGE)
+    return total, count, least, most
 
 
 @threaded
-def _rms_norm_vjp(x: Array, gain: Array, dy: Array, parts: int) -> tuple[Array, Array]:
-    dx, sums = np.empty_like(x), np.empty((parts, len(gain)), np.float32)
+def _summary(table: Array, is_known: Array, parts: int) -> tuple[Array, ...]:
+    total, count, least, most = np.empty((4, parts, table.shape[1]), np.float32)
     for part in prange(parts):
-        rows, own = span(len(x), part, parts), np.zeros_like(gain)
-        _rms_norm_rows_vjp(x[rows], gain, dy[rows], dx[rows], own)
-        sums[part] = own
-    return dx, sums.sum(0)
-
-
-def _square_filter(pick: Function) -> Function:
-    @serial
-    def apply(image: Array, out: Array) -> None:
-        columns = np.empty(image.shape[1], np.uint8)
-        for y in range(len(out)):
-            near, row = image[y : y + SIDE], out[y]
-            for x in range(len(columns)):
-                best = near[0, x]
-                for k in range(1, SIDE):
-                    best = pick(best, near[k, x])
-                columns[x] = best
-            for x in range(len(row)):
-                best = columns[x]
-                for k in range(1, SIDE):
-                    best = pick(best, columns[x + k])
-                row[x] = best
-
-    return apply
-
-
-_erode, _dilate = _square_filter(min), _square_filter(max)
-
-
-@threaded
-def _opening(image: Array) -> Array:
-    lost = SIDE - 1
-    out = np.empty((image.shape[0] - 2 * lost, image.shape[1] - 2 * lost), np.uint8)
-    for strip in prange((len(out) + STRIP - 1) // STRIP):
-        own = out[strip * STRIP : (strip + 1) * STRIP]
-        eroded = np.empty((len(own) + lost, own.shape[1] + lost), np.uint8)
-        _erode(image[strip * STRIP :], eroded)
-        _dilate(eroded, own)
-    return out
+        own = span(len(table), part, parts)
+        found = _summary_of_rows(table[own], is_known[own])
+        total[part], count[part], least[part], most[part] = found
+    for part in range(1, parts):
+        for j in range(table.shape[1]):
+            least[0, j], most[0, j] = (
+                min(least[0, j], least[part, j]),
+                max(most[0, j], most[part, j]),
+            )
+    return total.sum(0) / count.sum(0), least[0], most[0]
 
 
 @serial
-def _sweep(a: Array, b: Array, c: Array, out: Array) -> None:
-    for y in range(out.shape[0]):
-        for x in range(out.shape[1]):
-            around = a[y + 1, x + 1] + c[y + 1, x + 1] + b[y, x + 1] + b[y + 2, x + 1]
-            out[y, x] = CENTRE * b[y + 1, x + 1] + SIDES * (around + b[y + 1, x] + b[y + 1, x + 2])
+def _image_variation_vjp(image: Array, d_loss: float, d_image: Array) -> None:
+    height, width = image.shape
+    above, below = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    sideways = np.zeros(width + 1, np.float32)
+    for i in range(height - 1):
+        for j in range(width - 1):
+            down, across = image[i + 1, j] - image[i, j], image[i, j + 1] - image[i, j]
+            scale = d_loss / math.sqrt(down * down + across * across + EPSILON)
+            below[j], sideways[j + 1] = down * scale, across * scale
+        for j in range(width):
+            d_image[i, j] = above[j] - below[j] + sideways[j] - sideways[j + 1]
+        above, below = below, above
+    d_image[-1] = above
 
 
 @threaded
-def _jacobi(u: Array, parts: int) -> Array:
-    depth, height, width = u.shape
-    out = np.empty((depth - 4, height - 4, width - 4))
-    for part in prange(parts):
-        own, planes = span(len(out), part, parts), np.empty((3, height - 2, width - 2))
-        for z in range(own.start, own.stop + 2):
-            _sweep(u[z], u[z + 1], u[z + 2], planes[z % 3])
-            if z >= own.start + 2:
-                _sweep(planes[(z - 2) % 3], planes[(z - 1) % 3], planes[z % 3], out[z - 2])
-    return out
-
-
-@threaded
-def _log_sum_exp(x: Array) -> Array:
-    out = np.empty((len(x), x.shape[2]), np.float32)
-    for b in prange(len(x)):
-        most, total = x[b, 0].copy(), np.zeros(x.shape[2], np.float32)
-        for k in range(x.shape[1]):
-            for j in range(len(most)):
-                most[j] = max(most[j], x[b, k, j])
-        for k in range(x.shape[1]):
-            for j in range(len(most)):
-                total[j] += math.exp(x[b, k, j] - most[j])
-        for j in range(len(most)):
-            out[b, j] = math.log(total[j]) + most[j]
-    return out
+def _variation_vjp(images: Array, d_loss: Array) -> Array:
+    d_images = np.empty_like(images)
+    for b in prange(len(images)):
+        _image_variation_vjp(images[b], d_loss[b], d_images[b])
+    return d_images
 
 
 @serial
-def _deposit_in(grid: Array, points: Array, weights: Array) -> None:
-    grid[:] = ZERO
-    for k in range(len(weights)):
-        grid[np.uint32(points[k, 0] * ROWS), np.uint32(points[k, 1] * COLUMNS)] += weights[k]
+def _fir_block(signal: Array, taps: Array, out: Array) -> None:
+    out[:] = ZERO
+    for k in range(len(taps)):
+        shifted, tap = signal[k:], taps[k]
+        for t in range(len(out)):
+            out[t] += shifted[t] * tap
 
 
 @threaded
-def _deposit(points: Array, weights: Array, parts: int) -> Array:
-    grids = np.empty((parts, BINS[0], BINS[1]), np.float32)
-    for part in prange(parts):
-        own = span(len(weights), part, parts)
-        _deposit_in(grids[part], points[own], weights[own])
-    return grids.sum(0)
+def _fir(signals: Array, taps: Array) -> Array:
+    y = np.empty((len(signals), signals.shape[1] - len(taps) + 1), np.float32)
+    for c in prange(len(y)):
+        for first in range(0, y.shape[1], BLOCK):
+            _fir_block(signals[c, first:], taps, y[c, first : first + BLOCK])
+    return y
+
+
+@serial
+def _lives(a: Array, b: Array, c: Array, left: int, j: int, right: int) -> bool:
+    count = np.uint8(a[left] + a[j] + a[right] + b[left] + b[right] + c[left] + c[j] + c[right])
+    return (count == 3) | ((count == 2) & (b[j] == 1))
+
+
+@serial
+def _life_row(a: Array, b: Array, c: Array, out: Array) -> None:
+    out[0], out[-1] = _lives(a, b, c, -1, 0, 1), _lives(a, b, c, -2, -1, 0)
+    for j in range(len(out) - 2):
+        out[j + 1] = _lives(a, b, c, j, j + 1, j + 2)
 
 
 @threaded
-def _tridiagonal(lower: Array, diagonal: Array, upper: Array, right: Array, parts: int) -> Array:
-    x = np.empty_like(right)
+def _life(cells: Array) -> Array:
+    new = np.empty_like(cells)
+    for row in prange(len(new)):
+        i = np.int64(row)
+        _life_row(cells[i - 1], cells[i], cells[(i + 1) % len(new)], new[i])
+    return new
+
+
+@serial
+def _best_paths(emitted: Array, moves: Array) -> Array:
+    """The sequences are last in the scores, so that the inner loop is long."""
+    best = emitted[0].T.copy()
+    new = np.empty_like(best)
+    for t in range(1, len(emitted)):
+        for j in range(len(moves)):
+            row = new[j]
+            row[:] = -HUGE
+            for i in range(len(moves)):
+                old, move = best[i], moves[i, j]
+                for b in range(len(row)):
+                    row[b] = max(row[b], old[b] + move)
+            for b in range(len(row)):
+                row[b] += emitted[t, b, j]
+        best, new = new, best
+    return best.T
+
+
+@threaded
+def _viterbi(emitted: Array, moves: Array, parts: int) -> Array:
+    last = np.empty_like(emitted[0])
     for part in prange(parts):
-        own = span(x.shape[1], part, parts)
-        c, d = np.empty((len(x) + 1, own.stop - own.start)), np.zeros(own.stop - own.start)
-        c[0] = 0
-        for i in range(len(x)):
-            low, middle, up, side = lower[i, own], diagonal[i, own], upper[i, own], right[i, own]
-            old, new, row = c[i], c[i + 1], x[i, own]
-            for j in range(len(row)):
-                inverse = 1 / (middle[j] - low[j] * old[j])
-                new[j], row[j] = up[j] * inverse, (side[j] - low[j] * d[j]) * inverse
-            d = row
-        for i in range(len(x) - 2, -1, -1):
-            row, after, factors = x[i, own], x[i + 1, own], c[i + 1]
-            for j in range(len(row)):
-                row[j] -= factors[j] * after[j]
-    return x
+        own = span(len(last), part, parts)
+        last[own] = _best_paths(emitted[:, own], moves)
+    return last
+
+
+@threaded
+def _warp(image: Array, ys: Array, xs: Array) -> Array:
+    sampled, one = np.empty_like(ys), np.uint32(1)
+    for i in prange(len(ys)):
+        for j in range(ys.shape[1]):
+            top, left = np.floor(ys[i, j]), np.floor(xs[i, j])
+            y, x, across = np.uint32(top), np.uint32(left), xs[i, j] - left
+            upper = image[y, x] + (image[y, x + one] - image[y, x]) * across
+            lower = image[y + one, x] + (image[y + one, x + one] - image[y + one, x]) * across
+            sampled[i, j] = upper + (lower - upper) * (ys[i, j] - top)
+    return sampled
 
 
 FORMULAS: dict[str, Function] = {
-    "group-norm": _group_norm,
-    "rms-norm-vjp": in_parts(_rms_norm_vjp),
-    "opening": _opening,
-    "jacobi": in_parts(_jacobi),
-    "log-sum-exp": _log_sum_exp,
-    "deposit": in_parts(_deposit),
-    "tridiagonal": in_parts(_tridiagonal),
+    "adam": _adam,
+    "correlation": _correlation,
+    "summary": in_parts(_summary),
+    "variation-vjp": _variation_vjp,
+    "fir": _fir,
+    "life": _life,
+    "viterbi": in_parts(_viterbi),
+    "warp": _warp,
 }

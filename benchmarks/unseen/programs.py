@@ -1,233 +1,260 @@
 """The programs in vecdsl and in NumPy. A function `*_in` serves several libraries."""
 
 from collections.abc import Callable
-from functools import partial, reduce
-from math import prod
+from functools import partial
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 
 import vecdsl as vd
-from benchmarks.workload import Array, Shape, Work, Workload, uniform
+from benchmarks.workload import Array, Shape, Work, Workload, normal, uniform
 from vecdsl import Tensor
 
-EPSILON = 1e-5
-GROUPS = 12
-STRIDE = 2
-SIDE = 5
-CENTRE, SIDES = 0.25, 0.125
-BINS = 61, 47
+RATE, MOMENTUM, MEMORY, EPSILON = 0.125, 0.9, 0.99, 1e-3
+AROUND = [(u, v) for u in range(3) for v in range(3) if (u, v) != (1, 1)]
 
 
-def group_norm_in(library: Any, x: Any, gain: Any, bias: Any) -> Any:
-    """Then SiLU. Channels are first."""
-    groups = x.reshape(x.shape[0], GROUPS, x.shape[1] // GROUPS, *x.shape[2:])
-    centred = groups - groups.mean((2, 3, 4), keepdims=True)
-    scale = 1 / library.sqrt((centred * centred).mean((2, 3, 4), keepdims=True) + EPSILON)
-    z = (centred * scale).reshape(x.shape) * gain[:, None, None] + bias[:, None, None]
-    return z / (1 + library.exp(-z))
+def adam_in(library: Any, weights: Any, gradient: Any, mean: Any, square: Any) -> tuple[Any, ...]:
+    """One step of the optimizer: new weights, and both new moments."""
+    mean = MOMENTUM * mean + (1 - MOMENTUM) * gradient
+    square = MEMORY * square + (1 - MEMORY) * gradient * gradient
+    return weights - RATE * mean / (library.sqrt(square) + EPSILON), mean, square
 
 
-def rms_norm_in(rsqrt: Callable[[Any], Any], x: Any, gain: Any) -> Any:
-    return x * rsqrt((x * x).mean(-1, keepdims=True) + EPSILON) * gain
+def correlation_in(library: Any, a: Any, b: Any) -> Any:
+    """Pearson's, of each row of `a` with the same row of `b`."""
+    a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
+    return (a * b).sum(1) / library.sqrt((a * a).sum(1) * (b * b).sum(1))
 
 
-def _rms_norm_vjp(x: Array, gain: Array, dy: Array) -> tuple[Array, Array]:
-    scale = 1 / np.sqrt(np.vecdot(x, x) / len(gain) + EPSILON)[:, None]
-    z, dz = x * scale, dy * gain
-    return scale * (dz - z * (np.vecdot(dz, z) / len(gain))[:, None]), np.einsum("ij,ij->j", dy, z)
+def _correlation(a: Array, b: Array) -> Array:
+    a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
+    return np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
 
 
-def strided(x: Shape, w: Shape) -> Shape:
-    return x[0], (x[1] - w[0]) // STRIDE + 1, (x[2] - w[1]) // STRIDE + 1, w[3]
+def summary_in(library: Any, table: Any, is_known: Any) -> tuple[Any, ...]:
+    """The mean, the least and the most of each column's known entries."""
+    filled = partial(library.where, is_known, table)
+    mean = filled(0).sum(0) / is_known.astype(table.dtype).sum(0)
+    return mean, filled(inf).min(0), filled(-inf).max(0)
+
+
+def _draw_table(rng: np.random.Generator, table: Shape, is_known: Shape) -> tuple[Array, ...]:
+    return *uniform(rng, table), rng.random(is_known) < 0.9
+
+
+def differences(images: Any) -> tuple[Any, Any]:
+    here = images[:, :-1, :-1]
+    return images[:, 1:, :-1] - here, images[:, :-1, 1:] - here
+
+
+def variation_in(library: Any, images: Any) -> Any:
+    """Each image's total variation, smoothed at zero."""
+    down, across = differences(images)
+    return library.sqrt(down * down + across * across + EPSILON).sum((1, 2))
+
+
+def _variation_vjp(images: Array, d_loss: Array) -> Array:
+    down, across = differences(images)
+    scale = d_loss[:, None, None] / np.sqrt(down * down + across * across + EPSILON)
+    down *= scale
+    across *= scale
+    d_images = np.zeros_like(images)
+    d_images[:, 1:, :-1] = down
+    d_images[:, :-1, 1:] += across
+    d_images[:, :-1, :-1] -= down + across
+    return d_images
 
 
 @vd.kernel
-def stem(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
-    """A network's first convolution: three channels, a wide window and a stride. Then ReLU."""
+def fir(signals: Tensor, taps: Tensor) -> Tensor:
+    """One filter along each row, wherever it fits."""
 
-    @vd.func(strided(x.shape, w.shape))
-    def y(b: Tensor, i: Tensor, j: Tensor, f: Tensor) -> Tensor:
-        term = lambda u, v, c: x[b, STRIDE * i + u, STRIDE * j + v, c] * w[u, v, c, f]
-        return vd.maximum(vd.sum(w.shape[:3], term) + bias[f], 0)
+    @vd.func((signals.shape[0], signals.shape[1] - taps.size + 1))
+    def y(c: Tensor, t: Tensor) -> Tensor:
+        return vd.sum(taps.size, lambda k: signals[c, t + k] * taps[k])
 
     return y
 
 
-def _stem(x: Array, w: Array, bias: Array) -> Array:
-    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[:2], (1, 2))
-    y = np.tensordot(windows[:, ::STRIDE, ::STRIDE].transpose(0, 1, 2, 4, 5, 3), w, 3)
-    y += bias
-    return np.maximum(y, 0, out=y)
+def fir_by_slices(signals: Any, taps: Any) -> Any:
+    length = signals.shape[1] - taps.shape[0] + 1
+    return sum(signals[:, k : k + length] * taps[k] for k in range(taps.shape[0]))
 
 
-def opening_in(library: Any, image: Any) -> Any:
-    """An erosion and then a dilation by a square, each along one axis at a time."""
-    for pick in library.minimum, library.maximum:
-        height, width = (extent - SIDE + 1 for extent in image.shape)
-        image = reduce(pick, [image[k : height + k] for k in range(SIDE)])
-        image = reduce(pick, [image[:, k : width + k] for k in range(SIDE)])
-    return image
-
-
-def jacobi(u: Any) -> Any:
-    """Two sweeps of a seven-point stencil, each of which loses the outer shell."""
-    for _ in range(2):
-        m = slice(1, -1)
-        around = u[:-2, m, m] + u[2:, m, m] + u[m, :-2, m] + u[m, 2:, m]
-        u = CENTRE * u[m, m, m] + SIDES * (around + u[m, m, :-2] + u[m, m, 2:])
-    return u
+def lives(at: Callable[[int, int], Any]) -> Any:
+    """Conway's rule for the middle cell of a 3x3 window."""
+    first, *others = (at(u, v) for u, v in AROUND)
+    count = sum(others, first)
+    return (count == 3) | ((count == 2) & (at(1, 1) == 1))
 
 
 @vd.kernel
-def similarities(a: Tensor, b: Tensor) -> Tensor:
-    """`einsum("ink,jnk->nij")`: small products, with the batch in the middle."""
+def life(cells: Tensor) -> Tensor:
+    """One generation, on a torus."""
+    torus = vd.extend(cells, "wrap")
 
-    @vd.func((a.shape[1], a.shape[0], b.shape[0]))
-    def s(n: Tensor, i: Tensor, j: Tensor) -> Tensor:
-        return vd.sum(a.shape[2], lambda k: a[i, n, k] * b[j, n, k])
+    @vd.func(cells.shape, dtype=cells.dtype)
+    def new(i: Tensor, j: Tensor) -> Tensor:
+        return lives(lambda u, v: torus[i + u - 1, j + v - 1])
 
-    return s
-
-
-def log_sum_exp_in(library: Any, x: Any) -> Any:
-    """Along the middle axis."""
-    most = x.max(1)
-    return library.log(library.exp(x - most[:, None]).sum(1)) + most
+    return new
 
 
-@vd.kernel
-def deposit(points: Tensor, weights: Tensor) -> Tensor:
-    """A weighted histogram of points in the unit square."""
-    place = lambda k: tuple((points[k, d] * n).astype(np.int32) for d, n in enumerate(BINS))
-    return vd.scatter(BINS, weights.size, lambda k: (place(k), weights[k]), name="grid")
+def life_in(concatenate: Callable[..., Any], cells: Any) -> Any:
+    """The result is boolean."""
+    height, width = cells.shape
+    tall = concatenate([cells[-1:], cells, cells[:1]], 0)
+    torus = concatenate([tall[:, -1:], tall, tall[:, :1]], 1)
+    return lives(lambda u, v: torus[u : u + height, v : v + width])
 
 
-def bin_numbers(truncate: Callable[[Any], Any], points: Any) -> Any:
-    return truncate(points[:, 0] * BINS[0]) * BINS[1] + truncate(points[:, 1] * BINS[1])
+def mahalanobis(points: Any, centre: Any, whitening: Any) -> Any:
+    """Squared distances, given a factor of the inverse covariance."""
+    z = (points - centre) @ whitening
+    return (z * z).sum(1)
 
 
-def _deposit(points: Array, weights: Array) -> Array:
-    numbers = bin_numbers(lambda x: x.astype(np.intp), points)
-    return np.bincount(numbers, weights, prod(BINS)).reshape(BINS)
-
-
-def _draw_points(rng: np.random.Generator, points: Shape, weights: Shape) -> tuple[Array, ...]:
-    """Short fractions make the products exact, so that rounding cannot change a bin."""
-    return rng.integers(2**12, size=points).astype(np.float32) / 2**12, *uniform(rng, weights)
+def _mahalanobis(points: Array, centre: Array, whitening: Array) -> Array:
+    z = (points - centre) @ whitening
+    return np.vecdot(z, z)
 
 
 @vd.kernel
-def tridiagonal(lower: Tensor, diagonal: Tensor, upper: Tensor, right: Tensor) -> Tensor:
-    """A system in each column, by Thomas's algorithm."""
+def viterbi(emitted: Tensor, moves: Tensor) -> Tensor:
+    """The score of each sequence's best path to each last state. Time is the first axis."""
 
-    @vd.recurrence(right.shape, (right.dtype, right.dtype), over="i")
-    def swept(swept: tuple[Tensor, Tensor], i: Tensor, j: Tensor) -> tuple[Tensor, Tensor]:
-        c, d = (vd.where(i == 0, 0, each[i - 1, j]) for each in swept)
-        pivot = diagonal[i, j] - lower[i, j] * c
-        return upper[i, j] / pivot, (right[i, j] - lower[i, j] * d) / pivot
+    @vd.recurrence(emitted.shape, emitted.dtype, over="t")
+    def best(best: Tensor, t: Tensor, b: Tensor, j: Tensor) -> Tensor:
+        reached = vd.max(moves.shape[0], lambda i: best[t - 1, b, i] + moves[i, j])
+        return emitted[t, b, j] + vd.where(t == 0, 0, reached)
 
-    @vd.recurrence(right.shape, right.dtype, over="i", reverse=True)
-    def x(x: Tensor, i: Tensor, j: Tensor) -> Tensor:
-        c, d = (each[i, j] for each in swept)
-        return vd.where(i == right.shape[0] - 1, d, d - c * x[i + 1, j])
-
-    return x
+    return best[-1]
 
 
-def eliminated(before: tuple[Any, Any], row: Any) -> tuple[Any, Any]:
-    (c, d), (lower, diagonal, upper, right) = before, row
-    pivot = diagonal - lower * c
-    return upper / pivot, (right - lower * d) / pivot
+def advanced(most: Callable[..., Any], best: Any, emitted: Any, moves: Any) -> Any:
+    return emitted + most(best[:, :, None] + moves, 1)
 
 
-def tridiagonal_in(library: Any, step: Callable[..., Any], *bands: Any) -> Any:
-    rows = [(library.zeros_like(bands[0][0]), library.zeros_like(bands[0][0]))]
-    for row in zip(*bands, strict=True):
-        rows.append(step(rows[-1], row))
-    x = [rows[0][0]]
-    for c, d in rows[:0:-1]:
-        x.append(d - c * x[-1])
-    return library.stack(x[:0:-1])
+def viterbi_in(step: Callable[..., Any], emitted: Any, moves: Any) -> Any:
+    best = emitted[0]
+    for each in emitted[1:]:
+        best = step(best, each, moves)
+    return best
 
 
-def _draw_bands(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    lower, diagonal, upper, right = (rng.uniform(-1, 1, shape) for shape in shapes)
-    return lower, diagonal + 4, upper, right
+def _viterbi(emitted: Array, moves: Array) -> Array:
+    """With the sequences last, NumPy's inner loops are long."""
+    step = lambda best, each, moves: each + (best[:, None] + moves[:, :, None]).max(0)
+    return viterbi_in(step, np.ascontiguousarray(emitted.transpose(0, 2, 1)), moves).T
+
+
+def blended(at: Callable[[int, int], Any], down: Any, across: Any) -> Any:
+    mix = lambda a, b, share: a + (b - a) * share
+    return mix(mix(at(0, 0), at(0, 1), across), mix(at(1, 0), at(1, 1), across), down)
+
+
+@vd.kernel
+def warp(image: Tensor, ys: Tensor, xs: Tensor) -> Tensor:
+    """Bilinear samples of an image, at places inside it."""
+
+    @vd.func(ys.shape)
+    def sampled(i: Tensor, j: Tensor) -> Tensor:
+        top, left = vd.floor(ys[i, j]), vd.floor(xs[i, j])
+        at = lambda u, v: image[top.astype(np.int32) + u, left.astype(np.int32) + v]
+        return blended(at, ys[i, j] - top, xs[i, j] - left)
+
+    return sampled
+
+
+def warp_in(library: Any, whole: Callable[[Any], Any], image: Any, ys: Any, xs: Any) -> Any:
+    """`library.take` indexes the flat image."""
+    top, left, width = library.floor(ys), library.floor(xs), image.shape[1]
+    first = whole(top) * width + whole(left)
+    return blended(lambda u, v: library.take(image, first + (u * width + v)), ys - top, xs - left)
+
+
+def _draw_lens(
+    rng: np.random.Generator, image: Shape, places: Shape, _: Shape
+) -> tuple[Array, ...]:
+    """The places that undo a lens's distortion."""
+    y, x = np.meshgrid(*(np.linspace(-1, 1, n, dtype=np.float32) for n in places), indexing="ij")
+    scale = 0.83 + 0.08 * (x * x + y * y)
+    ys, xs = ((each * scale + 1) * ((n - 1) / 2) for each, n in zip((y, x), image, strict=True))
+    return *uniform(rng, image), ys, xs
 
 
 WORKLOADS = {
-    "group-norm": Workload(
-        vd.kernel(lambda x, gain, bias: group_norm_in(vd, x, gain, bias)),
-        partial(group_norm_in, np),
-        shapes={"small": [(2, 24, 5, 7), (24,), (24,)], "cpu": [(25, 84, 45, 45), (84,), (84,)]},
-        cost=lambda x, *_: Work(4 * 2 * prod(x), 10 * prod(x)),
+    "adam": Workload(
+        vd.kernel(lambda weights, g, mean, square: adam_in(vd, weights, g, mean, square)),
+        partial(adam_in, np),
+        shapes={"small": [(1031,)] * 4, "cpu": [(2_000_003,)] * 4},
+        cost=lambda x, *_: Work(4 * 7 * prod(x), 12 * prod(x)),
+        draw=lambda rng, *shapes: (*normal(rng, *shapes[:3]), *uniform(rng, shapes[3])),
+        batch=dict.fromkeys(range(4), 0),
     ),
-    "rms-norm-vjp": Workload(
-        vd.vjp(vd.kernel(lambda x, gain: rms_norm_in(vd.rsqrt, x, gain))),
-        _rms_norm_vjp,
-        shapes={"small": [(131, 47), (47,), (131, 47)], "cpu": [(70_001, 47), (47,), (70_001, 47)]},
-        cost=lambda x, *_: Work(4 * 3 * prod(x), 11 * prod(x)),
-        tolerance=1e-4,
-        batch={0: 0, 2: 0},
-    ),
-    "stem": Workload(
-        stem,
-        _stem,
-        shapes={
-            "small": [(2, 15, 21, 3), (7, 7, 3, 24), (24,)],
-            "cpu": [(6, 229, 229, 3), (7, 7, 3, 24), (24,)],
-        },
-        cost=lambda x, w, _: Work(
-            4 * (prod(x) + prod(strided(x, w))), 2 * prod(strided(x, w)) * prod(w[:3])
-        ),
-    ),
-    "opening": Workload(
-        vd.kernel(lambda image: opening_in(vd, image)),
-        partial(opening_in, np),
-        shapes={"small": [(71, 133)], "cpu": [(4001, 6007)]},
-        cost=lambda x: Work(2 * prod(x), SIDE * prod(x)),
-        draw=lambda rng, x: (rng.integers(256, size=x, dtype=np.uint8),),
-        dtype=np.uint8,
-    ),
-    "jacobi": Workload(
-        vd.kernel(jacobi),
-        jacobi,
-        shapes={"small": [(9, 13, 37)], "cpu": [(203, 171, 83)]},
-        cost=lambda u: Work(8 * 2 * prod(u), 16 * prod(u)),
-        draw=lambda rng, u: (rng.random(u),),
-        dtype=np.float64,
-        tolerance=1e-12,
-    ),
-    "similarities": Workload(
-        similarities,
-        lambda a, b: a.transpose(1, 0, 2) @ b.transpose(1, 2, 0),
-        shapes={"small": [(7, 5, 19), (11, 5, 19)], "cpu": [(23, 2003, 50), (29, 2003, 50)]},
-        cost=lambda a, b: Work(4 * (prod(a) + prod(b) + a[0] * b[0] * a[1]), 2 * prod(a) * b[0]),
-        batch={0: 1, 1: 1},
-    ),
-    "log-sum-exp": Workload(
-        vd.kernel(lambda x: log_sum_exp_in(vd, x)),
-        partial(log_sum_exp_in, np),
-        shapes={"small": [(3, 37, 19)], "cpu": [(101, 1013, 67)]},
-        cost=lambda x: Work(4 * prod(x), 4 * prod(x)),
-    ),
-    "deposit": Workload(
-        deposit,
-        _deposit,
-        shapes={"small": [(1031, 2), (1031,)], "cpu": [(3_000_017, 2), (3_000_017,)]},
-        cost=lambda _, weights: Work(4 * 3 * weights[0], 5 * weights[0]),
-        draw=_draw_points,
+    "correlation": Workload(
+        vd.kernel(lambda a, b: correlation_in(vd, a, b)),
+        _correlation,
+        shapes={"small": [(37, 43)] * 2, "cpu": [(30_011, 173)] * 2},
+        cost=lambda a, _: Work(4 * 2 * prod(a), 10 * prod(a)),
         batch={0: 0, 1: 0},
     ),
-    "tridiagonal": Workload(
-        tridiagonal,
-        partial(tridiagonal_in, np, eliminated),
-        shapes={"small": [(19, 37)] * 4, "cpu": [(129, 7001)] * 4},
-        cost=lambda x, *_: Work(8 * 5 * prod(x), 8 * prod(x)),
-        draw=_draw_bands,
-        dtype=np.float64,
-        tolerance=1e-12,
-        batch=dict.fromkeys(range(4), 1),
+    "summary": Workload(
+        vd.kernel(lambda table, is_known: summary_in(vd, table, is_known)),
+        partial(summary_in, np),
+        shapes={"small": [(131, 43)] * 2, "cpu": [(90_001, 91)] * 2},
+        cost=lambda x, _: Work(5 * prod(x), 7 * prod(x)),
+        draw=_draw_table,
+        tolerance=1e-3,  # NumPy adds in order along any axis but the last.
+        batch={0: 0, 1: 0},
+    ),
+    "variation-vjp": Workload(
+        vd.vjp(vd.kernel(lambda images: variation_in(vd, images)), 0),
+        _variation_vjp,
+        shapes={"small": [(3, 19, 37), (3,)], "cpu": [(27, 321, 481), (27,)]},
+        cost=lambda x, _: Work(4 * 2 * prod(x), 13 * prod(x)),
+        draw=uniform,
+        batch={0: 0, 1: 0},
+    ),
+    "fir": Workload(
+        fir,
+        lambda signals, taps: np.stack([np.correlate(each, taps) for each in signals]),
+        shapes={"small": [(3, 331), (13,)], "cpu": [(6, 441_001), (45,)]},
+        cost=lambda x, taps: Work(4 * 2 * prod(x), 2 * prod(x) * taps[0]),
+    ),
+    "life": Workload(
+        life,
+        lambda cells: life_in(np.concatenate, cells).view(np.uint8),
+        shapes={"small": [(71, 133)], "cpu": [(3989, 5003)]},
+        cost=lambda x: Work(2 * prod(x), 3 * prod(x)),
+        draw=lambda rng, x: (rng.integers(2, size=x, dtype=np.uint8),),
+        dtype=np.uint8,
+    ),
+    "mahalanobis": Workload(
+        vd.kernel(mahalanobis),
+        _mahalanobis,
+        shapes={"small": [(131, 19), (19,), (19, 19)], "cpu": [(40_009, 75), (75,), (75, 75)]},
+        cost=lambda x, *_: Work(4 * prod(x), 2 * prod(x) * x[1]),
+    ),
+    "viterbi": Workload(
+        viterbi,
+        _viterbi,
+        shapes={"small": [(7, 37, 11), (11, 11)], "cpu": [(151, 509, 27), (27, 27)]},
+        cost=lambda x, _: Work(4 * prod(x), 2 * prod(x) * x[2]),
+        batch={0: 1},
+    ),
+    "warp": Workload(
+        warp,
+        partial(warp_in, np, lambda x: x.astype(np.intp)),
+        shapes={
+            "small": [(41, 53), (37, 43), (37, 43)],
+            "cpu": [(1213, 1621), (1081, 1443), (1081, 1443)],
+        },
+        cost=lambda image, ys, _: Work(4 * (prod(image) + 3 * prod(ys)), 13 * prod(ys)),
+        draw=_draw_lens,
+        tolerance=1e-3,  # PyTorch takes places from -1 to 1, which rounds them.
+        batch={1: 0, 2: 0},
     ),
 }

@@ -1,0 +1,1 @@
+"""Nine more programs of the set "tuning", and their forms in each peer."""
