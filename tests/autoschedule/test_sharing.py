@@ -180,3 +180,18 @@ def test_a_copy_is_packed_once_for_all_the_axes_that_share_it():
     same(compiled(x, w), sum(x[:, u : u + 28] @ w[u].T for u in range(3)))
     assert "w_cache" in buffers(compiled)
     assert compiled.loops.index("allocate w_cache") < compiled.loops.index("for y.b")
+
+
+def test_sums_that_others_read_share_the_pass_of_a_large_gradient():
+    @vd.kernel
+    def normalized(x, mean, variance):
+        return vd.maximum((x - mean) * vd.rsqrt(variance), 0)
+
+    x, dy, mean = data(4, 28, 28, 96), data(4, 28, 28, 96)[::-1].copy(), data(96)
+    arguments = x, mean, np.full(96, 4, np.float32), dy
+    compiled = vd.vjp(normalized).compile(*arguments)
+    passed = dy * (np.sign(x - mean) + 1) / 2
+    want = passed / 2, -passed.sum((0, 1, 2)) / 2, -(passed * (x - mean)).sum((0, 1, 2)) / 16
+    for got, each in zip(compiled(*arguments), want, strict=True):
+        np.testing.assert_allclose(got, each, rtol=1e-4, atol=1e-3)
+    assert str(compiled.schedule).count("compute_with") == 2

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
-from vecdsl.autoschedule.cpu.partners import cut_alike
+from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
@@ -92,7 +92,7 @@ class Fuser:
         candidates = {tuple(each.items()): each for each in self._tiler.candidates()}
         tilings = [Tiling(factors) for factors in candidates.values()]
         shared = [each for each in map(self._with_partners, tilings) if each.partners]
-        if any(model.stages[name].ranges for name in self._upstream()):
+        if any(model.stages[name].ranges for name in self._near_sources()):
             tilings += map(Tiling, self._tiler.strips())
         trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
         alone = [self._trial(each, set()) for each in tilings[:1]]
@@ -115,7 +115,7 @@ class Fuser:
         tiling = self._with_partners(Tiling(factors)) if shares else Tiling(factors)
         return self._trial(tiling, self._free)[0], saved
 
-    def _upstream(self) -> set[str]:
+    def _near_sources(self) -> set[str]:
         """The free stages that are read directly, or through one other."""
         found = {self._stage.name}
         for _ in range(2):
@@ -129,7 +129,11 @@ class Fuser:
             each.name: cut_alike(each, tiling.factors, self._stage, self._model)
             for each in self._siblings
         }
-        return replace(tiling, partners={name: each for name, each in found.items() if each})
+        alike = {name: each for name, each in found.items() if each}
+        if any(self._model.reads_of[name] for name in alike):
+            needed = {source for name in alike for source in upstream(name, self._model)}
+            alike = {name: each for name, each in alike.items() if name not in needed}
+        return replace(tiling, partners=alike)
 
     def _cuts_ranges(self, tiling: Tiling) -> bool:
         return any(each.var in tiling.factors for each in self._stage.ranges)

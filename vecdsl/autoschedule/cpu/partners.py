@@ -1,6 +1,6 @@
 """Which stages can share loops, so that they share what they read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.vectors import core_of
@@ -22,6 +22,40 @@ from vecdsl.target import Machine
 _LEAST_TERMS_PER_CORE = 32
 # Dearer maps gain little from sharing loads, and would crowd the registers.
 _MOST_TWIN_COST = 32
+_MOST_SIDE_SUMS = 8
+
+
+def side_sums(leader: Stage, free: Iterable[Stage], model: Model[Machine]) -> list[Stage]:
+    """Reductions over as much as `leader` covers, which it does not need, though others do.
+
+    The gradients of a scale and a bias are such, when a little arithmetic follows them.
+    """
+    size, needed = (
+        model.evaluations(leader, model.whole(leader), False),
+        upstream(leader.name, model),
+    )
+    found: list[Stage] = [
+        stage
+        for stage in free
+        if stage.name not in needed and isinstance(stage, Func) and not stage.order
+        if _can_share_terms(stage, model.whole(stage), model)
+        if model.evaluations(stage, model.whole(stage), True) == size
+    ]
+    return found[:_MOST_SIDE_SUMS]
+
+
+def upstream(name: str, model: Model[Machine]) -> Set[str]:
+    """All that a stage needs, however indirectly."""
+    return model.remembered(_upstream, name)
+
+
+def _upstream(model: Model[Machine], name: str) -> Set[str]:
+    found, pending = set[str](), [name]
+    while pending:
+        fresh = {read.source for read in model.reads_by[pending.pop()]} - found
+        found |= fresh
+        pending += fresh
+    return found
 
 
 def cut_alike(

@@ -6,7 +6,7 @@ from itertools import pairwise
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
-from vecdsl.autoschedule.cpu.partners import are_twins
+from vecdsl.autoschedule.cpu.partners import are_twins, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
@@ -41,6 +41,9 @@ class CpuScheduler(Scheduler[Machine]):
         for stage in sinks:
             if stage.name not in self._schedule:
                 siblings = [s for s in sinks if s is not stage and s.name not in self._schedule]
+                # Two groups that both had readers might each need the other.
+                if stage is sinks[0] and siblings and not theirs:
+                    siblings += side_sums(stage, [s for s in kept if s.name in free], model)
                 self._lead(stage, model.whole(stage), free, siblings)
         for stage in kept:
             if stage.name in self._schedule and stage.name not in model.per_read:
@@ -73,6 +76,7 @@ class CpuScheduler(Scheduler[Machine]):
         }
         for name, factors in tiling.partners.items():
             assert sites.tile is not None
+            free.discard(name)
             partner = model.stages[name]
             boxes[name] = tile_of(model.whole(partner), factors)
             own = core_of(partner, boxes[name], model, {})

@@ -89,8 +89,8 @@ def _unrolled(core: Core, stage: Stage, box: Box, model: Model[Machine], native:
             free = [var for var in (named[name], *reversed(named.values())) if var not in taken]
             rows = dict.fromkeys(free[:1], max(rows.values(), default=_AREAS[0]))
         if area := model.pick(stage, "vectors unrolled", _AREAS):
-            count = max(area // math.ceil(core.lanes / native), 1)
-            rows = {var: min(count, length(box[var])) for var in rows}
+            copies = max(area // math.ceil(core.lanes / native), 1)
+            rows = {var: min(copies, length(box[var])) for var in rows}
     if ranges and (count := model.pick(stage, "terms at once", _TERMS)) and ranges[-1] not in taken:
         terms = {**terms, ranges[-1]: min(count, length(box[ranges[-1]]))}
     unrolled = {var: n for var, n in {**rows, **terms}.items() if n > 1}
