@@ -145,7 +145,7 @@ class _Schedule:
         """How the stage's memory is laid out, written and read."""
         rng, is_output = self.rng, stage.name in self.outputs
         axes = [v for site in stage.sites[:1] if site.kind != "scatter" for v in site.variables]
-        axes = [axis for axis in axes if self.kind(stage, axis) != "reduce"]
+        axes = [axis for axis in axes if axis and self.kind(stage, axis) != "reduce"]
         if axes and not is_output and chance(rng, 30):
             self.add(stage, "store_along", _quoted(rng.choice(axes)))
         if "stream" in self.hints and is_output and chance(rng, 25):
