@@ -185,7 +185,9 @@ class _Chooser:
                 if (rows := self._height(row, tall, len(moving))) > 1:
                     tall = replace(tall, unrolled={row: rows})
                     tall = packed(tall, stage, self._box, self._model, reacher, self._native)
-                    few = {} if is_contraction else inner
+                    copies = rows * math.prod(inner.values()) * core.lanes / self._native
+                    is_bulky = copies * self._bulk(True) > _MOST_COPIED_COST / 4
+                    few = {} if is_contraction or is_bulky else inner
                     left = [r for r in timer.hot if r.source not in tall.packed]
                     turned = self._turned_terms(left, vector, reacher)
                     if not turned or core is cores[0]:
