@@ -32,18 +32,22 @@ class DeviceArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
         return self._view.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def dtype(self) -> DType:
+        """The elements' type, as a NumPy dtype."""
         return self._view.dtype
 
     @property

@@ -78,6 +78,7 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
         return super().__call__(*([list(inputs)] if len(inputs) > 1 else inputs), **keywords)
 
     def build(self, input_shape: Any) -> None:
+        """Make the weights, for inputs of this shape or these shapes."""
         is_one = all(isinstance(extent, int | None) for extent in input_shape)
         parts, input_shapes = self._parts, [input_shape] if is_one else self._listed(input_shape)
         for name, shape in parts.shapes.items():
@@ -92,6 +93,7 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
 
     @hooks.unconverted  # type: ignore[untyped-decorator]
     def call(self, inputs: Any, training: bool | None = None) -> Any:
+        """Run the kernel on the inputs and the weights."""
         with reporting():
             if tf.is_tensor(training):
                 message = "`training` is a compile-time constant. Pass a Python bool, not a tensor."
@@ -118,6 +120,7 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
         )
 
     def get_config(self) -> dict[str, Any]:
+        """The layer as data, with the traces of the calls so far in place of the function."""
         parts = self._parts
         if not (traces := parts.kernel.traces()):
             message = (
@@ -140,6 +143,7 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "KernelLayer":
+        """The layer that `get_config` described. It needs none of the kernel's source."""
         keywords = dict(config)
         match [keywords.pop(name, None) for name in ("version", "binding", "weights", "traces")]:
             case [int(version), *_] if version > VERSION:
