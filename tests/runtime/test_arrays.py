@@ -7,9 +7,11 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from strided import random_views, shares_a_byte
 from vecdsl.errors import DefinitionError
-from vecdsl.lang.dtypes import BFLOAT16, BY_NAME
+from vecdsl.lang.dtypes import BY_NAME
 from vecdsl.runtime.arrays import as_array, overlaps_itself
 from vecdsl.runtime.capsules import capsule_name, capsule_pointer
+
+BFLOAT16 = BY_NAME["bfloat16"]
 
 
 class Exporter:

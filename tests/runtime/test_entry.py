@@ -15,7 +15,7 @@ import pytest
 
 from native_kernels import forwarding_library, increment
 from strided import random_views, shares_a_byte
-from vecdsl.lang.dtypes import BFLOAT16, BY_NAME, FLOAT32, INT64
+from vecdsl.lang.dtypes import BY_NAME, FLOAT32, INT64
 from vecdsl.lower.llvm.abi import Status
 from vecdsl.lower.variant import DENSE, Layout
 from vecdsl.runtime import entry_ir, native
@@ -94,7 +94,7 @@ def test_the_kernel_sees_parameters_then_constants_then_outputs():
 
 
 def test_fresh_outputs():
-    slots = [ArraySlot(BFLOAT16, 2), ArraySlot(INT64, 0), ArraySlot(FLOAT32, 3)]
+    slots = [ArraySlot(BY_NAME["bfloat16"], 2), ArraySlot(INT64, 0), ArraySlot(FLOAT32, 3)]
     results = entry_for([], slots, extents=[2, 3, 4, 0, 5])((), None)
     assert type(results) is tuple
     assert [result.shape for result in results] == [(2, 3), (), (4, 0, 5)]

@@ -9,11 +9,11 @@ import numpy as np
 from vecdsl.errors import DefinitionError, located
 from vecdsl.jit.arguments import Array, cleaned
 from vecdsl.jit.kernel import Kernel
-from vecdsl.lang.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, is_float
+from vecdsl.lang.dtypes import FLOAT64, is_float
 from vecdsl.runtime.foreign import view_of
 
 # Room for a reordered sum, and for halves that are held in float32 between stores.
-_TOLERANCES = {BFLOAT16: 3e-2, FLOAT16: 4e-3, FLOAT32: 1e-4, FLOAT64: 1e-10}
+_TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 1e-4, "float64": 1e-10}
 
 
 def check(
@@ -57,7 +57,7 @@ def check(
             raise AssertionError(
                 located(f"{subject} has shape {got.shape}, expected {want.shape}.")
             )
-        usual = max(_TOLERANCES.get(each.dtype, 0) for each in (got, want, *inputs))
+        usual = max(_TOLERANCES.get(each.dtype.name, 0) for each in (got, want, *inputs))
         compare(subject, got, want, _excess(got, want, usual if rtol is None else rtol, atol))
 
 

@@ -1,8 +1,8 @@
 """The element types, and the facts about them that every layer needs."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
@@ -18,14 +18,41 @@ UINT16: DType = np.dtype(np.uint16)
 UINT32: DType = np.dtype(np.uint32)
 UINT64: DType = np.dtype(np.uint64)
 FLOAT16: DType = np.dtype(np.float16)
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 
 SIGNED = (INT8, INT16, INT32, INT64)
 UNSIGNED = (UINT8, UINT16, UINT32, UINT64)
-HALVES = (FLOAT16, BFLOAT16)
-BY_NAME = {dtype.name: dtype for dtype in (BOOL, *SIGNED, *UNSIGNED, *HALVES, FLOAT32, FLOAT64)}
+# All but bfloat16.
+IN_NUMPY = (BOOL, *SIGNED, *UNSIGNED, FLOAT16, FLOAT32, FLOAT64)
+
+
+class _ByName(Mapping[str, DType]):
+    """Importing ml_dtypes can take most of a second, so that waits until bfloat16 is looked up."""
+
+    def __init__(self) -> None:
+        self._loaded = {dtype.name: dtype for dtype in IN_NUMPY}
+        self._names = (*self._loaded, "bfloat16")
+
+    def __getitem__(self, name: str) -> DType:
+        if name == "bfloat16" and name not in self._loaded:
+            import ml_dtypes
+
+            self._loaded[name] = np.dtype(ml_dtypes.bfloat16)
+        return self._loaded[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+BY_NAME: Mapping[str, DType] = _ByName()
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
 
 
 def is_float(dtype: DType) -> bool:

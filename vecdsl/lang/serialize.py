@@ -9,9 +9,11 @@ Every field is spelled out here, so that renaming part of the IR cannot change t
 """
 
 import base64
+import functools
 import hashlib
 import json
 import math
+import operator
 import re
 import struct
 import weakref
@@ -81,7 +83,7 @@ def _little_endian(array: np.ndarray[Any, Any]) -> bytes:
 
 
 # `dtype.name` is computed in Python at each use, which is slow beside the rest of a node's row.
-_TYPE_NAMES = {dtype: name for name, dtype in BY_NAME.items()}
+_type_name = functools.cache(operator.attrgetter("name"))
 
 
 class _Encoder:
@@ -114,7 +116,7 @@ class _Encoder:
         return [self.row(root) for root in roots]
 
     def node(self, e: Expr) -> Json:
-        data: Json = {"op": e.op, "type": _TYPE_NAMES[e.dtype]}
+        data: Json = {"op": e.op, "type": _type_name(e.dtype)}
         match e.op:
             case "const" if is_float(e.dtype):
                 data["value"] = struct.pack(">d", e.attr).hex()
@@ -137,7 +139,7 @@ class _Encoder:
         match parameter:
             case ArrayParameter(name, dtype, shape):
                 rows = self.each_row(shape)
-                return {"kind": "array", "name": name, "type": _TYPE_NAMES[dtype], "shape": rows}
+                return {"kind": "array", "name": name, "type": _type_name(dtype), "shape": rows}
             case ScalarParameter(name, value):
                 return {"kind": "scalar", "name": name, "value": self.row(value)}
             case NoneParameter(name):
@@ -145,7 +147,7 @@ class _Encoder:
 
     def constant(self, constant: Constant) -> Json:
         array = constant.data
-        data = {"name": constant.name, "type": _TYPE_NAMES[array.dtype], "shape": [*array.shape]}
+        data = {"name": constant.name, "type": _type_name(array.dtype), "shape": [*array.shape]}
         if not self.for_fingerprint:
             return data | {"data": base64.b64encode(_little_endian(array)).decode()}
         if constant not in _hashes:

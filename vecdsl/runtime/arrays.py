@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vecdsl.errors import DefinitionError, located
-from vecdsl.lang.dtypes import BFLOAT16, BY_NAME
+from vecdsl.lang.dtypes import BY_NAME, IN_NUMPY, is_bfloat16
 from vecdsl.lower.variant import DENSE, Layout
 from vecdsl.runtime import dlpack
 
-_DTYPES = {dtype: dtype for dtype in BY_NAME.values()}
+_DTYPES = {dtype: dtype for dtype in IN_NUMPY}
 _ADVICE = {
     "c": "Pass the real and imaginary parts as two arrays.",
     "O": "Every element must be a bool, a float or an integer that fits in 64 bits.",
@@ -32,7 +32,8 @@ def as_array(value: Any) -> NDArray[Any]:
     It shares `value`'s memory unless that is misaligned, byte-swapped or not an array at all.
     """
     array = value if type(value) is np.ndarray else _converted(value)
-    dtype = _DTYPES.get(array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    dtype = BY_NAME["bfloat16"] if is_bfloat16(native) else _DTYPES.get(native)
     if dtype is None:
         advice = _ADVICE.get(array.dtype.kind, f"The element types are {', '.join(BY_NAME)}.")
         kind = "strings" if array.dtype.kind in "STU" else f"dtype {array.dtype}"
@@ -108,7 +109,7 @@ def _require_host_memory(value: Any) -> None:
 def _from_dlpack(value: Any) -> NDArray[Any]:
     exporter = _Bfloat16AsBits(value)
     array = np.from_dlpack(exporter)
-    return array.view(BFLOAT16) if exporter.relabelled else array
+    return array.view(BY_NAME["bfloat16"]) if exporter.relabelled else array
 
 
 class _Bfloat16AsBits:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vecdsl.errors import located
-from vecdsl.lang.dtypes import BFLOAT16, DType
+from vecdsl.lang.dtypes import DType, is_bfloat16
 from vecdsl.runtime import dlpack
 from vecdsl.runtime.cuda.card import Card, card
 from vecdsl.runtime.devices import ORDERED_STREAMS, OUR_STREAM
@@ -92,7 +92,7 @@ class DeviceArray:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if not isinstance(self._view.device, Card):
             raise AttributeError(_ON_EMULATOR)
-        if self.dtype == BFLOAT16:
+        if is_bfloat16(self.dtype):
             raise AttributeError("__cuda_array_interface__ has no bfloat16. Use DLPack.")
         return {
             "version": 3,

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from vecdsl.lang.dtypes import BY_NAME, DType
+from vecdsl.lang.dtypes import BY_NAME, IN_NUMPY, DType
 from vecdsl.runtime.capsules import capsule_name, capsule_pointer
 
 CPU, CUDA, CUDA_HOST, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 11, 13
@@ -14,7 +14,7 @@ VERSION = (1, 0)
 
 _READ_ONLY, _IS_COPIED = 1, 2
 _CODES = {"i": INT, "u": UINT, "f": FLOAT, "V": BFLOAT, "b": BOOL}
-_DTYPES = {(_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in BY_NAME.values()}
+_DTYPES = {(_CODES[dtype.kind], 8 * dtype.itemsize, 1): dtype for dtype in IN_NUMPY}
 
 
 class Tensor(ctypes.Structure):
@@ -54,7 +54,8 @@ def tensor_in(capsule: Any) -> Tensor | None:
 
 
 def dtype_of(tensor: Tensor) -> DType | None:
-    return _DTYPES.get((tensor.code, tensor.bits, tensor.lanes))
+    key = tensor.code, tensor.bits, tensor.lanes
+    return BY_NAME["bfloat16"] if key == (BFLOAT, 16, 1) else _DTYPES.get(key)
 
 
 def export(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vecdsl.errors import TargetError, located
-from vecdsl.lang.dtypes import BY_NAME, DType
+from vecdsl.lang.dtypes import BY_NAME, IN_NUMPY, DType
 from vecdsl.runtime import dlpack
 from vecdsl.runtime.arrays import REFUSALS, refusal
 from vecdsl.runtime.cuda.card import card
@@ -18,7 +18,7 @@ from vecdsl.runtime.devices import OUR_STREAM, UNKNOWN_STREAM
 from vecdsl.runtime.views import Geometry, View, geometry
 
 # The interface spells bfloat16 as any two bytes.
-_BY_TYPESTR = {dtype.str: dtype for dtype in BY_NAME.values() if dtype.kind != "V"}
+_BY_TYPESTR = {dtype.str: dtype for dtype in IN_NUMPY}
 _TYPES = f"The element types are {', '.join(BY_NAME)}, in the host's byte order."
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vecdsl.lang.dtypes import BFLOAT16, FLOAT32, FLOAT64, DType, is_float, is_integer, limits
+from vecdsl.lang.dtypes import FLOAT32, FLOAT64, DType, is_bfloat16, is_float, is_integer, limits
 from vecdsl.lang.expr import FLOAT_FUNCTIONS
 from vecdsl.lang.reference.lanes import Array
 
@@ -80,7 +80,7 @@ def _integer_power(base: Array, exponent: Array) -> Array:
 
 def cast(values: Array, dtype: DType) -> Array:
     """Integers wrap; a float becoming an integer saturates, and NaN gives 0."""
-    if values.dtype == BFLOAT16:
+    if is_bfloat16(values.dtype):
         values = values.astype(FLOAT32)
     if not (is_float(values.dtype) and is_integer(dtype)):
         return values.astype(dtype)

@@ -7,14 +7,15 @@ import numpy as np
 from vecdsl.errors import DefinitionError, located
 from vecdsl.lang.build import all_of, at_most, cast
 from vecdsl.lang.dtypes import (
-    BFLOAT16,
     BOOL,
+    BY_NAME,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
     UINT64,
     DType,
+    is_bfloat16,
     is_float,
     is_integer,
     limits,
@@ -48,11 +49,11 @@ def common_type(values: Sequence[Value]) -> DType:
 
 
 def _promoted(dtypes: Sequence[DType]) -> DType:
-    if BFLOAT16 not in dtypes:
+    if not any(map(is_bfloat16, dtypes)):
         return np.result_type(*dtypes)
     # As ml_dtypes' ufuncs do: bfloat16 holds only the 8-bit integers; beside more it is float32.
-    others = [dtype for dtype in dtypes if dtype != BFLOAT16 and dtype.itemsize > 1]
-    return np.result_type(FLOAT32, *others) if others else BFLOAT16
+    others = [dtype for dtype in dtypes if not is_bfloat16(dtype) and dtype.itemsize > 1]
+    return np.result_type(FLOAT32, *others) if others else BY_NAME["bfloat16"]
 
 
 def float_type(dtype: DType) -> DType:

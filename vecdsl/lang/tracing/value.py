@@ -121,7 +121,9 @@ def as_dtype(dtype: Any) -> DType:
 
 def _known_dtype(dtype: Any) -> DType:
     try:
-        return BY_NAME[np.dtype(dtype).name]
+        # NumPy knows the name bfloat16 only once ml_dtypes has been imported.
+        is_name = isinstance(dtype, str) and dtype in BY_NAME
+        return BY_NAME[dtype if is_name else np.dtype(dtype).name]
     except (KeyError, TypeError):
         raise DefinitionError(
             located(f"vecdsl has no type {dtype}. Its types: {', '.join(BY_NAME)}.")

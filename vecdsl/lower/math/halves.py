@@ -5,7 +5,7 @@ the last bit records that something was lost, so the second rounding is that of 
 """
 
 from vecdsl.lang.dtypes import (
-    BFLOAT16,
+    BY_NAME,
     FLOAT16,
     FLOAT32,
     FLOAT64,
@@ -13,6 +13,7 @@ from vecdsl.lang.dtypes import (
     UINT16,
     UINT32,
     DType,
+    is_bfloat16,
     is_integer,
 )
 from vecdsl.lang.formula import Formula, minimum, select
@@ -26,11 +27,11 @@ _INFINITY, _QUIET_NAN, _SIGN = 0x7C00, 0x7E00, 0x8000
 
 def convert(x: Formula, dtype: DType, native_half: bool) -> Formula:
     """`x` as `dtype`, where either type is of half precision."""
-    if x.dtype == BFLOAT16:
+    if is_bfloat16(x.dtype):
         x = (x.bitcast(UINT16).cast(UINT32) << 16).bitcast(FLOAT32)
     elif x.dtype == FLOAT16:
         x = x.cast(FLOAT32) if native_half else _from_float16(x)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return _to_bfloat16(_odd_float32(x))
     if dtype == FLOAT16:
         # An integer that float32 has to round is far beyond float16's range.
@@ -60,7 +61,7 @@ def _shift_to_nearest_even(bits: Formula, count: int) -> Formula:
 def _to_bfloat16(x: Formula) -> Formula:
     quiet = (x.unsigned >> 16) | 0x40
     bits = select(x.differs(x), quiet, _shift_to_nearest_even(x.unsigned, 16))
-    return bits.cast(UINT16).bitcast(BFLOAT16)
+    return bits.cast(UINT16).bitcast(BY_NAME["bfloat16"])
 
 
 def _to_float16(x: Formula) -> Formula:
