@@ -89,3 +89,9 @@ def test_a_gpu_has_no_streaming_stores():
 def test_only_whole_cache_lines_are_streamed(lanes):
     lowered = scheduled(ramp, f"g.vectorize('x', {lanes}).stream()").lower(data(9, 40))
     assert ("nontemporal" in lowered.source) == (lanes == 16)
+
+
+@pytest.mark.parametrize("loops", ["vectorize('x', 16)", "split('x', 6).vectorize('xi', 16)"])
+def test_streamed_rows_that_are_shorter_than_a_vector_are_written_whole(loops):
+    a, out = data(9, 13), np.full((9, 13), 77, np.float32)
+    same(scheduled(ramp, f"g.{loops}.stream()").compile(a)(a, out=out), ramp_numpy(a))

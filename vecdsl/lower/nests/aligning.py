@@ -20,6 +20,9 @@ def aligned(counting: Counting, point: Point, region: Sequence[Stretch]) -> Poin
     lanes = CACHE_LINE // stage.dtypes[0].itemsize
     if split is None or split.factor % lanes:
         return point
+    if counting.extents[split.inner.key] is not const(split.factor):
+        # The loop over lanes has been cut to a short row, and would miss the shifted ones.
+        return point
     outer, inner = split.outer.counter, split.inner.counter
     first = substitute([point.variables[a.var] for a in stage.axes], {outer: ZERO, inner: ZERO})
     offset = offset_of(first, dense_strides([each.extent for each in region]))
