@@ -3,10 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: test aarch64 lint demo digits bench gpu-wheels gpu-check
+.PHONY: test aarch64 lint demo digits notebooks notebook-outputs install-check bench gpu-wheels gpu-check
 
 test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/tune.stamp .venv/notebook.stamp .venv/digits.stamp .venv/pycuda.stamp aarch64
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --nbmake tests notebooks
 
 # These are system packages, so no stamp in .venv can say that they are still there.
 aarch64:
@@ -23,6 +23,16 @@ demo: .venv/demo.stamp
 
 digits: .venv/tf.stamp .venv/digits.stamp
 	$(BIN)/python examples/digits.py
+
+notebooks: .venv/lab.stamp
+	$(BIN)/jupyter lab --ServerApp.default_url=/lab/tree/notebooks
+
+notebook-outputs: .venv/lab.stamp
+	$(BIN)/python tools/run_notebooks.py $(ARGS)
+
+# This leaves .venv alone. PYTHON is the version to try.
+install-check:
+	tools/check_install $(PYTHON)
 
 bench: .venv/bench.stamp
 	$(BIN)/python -m benchmarks --write build/bench $(ARGS)
