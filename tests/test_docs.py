@@ -13,6 +13,7 @@ import vecdsl as vd
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FENCED = re.compile(r"^```.*?^```$", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -48,3 +49,23 @@ def test_wrong_example_is_caught(tmp_path):
 def test_every_public_name_is_documented():
     words = set(re.findall(r"\w+", " ".join(page.read_text("utf-8") for page in PAGES)))
     assert not set(vd.__all__) - words
+
+
+def test_every_directive_is_shown():
+    text = (ROOT / "docs/directives.md").read_text("utf-8")
+    directives = {name for name in dir(vd.Schedule()["f"]) if not name.startswith("_")}
+    assert directives <= set(re.findall(r"\.(\w+)\(", text))
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text("utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`]*`", "", FENCED.sub("", page.read_text("utf-8")))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
