@@ -33,6 +33,10 @@ def test_the_automatic_choices_are_listed():
     assert all(line in plain(lowered) for line in lowered.explanation.splitlines())
 
 
+def test_a_whole_schedule_lists_no_choices():
+    assert "automatic" not in plain(sliding().lower(floats(10, 258)))
+
+
 @pytest.mark.parametrize("kernel", [sliding(), on_gpu()], ids=["cpu", "cuda"])
 @pytest.mark.parametrize("part", ["loops", "source", "assembly"])
 def test_code_is_a_string_that_is_highlighted(kernel, part):

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 import vecdsl as vd
 from display.pages import blur, picture, sliding, texts
 from example_kernels import data, dense, dense_numpy
+from tuning.subjects import by_columns, keep, record_for, totals
 from vecdsl.profiling import Comparison, Profile, roofline
 from vecdsl.profiling.roofline import Roofline
 from vecdsl.profiling.work import Work
@@ -100,6 +101,15 @@ def test_schedules_kernels_and_numpy_are_compared():
     assert list(found.seconds) == ["NumPy", "automatic", "lanes", "<whole>"]
     assert texts(picture(found), ".//tr/td[1]") == list(found.seconds)
     assert list(vd.compare(dense.with_schedule(s), *ARGUMENTS).seconds) == ["as it is"]
+
+
+def test_a_comparison_says_where_a_record_replaced_a_schedule(tmp_path, monkeypatch):
+    monkeypatch.setenv("VECDSL_CACHE_DIR", str(tmp_path))
+    x, mine = data(4, 64), by_columns(loops=("i", "k"))
+    keep(record_for(totals.with_schedule(mine), x))
+    found = vd.compare(totals, x, schedules={"mine": mine})
+    assert found.tuned == ("mine",)
+    assert "the schedule of a tuning record: 'mine'" in repr(found)
 
 
 def test_a_schedule_runs_on_its_own_kind_of_target():

@@ -25,7 +25,8 @@ def nest_display(lowered: Lowered) -> Display:
     parts = [heading, loops, f"\n{schedule}"]
     body = [title(heading), highlighted(loops, "loops")]
     body.append(_folded("The schedule", highlighted(schedule, "python")))
-    if reasons:
+    is_all_given = lowered._given.issuperset(lowered._translation.plan.safe.algorithm.by_name)
+    if reasons and (lowered.record or not is_all_given):
         parts.append(f"\nThe automatic choices:\n{textwrap.indent(reasons, '  ')}")
         choices = tag("ul", *[tag("li", each) for each in reasons.splitlines()])
         body.append(_folded("The automatic choices", choices, open=""))

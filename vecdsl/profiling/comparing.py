@@ -22,9 +22,13 @@ _NUMPY = "NumPy"
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """`profiles` has a `Profile` for each name, without stage times. The first is the baseline."""
+    """`profiles` has a `Profile` for each name, without stage times. The first is the baseline.
+
+    For the names in `tuned`, the schedule of a tuning record took the place of the one given.
+    """
 
     profiles: Mapping[str, Profile]
+    tuned: tuple[str, ...] = ()
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -53,6 +57,9 @@ class Comparison:
             rows.append([shortened(name, 40), *speed, *rates, share])
         table = Table(rows, [min(times) / each for each in times])
         remarks = [EMULATED] * any(p.target == "cuda-emulator" for p in self.profiles.values())
+        if self.tuned:
+            names = ", ".join(repr(shortened(name, 40)) for name in self.tuned)
+            remarks.append(f"Timed with the schedule of a tuning record: {names}.")
         return Display("\n".join([table.text(), *remarks]), table.markup(), *map(note, remarks))
 
 
@@ -80,13 +87,14 @@ def compare(
         check(_named(name, subject), *on_host, against=lambda *_: expected, rtol=rtol, atol=atol)
     times = race([each.watch for each in subjects.values()], ROUNDS, SECONDS * len(subjects))
     profiles = {n: subjects[n].profile(min(t), {}) for n, t in zip(subjects, times, strict=True)}
+    tuned = tuple(name for name, subject in subjects.items() if subject.is_tuned)
     if against is None:
-        return Comparison(profiles)
+        return Comparison(profiles, tuned)
     # It takes no turns with the kernels, because the threads of a BLAS spin on after a call.
     seconds = min(race([Stopwatch(lambda: against(*on_host, **constants))], ROUNDS, SECONDS)[0])
     first = next(iter(profiles.values()))
     return Comparison(
-        {_NUMPY: replace(first, name=_NUMPY, target="cpu", seconds=seconds), **profiles}
+        {_NUMPY: replace(first, name=_NUMPY, target="cpu", seconds=seconds), **profiles}, tuned
     )
 
 

@@ -9,6 +9,7 @@ from vecdsl.errors import DefinitionError, located
 from vecdsl.jit.arguments import cleaned
 from vecdsl.jit.compiled import Compiled
 from vecdsl.jit.kernel import Kernel
+from vecdsl.jit.records.using import tuned_shapes
 from vecdsl.jit.targets import device_for, views_among
 from vecdsl.jit.timing import Stopwatch
 from vecdsl.lang.tracing.signature import known_sizes
@@ -48,6 +49,11 @@ class Subject:
         self.run()
         self._work = work_of(algorithm, known_sizes(algorithm.parameters, self.arguments))
         self.watch = Stopwatch(self.run, device)
+
+    @property
+    def is_tuned(self) -> bool:
+        # Asking for the record lowers the kernel again, and most kernels have none.
+        return bool(tuned_shapes(self.compiled._contents.algorithm) and self.compiled.record)
 
     def run(self) -> Any:
         return self.compiled(*self._placed)
