@@ -17,6 +17,19 @@ def test_a_kernel_is_its_equations_with_one_name_for_equal_sizes():
     assert texts(picture(shown), ".//math")[0] == "y[i,j]=max(∑k<N1x[i,k]⋅w[k,j]+b[j],0)"
 
 
+def test_squares_sums_and_conditions_read_as_they_were_written():
+    @vd.kernel
+    def spread(x):
+        def y(i):
+            return sum((x[i] - k) ** 2 for k in (1, 2)), vd.where(x[i] < 0, True, False)
+
+        return vd.func(x.size, y)
+
+    shown = str(spread.equations(floats(3)))
+    assert "= pow(x[i] - 1, 2) + pow(x[i] - 2, 2) " in shown
+    assert "= x[i] < 0 " in shown
+
+
 def test_a_bare_kernel_shows_its_signature_and_then_its_latest_trace():
     kernel = vd.kernel(lambda x, *, gain=2: x * gain)
     assert "<lambda>(x, *, gain=2)" in plain(kernel)

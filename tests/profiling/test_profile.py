@@ -84,6 +84,11 @@ def test_the_plot_puts_the_kernel_under_the_roof():
     assert [bar.get_width() for bar in drawn(unknown).patches] == [5, 20]
 
 
+def test_a_short_axis_has_several_labels():
+    labels = {each.get_text() for each in drawn(PROFILE).get_yticklabels(which="both")}
+    assert {"20", "50", "100"} <= labels
+
+
 def test_the_roofline_is_measured_again_only_if_it_is_beaten(monkeypatch):
     peaks = iter([10.0, 40.0])
     monkeypatch.setattr(roofline, "_measured", {})

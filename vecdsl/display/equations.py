@@ -11,7 +11,20 @@ from dataclasses import dataclass, replace
 
 from vecdsl.analysis.domains import known_of_sizes
 from vecdsl.lang.dtypes import is_float
-from vecdsl.lang.expr import FALSE, TRUE, ZERO, Expr, evaluate, node, read, size, state, var, walk
+from vecdsl.lang.expr import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Expr,
+    const,
+    evaluate,
+    node,
+    read,
+    size,
+    state,
+    var,
+    walk,
+)
 from vecdsl.lang.sizes import required_equal
 from vecdsl.lang.stages import (
     Algorithm,
@@ -97,9 +110,17 @@ def _fresh(stem: str, algorithm: Algorithm) -> Iterator[str]:
 
 
 def _plainer(old: Expr, args: tuple[Expr, ...]) -> Expr:
-    """Without the cast that gives a size or an index to a float, and without `0 +`."""
-    is_weak = old.op == "cast" and is_float(old.dtype) and not old.reads
-    return args[-1] if is_weak or (old.op == "add" and args[0] is ZERO) else _rebuilt(old, args)
+    """As it would be written: without what tracing and differentiation add."""
+    match old.op:
+        case "cast" if is_float(old.dtype) and not old.reads:
+            return args[0]
+        case "add" if args[0].op == "const" and args[0].attr == 0:
+            return args[1]
+        case "select" if args[1] is TRUE and args[2] is FALSE:
+            return args[0]
+        case "mul" if args[0] is args[1] and args[0].args and args[0].op != "read":
+            return node("pow", (args[0], const(2)), old.dtype)
+    return _rebuilt(old, args)
 
 
 def _element(stage: Stage, component: int, indices: Sequence[Expr] | None = None) -> Expr:

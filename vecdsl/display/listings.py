@@ -49,4 +49,7 @@ def highlighted(code: str, language: str) -> Markup:
 
 def listing(code: str, language: str) -> Display:
     text = cut(code.splitlines())
-    return Display(text, highlighted(text, language))
+    is_prose = language == "text"
+    return Display(
+        text, tag("pre", text, kind="prose") if is_prose else highlighted(text, language)
+    )

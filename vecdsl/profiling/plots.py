@@ -24,8 +24,16 @@ def roofline(axes: Any, name: str, point: tuple[float, float], limits: Roofline 
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("")
+    low, high = axes.get_ylim()
+    if high < 100 * low:
+        axes.yaxis.set_minor_formatter(_if_round)
     axes.legend(loc="best", frameon=False)
     return axes
+
+
+def _if_round(value: float, position: int | None) -> str:
+    """A short logarithmic axis may hold just one power of ten, so 2 and 5 get labels too."""
+    return f"{value:g}" if f"{value:e}"[0] in "25" else ""
 
 
 def bars(axes: Any, lengths: Mapping[str, tuple[float, str]], unit: str) -> Any:
