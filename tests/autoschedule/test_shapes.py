@@ -138,3 +138,17 @@ def test_a_tall_product_reads_its_rows_from_memory_once(monkeypatch, machine):
     specs = vd.Spec((200_000, 128), "float32"), vd.Spec((128, 256), "float32")
     outermost = vd.kernel(lambda a, b: a @ b).lower(*specs).loops.splitlines()[0]
     assert re.match(r"parallel for \w+\.i0o ", outermost)
+
+
+def test_a_short_last_tile_does_not_leave_the_others_masked():
+    @vd.kernel
+    def filtered(x, w):
+        total = lambda c, t: vd.sum(45, lambda k: x[c, t + k] * w[k])
+        return vd.func((6, 440_957), total, name="y")
+
+    s = vd.Schedule()
+    s["y"].split("t", 131072).split("ti", 32).reorder("c", "to", "tio", "k", "tii")
+    s["y"].fuse("c", "to", into="tile").vectorize("tii").parallel("tile")
+    specs = vd.Spec((6, 441_001), "float32"), vd.Spec((45,), "float32")
+    source = filtered.with_schedule(s).lower(*specs).source
+    assert source.count('call <32 x float> @"llvm.fma') == 2

@@ -73,14 +73,17 @@ class _Place:
     def value(self, expr: Expr) -> int:
         return guess(expr, self.sample)
 
-    def is_usual(self, condition: Expr) -> bool:
+    def values(self, expr: Expr) -> list[int]:
         """The middle of a fused loop may be an end of its inner part, so its neighbours count."""
-        wrapping = {v for each in walk([condition]) if each.op == "mod" for v in each.variables}
+        wrapping = {v for each in walk([expr]) if each.op == "mod" for v in each.variables}
         near = [
             {var: self.sample[var] + step for var in wrapping if var in self.sample}
             for step in ((0, -1, 2) if wrapping else (0,))
         ]
-        return any(guess(condition, {**self.sample, **moved}) == 1 for moved in near)
+        return [guess(expr, {**self.sample, **moved}) for moved in near]
+
+    def is_usual(self, condition: Expr) -> bool:
+        return 1 in self.values(condition)
 
 
 def partitioned(block: Block, scope: Scope, estimates: Mapping[Expr, int]) -> Block:
@@ -199,10 +202,11 @@ def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
                 unsolved |= loop.var in term.variables
             continue
         bound = scope.expr(solved[1])
-        if solved[0] > 0 and high - max(low, place.value(bound)) >= enough:
-            first, low = maximum(first, bound), max(low, place.value(bound))
-        elif solved[0] < 0 and min(high, place.value(bound) + 1) - low >= enough:
-            last, high = minimum(last, add(bound, ONE)), min(high, place.value(bound) + 1)
+        least, most = min(values := place.values(bound)), max(values)
+        if solved[0] > 0 and high - max(low, least) >= enough:
+            first, low = maximum(first, bound), max(low, least)
+        elif solved[0] < 0 and min(high, most + 1) - low >= enough:
+            last, high = minimum(last, add(bound, ONE)), min(high, most + 1)
         else:
             continue
         granted.append(condition)

@@ -278,6 +278,9 @@ class _Chooser:
         if self._stage.name in self._model.outputs and plain.vector in self._axes[-1:]:
             # Only whole cache lines can be streamed.
             count = max(count, CACHE_LINE // (self._native * element_bytes(self._stage)))
+        if element_bytes(self._stage) < 4 and not self._model.target.has_masked_memory:
+            # The vectors at the ends of a row may then be read lane by lane.
+            count = count if extent >= _LONG_ROW or not extent % (count * self._native) else 1
         while count > 1 and (
             self._bulk(False) * count > _MOST_COPIED_COST
             or count * self._native > MOST_LANES
