@@ -11,7 +11,7 @@ def test_import_loads_no_compiler(fresh_process):
         heavy = "vecdsl.", "llvmlite", "ml_dtypes", "numpy"
         print([name for name in sys.modules if name.startswith(heavy)])
     """)
-    assert loaded == "['vecdsl.errors']"
+    assert loaded == "['vecdsl.errors', 'vecdsl.forking']"
 
 
 def test_every_name_can_be_imported(fresh_process):

@@ -5,6 +5,7 @@ import importlib.util
 import typing
 
 from vecdsl import errors as errors
+from vecdsl import forking
 
 if typing.TYPE_CHECKING:
     from vecdsl import ops as ops
@@ -22,20 +23,22 @@ else:
 
     def __getattr__(name):
         """The compiler, the library, the profiler and the displays load at their first use."""
-        if name == "__all__" or name in _PACKAGES or _may_be_public(name):
-            # This comes first, so that threads do not enter the packages by different doors.
+        if name != "__all__" and name not in _PACKAGES and not _may_be_public(name):
+            raise AttributeError(f"module 'vecdsl' has no attribute {name!r}")
+        # A fork waits for this. The names come first, so that all threads enter by one door.
+        with forking.IMPORTING:
             names = importlib.import_module("vecdsl.names")
             globals().update({each: getattr(names, each) for each in names.__all__})
             globals()["__all__"] = sorted([*names.__all__, *_HOMES])
-        if name in _PACKAGES:
-            return importlib.import_module(f"vecdsl.{name}")
-        if name in _HOMES:
-            return getattr(importlib.import_module(f"vecdsl.{_HOMES[name]}"), name)
+            if name in _PACKAGES:
+                return importlib.import_module(f"vecdsl.{name}")
+            if name in _HOMES:
+                return getattr(importlib.import_module(f"vecdsl.{_HOMES[name]}"), name)
         if name not in globals():
             raise AttributeError(f"module 'vecdsl' has no attribute {name!r}")
         return globals()[name]
 
     def _may_be_public(name):
-        """`from vecdsl import forking` asks here first, perhaps while the compiler is loading."""
+        """`from vecdsl import target` asks here first, perhaps while the compiler is loading."""
         is_plain = name.isidentifier() and not name.startswith("_")
         return is_plain and importlib.util.find_spec(f"vecdsl.{name}") is None

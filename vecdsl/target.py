@@ -9,16 +9,11 @@ from typing import ClassVar, TypeAlias
 import llvmlite.binding as llvm
 
 from vecdsl.errors import TargetError, located
-from vecdsl.forking import cached_property
+from vecdsl.forking import cached_property, lock
 
 # llvmlite makes every call into LLVM under one lock. A child forked while another thread held it
 # would wait for ever, so a fork waits for it. Every module that calls LLVM imports this one.
-_LLVM_LOCK = llvm.ffi.lib._lock
-os.register_at_fork(
-    before=_LLVM_LOCK.__enter__,
-    after_in_parent=_LLVM_LOCK.__exit__,
-    after_in_child=_LLVM_LOCK.__exit__,
-)
+lock(llvm.ffi.lib._lock)
 
 _KB, _MB = 1 << 10, 1 << 20
 # A few cores of a large server share its last cache with all the others.

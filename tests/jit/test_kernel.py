@@ -269,5 +269,5 @@ def test_lower_shows_the_code_and_compiles_nothing(compiles):
 
 
 def test_everything_public_is_exported():
-    public = {n for n, value in vars(vd).items() if n[0] != "_" and not inspect.ismodule(value)}
+    public = {n for n in dir(vd) if n[0] != "_" and not inspect.ismodule(getattr(vd, n))}
     assert sorted(vd.__all__) == sorted(public)

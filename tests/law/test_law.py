@@ -6,7 +6,7 @@ from law.tally import Tally
 from law.worker import Worker, verdict_of
 
 
-@pytest.mark.parametrize("target, examples, least", [("cpu", 400, 5), ("cuda-emulator", 150, 2)])
+@pytest.mark.parametrize("target, examples, least", [("cpu", 400, 5), ("cuda-emulator", 200, 2)])
 def test_no_schedule_changes_a_result(target, examples, least):
     tally = Tally(target)
 

@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from vecdsl import forking
+
 DType: TypeAlias = np.dtype[Any]
 Number: TypeAlias = bool | int | float
 
@@ -27,6 +29,9 @@ UNSIGNED = (UINT8, UINT16, UINT32, UINT64)
 IN_NUMPY = (BOOL, *SIGNED, *UNSIGNED, FLOAT16, FLOAT32, FLOAT64)
 
 
+_IMPORTING = forking.lock()
+
+
 class _ByName(Mapping[str, DType]):
     """Importing ml_dtypes can take most of a second, so that waits until bfloat16 is looked up."""
 
@@ -36,7 +41,8 @@ class _ByName(Mapping[str, DType]):
 
     def __getitem__(self, name: str) -> DType:
         if name == "bfloat16" and name not in self._loaded:
-            import ml_dtypes
+            with _IMPORTING:
+                import ml_dtypes
 
             self._loaded[name] = np.dtype(ml_dtypes.bfloat16)
         return self._loaded[name]
