@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from benchmarks import workloads
-from benchmarks.tuning import programs as tuning
-from benchmarks.tuning_more import programs as tuning_more
+from benchmarks.tuning.images import programs as images
+from benchmarks.tuning.networks import programs as networks
+from benchmarks.tuning.numerics import programs as numerics
+from benchmarks.tuning.sequences import programs as sequences
+from benchmarks.tuning.statistics import programs as statistics
 from benchmarks.unseen import programs as unseen
 from benchmarks.workload import Workload
 
@@ -24,7 +27,13 @@ UNSEEN = "unseen"
 SETS = {
     "standard": Set({"benchmarks.peers": workloads.WORKLOADS}),
     "tuning": Set(
-        {"benchmarks.tuning": tuning.WORKLOADS, "benchmarks.tuning_more": tuning_more.WORKLOADS}
+        {
+            "benchmarks.tuning.images": images.WORKLOADS,
+            "benchmarks.tuning.networks": networks.WORKLOADS,
+            "benchmarks.tuning.numerics": numerics.WORKLOADS,
+            "benchmarks.tuning.sequences": sequences.WORKLOADS,
+            "benchmarks.tuning.statistics": statistics.WORKLOADS,
+        }
     ),
     UNSEEN: Set({"benchmarks.unseen": unseen.WORKLOADS}),
 }

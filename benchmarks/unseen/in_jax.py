@@ -10,25 +10,28 @@ from benchmarks.unseen import programs
 from benchmarks.workload import Function
 
 
-def _variation_vjp(images: Array, d_loss: Array) -> Array:
-    (d_images,) = jax.vjp(partial(programs.variation_in, jnp), images)[1](d_loss)
-    return d_images
+def _weighted_pool_vjp(scores: Array, values: Array, d_mean: Array) -> tuple[Array, Array]:
+    pool = lambda scores, values: jnp.einsum("bt,btc->bc", jax.nn.softmax(scores), values)
+    return jax.vjp(pool, scores, values)[1](d_mean)
 
 
-def _viterbi(emitted: Array, moves: Array) -> Array:
-    step = lambda best, each: (programs.advanced(jnp.max, best, each, moves), None)
-    return lax.scan(step, emitted[0], emitted[1:])[0]
+def _sparse_product(rows: Array, columns: Array, entries: Array, x: Array) -> Array:
+    return jax.ops.segment_sum(entries * x[columns], rows, len(x))
+
+
+def _lenet(x: Array, w: Array, bias: Array) -> Array:
+    features = jax.nn.relu(lax.conv(x, w, (1, 1), "VALID") + bias[:, None, None])
+    return programs.pool_by_slices(jnp.maximum, features)
 
 
 FORMULAS: dict[str, Function] = {
-    "adam": partial(programs.adam_in, jnp),
-    "correlation": partial(programs.correlation_in, jnp),
-    "summary": partial(programs.summary_in, jnp),
-    "variation-vjp": _variation_vjp,
-    "fir": jax.vmap(jnp.correlate, (0, None)),
-    "fir: slices": programs.fir_by_slices,
-    "life": lambda cells: programs.life_in(jnp.concatenate, cells).astype(jnp.uint8),
-    "mahalanobis": programs.mahalanobis,
-    "viterbi": _viterbi,
-    "warp": partial(programs.warp_in, jnp, lambda x: x.astype(jnp.int32)),
+    "black-scholes": partial(programs.black_scholes_in, jnp),
+    "sinkhorn": programs.sinkhorn,
+    "weighted-pool-vjp": _weighted_pool_vjp,
+    "guided": programs.guided,
+    "sparse-product": _sparse_product,
+    "summed-area": lambda images: images.cumsum(2).cumsum(1),
+    "projection": partial(programs.projection_in, jnp),
+    "lenet": _lenet,
+    "cholesky": partial(lax.linalg.cholesky, symmetrize_input=False),
 }

@@ -5,187 +5,228 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.peers.in_numba import ZERO, in_parts, serial, span, threaded
+from benchmarks.peers.in_numba import HALF, ONE, STRIP, ZERO, in_parts, serial, span, threaded
 from benchmarks.unseen import programs
+from benchmarks.unseen.programs import POOL, SIDE
 from benchmarks.workload import Array, Function
 
-RATE, EPSILON = np.float32([programs.RATE, programs.EPSILON])
-OLD_MEAN, NEW_MEAN = np.float32([programs.MOMENTUM, 1 - programs.MOMENTUM])
-OLD_SQUARE, NEW_SQUARE = np.float32([programs.MEMORY, 1 - programs.MEMORY])
-# Fast-math assumes that there are no infinities.
-HUGE = np.finfo(np.float32).max
-BLOCK = 2048
-
-
-@threaded
-def _adam(weights: Array, gradient: Array, mean: Array, square: Array) -> tuple[Array, ...]:
-    new, means, squares = np.empty_like(weights), np.empty_like(mean), np.empty_like(square)
-    for i in prange(len(new)):
-        m = OLD_MEAN * mean[i] + NEW_MEAN * gradient[i]
-        v = OLD_SQUARE * square[i] + NEW_SQUARE * gradient[i] * gradient[i]
-        new[i], means[i], squares[i] = weights[i] - RATE * m / (math.sqrt(v) + EPSILON), m, v
-    return new, means, squares
-
-
-@threaded
-def _correlation(a: Array, b: Array) -> Array:
-    r, n = np.empty(len(a), np.float32), np.float32(a.shape[1])
-    for i in prange(len(a)):
-        sum_a, sum_b, ab, aa, bb = ZERO, ZERO, ZERO, ZERO, ZERO
-        for j in range(a.shape[1]):
-            sum_a += a[i, j]
-            sum_b += b[i, j]
-        for j in range(a.shape[1]):
-            u, v = a[i, j] - sum_a / n, b[i, j] - sum_b / n
-            ab += u * v
-            aa += u * u
-            bb += v * v
-        r[i] = ab / math.sqrt(aa * bb)
-    return r
+INTEREST, VOLATILITY = np.float32([programs.INTEREST, programs.VOLATILITY])
+DRIFT, SPREAD = np.float32([programs.DRIFT, programs.SPREAD])
+TERMS = tuple(np.float32(programs.TERMS))
+FLATNESS, SHARE = np.float32([programs.FLATNESS, 1 / SIDE**2])
 
 
 @serial
-def _summary_of_rows(table: Array, is_known: Array) -> tuple[Array, ...]:
-    total, count = np.zeros_like(table[0]), np.zeros_like(table[0])
-    least, most = np.full_like(total, HUGE), np.full_like(total, -HUGE)
-    for i in range(len(table)):
-        for j in range(len(total)):
-            value, counts = table[i, j], is_known[i, j]
-            total[j] += value if counts else ZERO
-            count[j] += np.float32(counts)
-            least[j] = min(least[j], value if counts else HUGE)
-            most[j] = max(most[j], value if counts else -HUGE)
-    return total, count, least, most
+def _below(d: float) -> float:
+    k, fit = ONE / (ONE + SPREAD * abs(d)), ZERO
+    for term in TERMS:
+        fit = fit * k + term
+    tail = math.exp(-HALF * d * d) * k * fit
+    return ONE - tail if d > 0 else tail
 
 
 @threaded
-def _summary(table: Array, is_known: Array, parts: int) -> tuple[Array, ...]:
-    total, count, least, most = np.empty((4, parts, table.shape[1]), np.float32)
+def _black_scholes(price: Array, strike: Array, years: Array) -> tuple[Array, Array]:
+    call, put = np.empty_like(price), np.empty_like(price)
+    for i in prange(len(price)):
+        deviation = VOLATILITY * math.sqrt(years[i])
+        owed = strike[i] * math.exp(-INTEREST * years[i])
+        d = (math.log(price[i] / strike[i]) + DRIFT * years[i]) / deviation
+        call[i] = price[i] * _below(d) - owed * _below(d - deviation)
+        put[i] = call[i] - price[i] + owed
+    return call, put
+
+
+@serial
+def _scaled_column_sums(x: Array, scales: Array) -> Array:
+    """Each row's scale is kept in `scales`."""
+    sums = np.zeros_like(x[0])
+    for i in range(len(x)):
+        total = ZERO
+        for j in range(len(sums)):
+            total += x[i, j]
+        scales[i] = scale = ONE / total
+        for j in range(len(sums)):
+            sums[j] += x[i, j] * scale
+    return sums
+
+
+@threaded
+def _sinkhorn(x: Array, parts: int) -> Array:
+    out, scales = np.empty_like(x), np.empty(len(x), np.float32)
+    sums = np.empty((parts, x.shape[1]), np.float32)
     for part in prange(parts):
-        own = span(len(table), part, parts)
-        found = _summary_of_rows(table[own], is_known[own])
-        total[part], count[part], least[part], most[part] = found
-    for part in range(1, parts):
-        for j in range(table.shape[1]):
-            least[0, j], most[0, j] = (
-                min(least[0, j], least[part, j]),
-                max(most[0, j], most[part, j]),
-            )
-    return total.sum(0) / count.sum(0), least[0], most[0]
+        own = span(len(x), part, parts)
+        sums[part] = _scaled_column_sums(x[own], scales[own])
+    inverses = ONE / sums.sum(0)
+    for i in prange(len(x)):
+        scale = scales[i]
+        for j in range(len(inverses)):
+            out[i, j] = x[i, j] * scale * inverses[j]
+    return out
 
 
 @serial
-def _image_variation_vjp(image: Array, d_loss: float, d_image: Array) -> None:
-    height, width = image.shape
-    above, below = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    sideways = np.zeros(width + 1, np.float32)
-    for i in range(height - 1):
-        for j in range(width - 1):
-            down, across = image[i + 1, j] - image[i, j], image[i, j + 1] - image[i, j]
-            scale = d_loss / math.sqrt(down * down + across * across + EPSILON)
-            below[j], sideways[j + 1] = down * scale, across * scale
-        for j in range(width):
-            d_image[i, j] = above[j] - below[j] + sideways[j] - sideways[j + 1]
-        above, below = below, above
-    d_image[-1] = above
+def _sequence_vjp(scores: Array, values: Array, d: Array, d_scores: Array, d_values: Array) -> None:
+    shares, mean = np.exp(scores - scores.max()), ZERO
+    shares /= shares.sum()
+    for t in range(len(shares)):
+        share, total = shares[t], ZERO
+        for c in range(len(d)):
+            total += values[t, c] * d[c]
+        for c in range(len(d)):
+            d_values[t, c] = share * d[c]
+        d_scores[t] = total
+        mean += share * total
+    for t in range(len(shares)):
+        d_scores[t] = shares[t] * (d_scores[t] - mean)
 
 
 @threaded
-def _variation_vjp(images: Array, d_loss: Array) -> Array:
-    d_images = np.empty_like(images)
+def _weighted_pool_vjp(scores: Array, values: Array, d_mean: Array) -> tuple[Array, Array]:
+    d_scores, d_values = np.empty_like(scores), np.empty_like(values)
+    for b in prange(len(scores)):
+        _sequence_vjp(scores[b], values[b], d_mean[b], d_scores[b], d_values[b])
+    return d_scores, d_values
+
+
+@serial
+def _mean_from(columns: Array, x: int) -> float:
+    total = ZERO
+    for k in range(SIDE):
+        total += columns[x + k]
+    return total * SHARE
+
+
+@serial
+def _add_down(rows: Array, sums: Array) -> None:
+    for x in range(rows.shape[1]):
+        total = ZERO
+        for k in range(SIDE):
+            total += rows[k, x]
+        sums[x] = total
+
+
+@serial
+def _guided_strip(image: Array, out: Array) -> None:
+    """The last few rows of slopes and offsets are kept, in no order, as only their sums count."""
+    lost, width = SIDE - 1, image.shape[1]
+    first, second = np.empty(width, np.float32), np.empty(width, np.float32)
+    slopes = np.empty((SIDE, width - lost), np.float32)
+    offsets = np.empty_like(slopes)
+    for y in range(len(out) + lost):
+        near, slope, offset = image[y : y + SIDE], slopes[y % SIDE], offsets[y % SIDE]
+        for x in range(width):
+            total, squares = ZERO, ZERO
+            for k in range(SIDE):
+                total += near[k, x]
+                squares += near[k, x] * near[k, x]
+            first[x], second[x] = total, squares
+        for x in range(len(slope)):
+            mean = _mean_from(first, x)
+            variance = _mean_from(second, x) - mean * mean
+            slope[x] = steepness = variance / (variance + FLATNESS)
+            offset[x] = mean - steepness * mean
+        if y >= lost:
+            _add_down(slopes, first)
+            _add_down(offsets, second)
+            row, middle = out[y - lost], image[y, lost:]
+            for x in range(len(row)):
+                row[x] = _mean_from(first, x) * middle[x] + _mean_from(second, x)
+
+
+@threaded
+def _guided(image: Array) -> Array:
+    lost, rows = 2 * (SIDE - 1), 2 * STRIP
+    out = np.empty((image.shape[0] - lost, image.shape[1] - lost), np.float32)
+    for strip in prange((len(out) + rows - 1) // rows):
+        _guided_strip(image[strip * rows :], out[strip * rows : (strip + 1) * rows])
+    return out
+
+
+@serial
+def _product_in(y: Array, rows: Array, columns: Array, entries: Array, x: Array) -> None:
+    y[:] = ZERO
+    for k in range(len(entries)):
+        y[np.uint32(rows[k])] += entries[k] * x[np.uint32(columns[k])]
+
+
+@threaded
+def _sparse_product(rows: Array, columns: Array, entries: Array, x: Array, parts: int) -> Array:
+    sums = np.empty((parts, len(x)), np.float32)
+    for part in prange(parts):
+        own = span(len(entries), part, parts)
+        _product_in(sums[part], rows[own], columns[own], entries[own], x)
+    return sums.sum(0)
+
+
+@threaded
+def _summed_area(images: Array) -> Array:
+    table = np.empty_like(images)
     for b in prange(len(images)):
-        _image_variation_vjp(images[b], d_loss[b], d_images[b])
-    return d_images
+        above = np.zeros(images.shape[2], np.float32)
+        for i in range(images.shape[1]):
+            pixels, row, across = images[b, i], table[b, i], ZERO
+            for j in range(len(row)):
+                across += pixels[j]
+                row[j] = above[j] + across
+            above = row
+    return table
 
 
 @serial
-def _fir_block(signal: Array, taps: Array, out: Array) -> None:
-    out[:] = ZERO
-    for k in range(len(taps)):
-        shifted, tap = signal[k:], taps[k]
-        for t in range(len(out)):
-            out[t] += shifted[t] * tap
+def _lenet_plane(image: Array, w: Array, bias: float, y: Array) -> None:
+    """Loops run over the flat image, so they are long, and what wraps round is never read."""
+    width, flat = image.shape[2], image.reshape(len(image), -1)
+    totals = np.full((POOL * len(y) - 1) * width + POOL * y.shape[1], bias, np.float32)
+    for c in range(w.shape[0]):
+        for u in range(w.shape[1]):
+            for v in range(w.shape[2]):
+                shifted, weight = flat[c, u * width + v :], w[c, u, v]
+                for k in range(len(totals)):
+                    totals[k] += shifted[k] * weight
+    for i in range(y.shape[0]):
+        for j in range(y.shape[1]):
+            most = ZERO
+            for u in range(POOL):
+                for v in range(POOL):
+                    most = max(most, totals[(POOL * i + u) * width + POOL * j + v])
+            y[i, j] = most
 
 
 @threaded
-def _fir(signals: Array, taps: Array) -> Array:
-    y = np.empty((len(signals), signals.shape[1] - len(taps) + 1), np.float32)
-    for c in prange(len(y)):
-        for first in range(0, y.shape[1], BLOCK):
-            _fir_block(signals[c, first:], taps, y[c, first : first + BLOCK])
+def _lenet(x: Array, w: Array, bias: Array, y: Array) -> Array:
+    for b in prange(len(y)):
+        for f in range(len(w)):
+            _lenet_plane(x[b], w[f], bias[f], y[b, f])
     return y
 
 
-@serial
-def _lives(a: Array, b: Array, c: Array, left: int, j: int, right: int) -> bool:
-    count = np.uint8(a[left] + a[j] + a[right] + b[left] + b[right] + c[left] + c[j] + c[right])
-    return (count == 3) | ((count == 2) & (b[j] == 1))
-
-
-@serial
-def _life_row(a: Array, b: Array, c: Array, out: Array) -> None:
-    out[0], out[-1] = _lives(a, b, c, -1, 0, 1), _lives(a, b, c, -2, -1, 0)
-    for j in range(len(out) - 2):
-        out[j + 1] = _lives(a, b, c, j, j + 1, j + 2)
-
-
 @threaded
-def _life(cells: Array) -> Array:
-    new = np.empty_like(cells)
-    for row in prange(len(new)):
-        i = np.int64(row)
-        _life_row(cells[i - 1], cells[i], cells[(i + 1) % len(new)], new[i])
-    return new
-
-
-@serial
-def _best_paths(emitted: Array, moves: Array) -> Array:
-    """The sequences are last in the scores, so that the inner loop is long."""
-    best = emitted[0].T.copy()
-    new = np.empty_like(best)
-    for t in range(1, len(emitted)):
-        for j in range(len(moves)):
-            row = new[j]
-            row[:] = -HUGE
-            for i in range(len(moves)):
-                old, move = best[i], moves[i, j]
-                for b in range(len(row)):
-                    row[b] = max(row[b], old[b] + move)
-            for b in range(len(row)):
-                row[b] += emitted[t, b, j]
-        best, new = new, best
-    return best.T
-
-
-@threaded
-def _viterbi(emitted: Array, moves: Array, parts: int) -> Array:
-    last = np.empty_like(emitted[0])
-    for part in prange(parts):
-        own = span(len(last), part, parts)
-        last[own] = _best_paths(emitted[:, own], moves)
-    return last
-
-
-@threaded
-def _warp(image: Array, ys: Array, xs: Array) -> Array:
-    sampled, one = np.empty_like(ys), np.uint32(1)
-    for i in prange(len(ys)):
-        for j in range(ys.shape[1]):
-            top, left = np.floor(ys[i, j]), np.floor(xs[i, j])
-            y, x, across = np.uint32(top), np.uint32(left), xs[i, j] - left
-            upper = image[y, x] + (image[y, x + one] - image[y, x]) * across
-            lower = image[y + one, x] + (image[y + one, x + one] - image[y + one, x]) * across
-            sampled[i, j] = upper + (lower - upper) * (ys[i, j] - top)
-    return sampled
+def _cholesky(a: Array) -> Array:
+    """Column by column, so that a column's sums do not wait for one another."""
+    factors, n = np.empty_like(a), a.shape[1]
+    for b in prange(len(a)):
+        low, inverse = factors[b], 0.0
+        for j in range(n):
+            for i in range(j, n):
+                rest = a[b, i, j]
+                for k in range(j):
+                    rest -= low[i, k] * low[j, k]
+                if i == j:
+                    inverse = 1 / math.sqrt(rest)
+                low[j, i] = 0
+                low[i, j] = rest * inverse
+    return factors
 
 
 FORMULAS: dict[str, Function] = {
-    "adam": _adam,
-    "correlation": _correlation,
-    "summary": in_parts(_summary),
-    "variation-vjp": _variation_vjp,
-    "fir": _fir,
-    "life": _life,
-    "viterbi": in_parts(_viterbi),
-    "warp": _warp,
+    "black-scholes": _black_scholes,
+    "sinkhorn": in_parts(_sinkhorn),
+    "weighted-pool-vjp": _weighted_pool_vjp,
+    "guided": _guided,
+    "sparse-product": in_parts(_sparse_product),
+    "summed-area": _summed_area,
+    "lenet": lambda x, w, b: _lenet(x, w, b, np.empty(programs.pooled(x.shape, w.shape), x.dtype)),
+    "cholesky": _cholesky,
 }

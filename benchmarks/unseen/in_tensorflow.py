@@ -1,7 +1,5 @@
 """The programs in TensorFlow's stock ops."""
 
-from functools import partial
-from math import inf
 from types import SimpleNamespace
 
 import tensorflow as tf
@@ -9,50 +7,44 @@ from tensorflow import Tensor
 
 from benchmarks.peers.in_tensorflow import vjp
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import EPSILON
+from benchmarks.unseen.programs import POOL
 from benchmarks.workload import Function
 
-_FLAT = SimpleNamespace(floor=tf.floor, take=lambda x, ids: tf.gather(tf.reshape(x, [-1]), ids))
+_LIBRARY = SimpleNamespace(abs=tf.abs, exp=tf.exp, log=tf.math.log, sqrt=tf.sqrt, where=tf.where)
 
 
-def _correlation(*arrays: Tensor) -> Tensor:
-    a, b = (each - tf.reduce_mean(each, 1, keepdims=True) for each in arrays)
-    dot = lambda a, b: tf.reduce_sum(a * b, 1)
-    return dot(a, b) / tf.sqrt(dot(a, a) * dot(b, b))
+def _sinkhorn(x: Tensor) -> Tensor:
+    rows = x / tf.reduce_sum(x, 1, keepdims=True)
+    return rows / tf.reduce_sum(rows, 0)
 
 
-def _summary(table: Tensor, is_known: Tensor) -> tuple[Tensor, ...]:
-    filled = partial(tf.where, is_known, table)
-    mean = tf.reduce_sum(filled(0.0), 0) / tf.reduce_sum(tf.cast(is_known, table.dtype), 0)
-    return mean, tf.reduce_min(filled(inf), 0), tf.reduce_max(filled(-inf), 0)
+def _weighted_pool(scores: Tensor, values: Tensor) -> Tensor:
+    return tf.einsum("bt,btc->bc", tf.nn.softmax(scores), values)
 
 
-def _variation(images: Tensor) -> Tensor:
-    down, across = programs.differences(images)
-    return tf.reduce_sum(tf.sqrt(down * down + across * across + EPSILON), (1, 2))
+def _sparse_product(rows: Tensor, columns: Tensor, entries: Tensor, x: Tensor) -> Tensor:
+    return tf.math.unsorted_segment_sum(entries * tf.gather(x, columns), rows, x.shape[0])
 
 
-def _fir(signals: Tensor, taps: Tensor) -> Tensor:
-    return tf.squeeze(tf.nn.conv1d(signals[..., None], taps[:, None, None], 1, "VALID"), 2)
+def _projection(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    return tf.nn.relu(tf.nn.bias_add(tf.matmul(x, w, transpose_b=True), bias))
 
 
-def _mahalanobis(points: Tensor, centre: Tensor, whitening: Tensor) -> Tensor:
-    return tf.reduce_sum(tf.square((points - centre) @ whitening), 1)
-
-
-def _viterbi(emitted: Tensor, moves: Tensor) -> Tensor:
-    return tf.foldl(partial(programs.advanced, tf.reduce_max, moves=moves), emitted)
+def _lenet(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    """Not every CPU build takes channels first."""
+    totals = tf.nn.conv2d(tf.transpose(x, [0, 2, 3, 1]), tf.transpose(w, [2, 3, 1, 0]), 1, "VALID")
+    y = tf.nn.max_pool2d(tf.nn.relu(tf.nn.bias_add(totals, bias)), POOL, POOL, "VALID")
+    return tf.transpose(y, [0, 3, 1, 2])
 
 
 FORMULAS: dict[str, Function] = {
-    "adam": partial(programs.adam_in, tf),
-    "correlation": _correlation,
-    "summary": _summary,
-    "variation-vjp": vjp(_variation, 1),
-    "fir": _fir,
-    "fir: slices": programs.fir_by_slices,
-    "life": lambda cells: tf.cast(programs.life_in(tf.concat, cells), tf.uint8),
-    "mahalanobis": _mahalanobis,
-    "viterbi": _viterbi,
-    "warp": partial(programs.warp_in, _FLAT, lambda x: tf.cast(x, tf.int32)),
+    "black-scholes": lambda *arrays: programs.black_scholes_in(_LIBRARY, *arrays),
+    "sinkhorn": _sinkhorn,
+    "weighted-pool-vjp": vjp(_weighted_pool, 2),
+    "guided": programs.guided,
+    "sparse-product": _sparse_product,
+    "summed-area": lambda images: tf.cumsum(tf.cumsum(images, 2), 1),
+    "projection": _projection,
+    "lenet": _lenet,
+    "cholesky": lambda a: tf.linalg.cholesky(a),
 }

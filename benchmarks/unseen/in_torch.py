@@ -1,49 +1,50 @@
 """The programs in PyTorch."""
 
 from functools import partial
-from math import inf
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.peers.in_torch import Stepped
 from benchmarks.unseen import programs
+from benchmarks.unseen.programs import POOL
 from benchmarks.workload import Function
 
 
-def _summary(table: Tensor, is_known: Tensor) -> tuple[Tensor, ...]:
-    filled = partial(torch.where, is_known, table)
-    mean = filled(0).sum(0) / is_known.sum(0, dtype=table.dtype)
-    return mean, filled(inf).amin(0), filled(-inf).amax(0)
+def _pool_by_product(scores: Tensor, values: Tensor) -> Tensor:
+    return torch.einsum("bt,btc->bc", scores.softmax(1), values)
 
 
-def _variation_vjp(images: Tensor, d_loss: Tensor) -> tuple[Tensor]:
-    return torch.func.vjp(partial(programs.variation_in, torch), images)[1](d_loss)
+def _pool_by_sum(scores: Tensor, values: Tensor) -> Tensor:
+    return (scores.softmax(1)[:, :, None] * values).sum(1)
 
 
-def _fir(signals: Tensor, taps: Tensor) -> Tensor:
-    return functional.conv1d(signals, taps.expand(len(signals), 1, -1), groups=len(signals))
+def _vjp(pool: Function, scores: Tensor, values: Tensor, d_mean: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.func.vjp(pool, scores, values)[1](d_mean)
 
 
-def _sampled(image: Tensor, ys: Tensor, xs: Tensor) -> Tensor:
-    height, width = image.shape
-    grid = torch.stack([xs * (2 / (width - 1)) - 1, ys * (2 / (height - 1)) - 1], 2)
-    # Threads share only the batch, so each row is an item of it.
-    images = image.expand(len(grid), 1, -1, -1)
-    return functional.grid_sample(images, grid[:, None], align_corners=True)[:, 0, 0]
+def _sparse_product(rows: Tensor, columns: Tensor, entries: Tensor, x: Tensor) -> Tensor:
+    return torch.zeros_like(x).index_add_(0, rows, entries * x.index_select(0, columns))
+
+
+def _lenet(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    return functional.max_pool2d(functional.conv2d(x, w, bias).relu_(), POOL)
+
+
+def _lenet_by_slices(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    return programs.pool_by_slices(torch.maximum, functional.conv2d(x, w, bias)).relu_()
 
 
 FORMULAS: dict[str, Function] = {
-    "adam": partial(programs.adam_in, torch),
-    "correlation": partial(programs.correlation_in, torch),
-    "summary": _summary,
-    "variation-vjp": _variation_vjp,
-    "fir": _fir,
-    "fir: slices": programs.fir_by_slices,
-    "life": lambda cells: programs.life_in(torch.cat, cells).to(torch.uint8),
-    "mahalanobis": programs.mahalanobis,
-    "viterbi": Stepped(programs.viterbi_in, partial(programs.advanced, torch.amax)),
-    "warp": _sampled,
-    "warp: take": partial(programs.warp_in, torch, lambda x: x.long()),
+    "black-scholes": partial(programs.black_scholes_in, torch),
+    "sinkhorn": programs.sinkhorn,
+    "weighted-pool-vjp": partial(_vjp, _pool_by_product),
+    "weighted-pool-vjp: sum": partial(_vjp, _pool_by_sum),
+    "guided": programs.guided,
+    "sparse-product": _sparse_product,
+    "summed-area": lambda images: images.cumsum(2).cumsum_(1),
+    "projection": lambda x, w, bias: functional.linear(x, w, bias).relu_(),
+    "lenet": _lenet,
+    "lenet: slices": _lenet_by_slices,
+    "cholesky": lambda a: torch.linalg.cholesky_ex(a).L,
 }

@@ -1,8 +1,8 @@
 """The programs in vecdsl and in NumPy. A function `*_in` serves several libraries."""
 
 from collections.abc import Callable
-from functools import partial
-from math import inf, prod
+from functools import partial, reduce
+from math import pi, prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -11,250 +11,251 @@ import vecdsl as vd
 from benchmarks.workload import Array, Shape, Work, Workload, normal, uniform
 from vecdsl import Tensor
 
-RATE, MOMENTUM, MEMORY, EPSILON = 0.125, 0.9, 0.99, 1e-3
-AROUND = [(u, v) for u in range(3) for v in range(3) if (u, v) != (1, 1)]
+INTEREST, VOLATILITY = 0.03125, 0.25
+DRIFT = INTEREST + VOLATILITY**2 / 2
+# The usual five-term fit to the normal distribution's tail, with the highest power first.
+SPREAD, _TERMS = 0.2316419, (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.31938153)
+TERMS = tuple(each / sqrt(2 * pi) for each in _TERMS)
+SIDE, FLATNESS = 5, 2**-6
+POOL = 2
 
 
-def adam_in(library: Any, weights: Any, gradient: Any, mean: Any, square: Any) -> tuple[Any, ...]:
-    """One step of the optimizer: new weights, and both new moments."""
-    mean = MOMENTUM * mean + (1 - MOMENTUM) * gradient
-    square = MEMORY * square + (1 - MEMORY) * gradient * gradient
-    return weights - RATE * mean / (library.sqrt(square) + EPSILON), mean, square
+def black_scholes_in(
+    library: Any, price: Any, strike: Any, years: Any, number: Callable[[float], Any] = float
+) -> tuple[Any, Any]:
+    """The values of European calls and puts. `number` makes a constant."""
+
+    def below(d: Any) -> Any:
+        k = 1 / (1 + number(SPREAD) * library.abs(d))
+        fit = reduce(lambda total, term: total * k + term, map(number, TERMS))
+        tail = library.exp(-0.5 * d * d) * k * fit
+        return library.where(d > 0, 1 - tail, tail)
+
+    deviation, owed = VOLATILITY * library.sqrt(years), strike * library.exp(-INTEREST * years)
+    d = (library.log(price / strike) + DRIFT * years) / deviation
+    call = price * below(d) - owed * below(d - deviation)
+    return call, call - price + owed
 
 
-def correlation_in(library: Any, a: Any, b: Any) -> Any:
-    """Pearson's, of each row of `a` with the same row of `b`."""
-    a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
-    return (a * b).sum(1) / library.sqrt((a * a).sum(1) * (b * b).sum(1))
+def _draw_options(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    price, strike, years = uniform(rng, *shapes)
+    return 50 + 100 * price, 50 + 100 * strike, 0.25 + 4 * years
 
 
-def _correlation(a: Array, b: Array) -> Array:
-    a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
-    return np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
+def sinkhorn(x: Any) -> Any:
+    """One step of balancing: the rows are scaled to sum to 1, and then the columns."""
+    rows = x / x.sum(1, keepdims=True)
+    return rows / rows.sum(0)
 
 
-def summary_in(library: Any, table: Any, is_known: Any) -> tuple[Any, ...]:
-    """The mean, the least and the most of each column's known entries."""
-    filled = partial(library.where, is_known, table)
-    mean = filled(0).sum(0) / is_known.astype(table.dtype).sum(0)
-    return mean, filled(inf).min(0), filled(-inf).max(0)
-
-
-def _draw_table(rng: np.random.Generator, table: Shape, is_known: Shape) -> tuple[Array, ...]:
-    return *uniform(rng, table), rng.random(is_known) < 0.9
-
-
-def differences(images: Any) -> tuple[Any, Any]:
-    here = images[:, :-1, :-1]
-    return images[:, 1:, :-1] - here, images[:, :-1, 1:] - here
-
-
-def variation_in(library: Any, images: Any) -> Any:
-    """Each image's total variation, smoothed at zero."""
-    down, across = differences(images)
-    return library.sqrt(down * down + across * across + EPSILON).sum((1, 2))
-
-
-def _variation_vjp(images: Array, d_loss: Array) -> Array:
-    down, across = differences(images)
-    scale = d_loss[:, None, None] / np.sqrt(down * down + across * across + EPSILON)
-    down *= scale
-    across *= scale
-    d_images = np.zeros_like(images)
-    d_images[:, 1:, :-1] = down
-    d_images[:, :-1, 1:] += across
-    d_images[:, :-1, :-1] -= down + across
-    return d_images
+def _sinkhorn(x: Array) -> Array:
+    rows = x / np.einsum("ij->i", x)[:, None]
+    rows /= rows.sum(0)
+    return rows
 
 
 @vd.kernel
-def fir(signals: Tensor, taps: Tensor) -> Tensor:
-    """One filter along each row, wherever it fits."""
+def weighted_pool(scores: Tensor, values: Tensor) -> Tensor:
+    """Each sequence's mean value, weighted by the softmax of its scores."""
+    e = vd.exp(scores - scores.max(1, keepdims=True))
+    return ((e / e.sum(1, keepdims=True))[:, :, None] * values).sum(1)
 
-    @vd.func((signals.shape[0], signals.shape[1] - taps.size + 1))
-    def y(c: Tensor, t: Tensor) -> Tensor:
-        return vd.sum(taps.size, lambda k: signals[c, t + k] * taps[k])
+
+def _weighted_pool_vjp(scores: Array, values: Array, d_mean: Array) -> tuple[Array, Array]:
+    shares = np.exp(scores - scores.max(1, keepdims=True))
+    shares /= shares.sum(1, keepdims=True)
+    d_shares = (values @ d_mean[:, :, None])[:, :, 0]
+    d_scores = shares * (d_shares - np.vecdot(shares, d_shares)[:, None])
+    return d_scores, np.einsum("bt,bc->btc", shares, d_mean)
+
+
+def _box(image: Any) -> Any:
+    height, width = (extent - SIDE + 1 for extent in image.shape)
+    columns = sum((image[k : height + k] for k in range(1, SIDE)), image[:height])
+    total = sum((columns[:, k : width + k] for k in range(1, SIDE)), columns[:, :width])
+    return total * (1 / SIDE**2)
+
+
+def guided(image: Any) -> Any:
+    """The guided filter, with the image as its own guide: it smooths, but keeps edges."""
+    mean, lost = _box(image), SIDE - 1
+    variance = _box(image * image) - mean * mean
+    slope = variance / (variance + FLATNESS)
+    return _box(slope) * image[lost:-lost, lost:-lost] + _box(mean - slope * mean)
+
+
+@vd.kernel
+def sparse_product(rows: Tensor, columns: Tensor, entries: Tensor, x: Tensor) -> Tensor:
+    """A square matrix, given as its entries in no order, times a vector."""
+    term = lambda k: (rows[k], entries[k] * x[columns[k]])
+    return vd.scatter(x.size, entries.size, term, name="y")
+
+
+def _sparse_product(rows: Array, columns: Array, entries: Array, x: Array) -> Array:
+    return np.bincount(rows, entries * x.take(columns), len(x))
+
+
+def _draw_entries(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    places = (rng.integers(shapes[3][0], size=shape, dtype=np.int32) for shape in shapes[:2])
+    return *places, *normal(rng, *shapes[2:])
+
+
+@vd.kernel
+def summed_area(images: Tensor) -> Tensor:
+    """Each pixel becomes the sum of the rectangle from the image's first pixel to it."""
+
+    @vd.recurrence(images.shape, images.dtype, over="j")
+    def across(across: Tensor, b: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return images[b, i, j] + vd.where(j == 0, 0, across[b, i, j - 1])
+
+    @vd.recurrence(images.shape, images.dtype, over="i")
+    def table(table: Tensor, b: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return across[b, i, j] + vd.where(i == 0, 0, table[b, i - 1, j])
+
+    return table
+
+
+def _summed_area(images: Array) -> Array:
+    """`cumsum` is slow along any axis but the last."""
+    table = images.cumsum(2)
+    for i in range(1, table.shape[1]):
+        table[:, i] += table[:, i - 1]
+    return table
+
+
+def projection_in(library: Any, x: Any, w: Any, bias: Any) -> Any:
+    """A wide dense layer on a few rows, then ReLU. Each output's weights are a row of `w`."""
+    return library.maximum(x @ w.T + bias, 0)
+
+
+def convolved(x: Shape, w: Shape) -> Shape:
+    return x[0], w[0], x[2] - w[2] + 1, x[3] - w[3] + 1
+
+
+def pooled(x: Shape, w: Shape) -> Shape:
+    n, filters, height, width = convolved(x, w)
+    return n, filters, height // POOL, width // POOL
+
+
+@vd.kernel
+def lenet(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    """A small network's layer: a convolution, ReLU and a max pool. Channels are first."""
+
+    @vd.func(convolved(x.shape, w.shape))
+    def features(b: Tensor, f: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        total = vd.sum(w.shape[1:], lambda c, u, v: x[b, c, i + u, j + v] * w[f, c, u, v])
+        return vd.maximum(total + bias[f], 0)
+
+    @vd.func(pooled(x.shape, w.shape))
+    def y(b: Tensor, f: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return vd.max((POOL, POOL), lambda u, v: features[b, f, POOL * i + u, POOL * j + v])
 
     return y
 
 
-def fir_by_slices(signals: Any, taps: Any) -> Any:
-    length = signals.shape[1] - taps.shape[0] + 1
-    return sum(signals[:, k : k + length] * taps[k] for k in range(taps.shape[0]))
+def pool_by_slices(maximum: Callable[[Any, Any], Any], features: Any) -> Any:
+    height, width = (extent - POOL + 1 for extent in features.shape[2:])
+    tap = lambda u, v: features[:, :, u : height + u : POOL, v : width + v : POOL]
+    return reduce(maximum, [tap(u, v) for u in range(POOL) for v in range(POOL)])
 
 
-def lives(at: Callable[[int, int], Any]) -> Any:
-    """Conway's rule for the middle cell of a 3x3 window."""
-    first, *others = (at(u, v) for u, v in AROUND)
-    count = sum(others, first)
-    return (count == 3) | ((count == 2) & (at(1, 1) == 1))
-
-
-@vd.kernel
-def life(cells: Tensor) -> Tensor:
-    """One generation, on a torus."""
-    torus = vd.extend(cells, "wrap")
-
-    @vd.func(cells.shape, dtype=cells.dtype)
-    def new(i: Tensor, j: Tensor) -> Tensor:
-        return lives(lambda u, v: torus[i + u - 1, j + v - 1])
-
-    return new
-
-
-def life_in(concatenate: Callable[..., Any], cells: Any) -> Any:
-    """The result is boolean."""
-    height, width = cells.shape
-    tall = concatenate([cells[-1:], cells, cells[:1]], 0)
-    torus = concatenate([tall[:, -1:], tall, tall[:, :1]], 1)
-    return lives(lambda u, v: torus[u : u + height, v : v + width])
-
-
-def mahalanobis(points: Any, centre: Any, whitening: Any) -> Any:
-    """Squared distances, given a factor of the inverse covariance."""
-    z = (points - centre) @ whitening
-    return (z * z).sum(1)
-
-
-def _mahalanobis(points: Array, centre: Array, whitening: Array) -> Array:
-    z = (points - centre) @ whitening
-    return np.vecdot(z, z)
+def _lenet(x: Array, w: Array, bias: Array) -> Array:
+    """An image at a time, so that its windows stay in the cache."""
+    windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3))
+    totals = np.stack([np.tensordot(w, each.transpose(0, 3, 4, 1, 2), 3) for each in windows])
+    return np.maximum(pool_by_slices(np.maximum, totals) + bias[:, None, None], 0)
 
 
 @vd.kernel
-def viterbi(emitted: Tensor, moves: Tensor) -> Tensor:
-    """The score of each sequence's best path to each last state. Time is the first axis."""
+def cholesky(a: Tensor) -> Tensor:
+    """The lower factor of each matrix, row by row."""
 
-    @vd.recurrence(emitted.shape, emitted.dtype, over="t")
-    def best(best: Tensor, t: Tensor, b: Tensor, j: Tensor) -> Tensor:
-        reached = vd.max(moves.shape[0], lambda i: best[t - 1, b, i] + moves[i, j])
-        return emitted[t, b, j] + vd.where(t == 0, 0, reached)
+    @vd.recurrence(a.shape, a.dtype, over=("i", "j"))
+    def low(low: Tensor, b: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        rest = a[b, i, j] - vd.sum(j, lambda k: low[b, i, k] * low[b, j, k])
+        return vd.where(j > i, 0, vd.where(j == i, vd.sqrt(rest), rest / low[b, j, j]))
 
-    return best[-1]
-
-
-def advanced(most: Callable[..., Any], best: Any, emitted: Any, moves: Any) -> Any:
-    return emitted + most(best[:, :, None] + moves, 1)
+    return low
 
 
-def viterbi_in(step: Callable[..., Any], emitted: Any, moves: Any) -> Any:
-    best = emitted[0]
-    for each in emitted[1:]:
-        best = step(best, each, moves)
-    return best
-
-
-def _viterbi(emitted: Array, moves: Array) -> Array:
-    """With the sequences last, NumPy's inner loops are long."""
-    step = lambda best, each, moves: each + (best[:, None] + moves[:, :, None]).max(0)
-    return viterbi_in(step, np.ascontiguousarray(emitted.transpose(0, 2, 1)), moves).T
-
-
-def blended(at: Callable[[int, int], Any], down: Any, across: Any) -> Any:
-    mix = lambda a, b, share: a + (b - a) * share
-    return mix(mix(at(0, 0), at(0, 1), across), mix(at(1, 0), at(1, 1), across), down)
-
-
-@vd.kernel
-def warp(image: Tensor, ys: Tensor, xs: Tensor) -> Tensor:
-    """Bilinear samples of an image, at places inside it."""
-
-    @vd.func(ys.shape)
-    def sampled(i: Tensor, j: Tensor) -> Tensor:
-        top, left = vd.floor(ys[i, j]), vd.floor(xs[i, j])
-        at = lambda u, v: image[top.astype(np.int32) + u, left.astype(np.int32) + v]
-        return blended(at, ys[i, j] - top, xs[i, j] - left)
-
-    return sampled
-
-
-def warp_in(library: Any, whole: Callable[[Any], Any], image: Any, ys: Any, xs: Any) -> Any:
-    """`library.take` indexes the flat image."""
-    top, left, width = library.floor(ys), library.floor(xs), image.shape[1]
-    first = whole(top) * width + whole(left)
-    return blended(lambda u, v: library.take(image, first + (u * width + v)), ys - top, xs - left)
-
-
-def _draw_lens(
-    rng: np.random.Generator, image: Shape, places: Shape, _: Shape
-) -> tuple[Array, ...]:
-    """The places that undo a lens's distortion."""
-    y, x = np.meshgrid(*(np.linspace(-1, 1, n, dtype=np.float32) for n in places), indexing="ij")
-    scale = 0.83 + 0.08 * (x * x + y * y)
-    ys, xs = ((each * scale + 1) * ((n - 1) / 2) for each, n in zip((y, x), image, strict=True))
-    return *uniform(rng, image), ys, xs
+def _draw_definite(rng: np.random.Generator, shape: Shape) -> tuple[Array]:
+    a = rng.uniform(-0.5, 0.5, shape)
+    return (a + a.mT + (shape[1] + 1) * np.eye(shape[1]),)
 
 
 WORKLOADS = {
-    "adam": Workload(
-        vd.kernel(lambda weights, g, mean, square: adam_in(vd, weights, g, mean, square)),
-        partial(adam_in, np),
-        shapes={"small": [(1031,)] * 4, "cpu": [(2_000_003,)] * 4},
-        cost=lambda x, *_: Work(4 * 7 * prod(x), 12 * prod(x)),
-        draw=lambda rng, *shapes: (*normal(rng, *shapes[:3]), *uniform(rng, shapes[3])),
-        batch=dict.fromkeys(range(4), 0),
+    "black-scholes": Workload(
+        vd.kernel(lambda price, strike, years: black_scholes_in(vd, price, strike, years)),
+        partial(black_scholes_in, np),
+        shapes={"small": [(1031,)] * 3, "cpu": [(1_500_007,)] * 3},
+        cost=lambda x, *_: Work(4 * 5 * prod(x), 54 * prod(x)),
+        draw=_draw_options,
+        batch=dict.fromkeys(range(3), 0),
     ),
-    "correlation": Workload(
-        vd.kernel(lambda a, b: correlation_in(vd, a, b)),
-        _correlation,
-        shapes={"small": [(37, 43)] * 2, "cpu": [(30_011, 173)] * 2},
-        cost=lambda a, _: Work(4 * 2 * prod(a), 10 * prod(a)),
-        batch={0: 0, 1: 0},
-    ),
-    "summary": Workload(
-        vd.kernel(lambda table, is_known: summary_in(vd, table, is_known)),
-        partial(summary_in, np),
-        shapes={"small": [(131, 43)] * 2, "cpu": [(90_001, 91)] * 2},
-        cost=lambda x, _: Work(5 * prod(x), 7 * prod(x)),
-        draw=_draw_table,
-        tolerance=1e-3,  # NumPy adds in order along any axis but the last.
-        batch={0: 0, 1: 0},
-    ),
-    "variation-vjp": Workload(
-        vd.vjp(vd.kernel(lambda images: variation_in(vd, images)), 0),
-        _variation_vjp,
-        shapes={"small": [(3, 19, 37), (3,)], "cpu": [(27, 321, 481), (27,)]},
-        cost=lambda x, _: Work(4 * 2 * prod(x), 13 * prod(x)),
+    "sinkhorn": Workload(
+        vd.kernel(sinkhorn),
+        _sinkhorn,
+        shapes={"small": [(131, 43)], "cpu": [(50_021, 83)]},
+        cost=lambda x: Work(4 * 2 * prod(x), 4 * prod(x)),
         draw=uniform,
-        batch={0: 0, 1: 0},
+        tolerance=1e-4,  # NumPy adds in order along any axis but the last.
     ),
-    "fir": Workload(
-        fir,
-        lambda signals, taps: np.stack([np.correlate(each, taps) for each in signals]),
-        shapes={"small": [(3, 331), (13,)], "cpu": [(6, 441_001), (45,)]},
-        cost=lambda x, taps: Work(4 * 2 * prod(x), 2 * prod(x) * taps[0]),
-    ),
-    "life": Workload(
-        life,
-        lambda cells: life_in(np.concatenate, cells).view(np.uint8),
-        shapes={"small": [(71, 133)], "cpu": [(3989, 5003)]},
-        cost=lambda x: Work(2 * prod(x), 3 * prod(x)),
-        draw=lambda rng, x: (rng.integers(2, size=x, dtype=np.uint8),),
-        dtype=np.uint8,
-    ),
-    "mahalanobis": Workload(
-        vd.kernel(mahalanobis),
-        _mahalanobis,
-        shapes={"small": [(131, 19), (19,), (19, 19)], "cpu": [(40_009, 75), (75,), (75, 75)]},
-        cost=lambda x, *_: Work(4 * prod(x), 2 * prod(x) * x[1]),
-    ),
-    "viterbi": Workload(
-        viterbi,
-        _viterbi,
-        shapes={"small": [(7, 37, 11), (11, 11)], "cpu": [(151, 509, 27), (27, 27)]},
-        cost=lambda x, _: Work(4 * prod(x), 2 * prod(x) * x[2]),
-        batch={0: 1},
-    ),
-    "warp": Workload(
-        warp,
-        partial(warp_in, np, lambda x: x.astype(np.intp)),
+    "weighted-pool-vjp": Workload(
+        vd.vjp(weighted_pool),
+        _weighted_pool_vjp,
         shapes={
-            "small": [(41, 53), (37, 43), (37, 43)],
-            "cpu": [(1213, 1621), (1081, 1443), (1081, 1443)],
+            "small": [(13, 19), (13, 19, 37), (13, 37)],
+            "cpu": [(1801, 53), (1801, 53, 61), (1801, 61)],
         },
-        cost=lambda image, ys, _: Work(4 * (prod(image) + 3 * prod(ys)), 13 * prod(ys)),
-        draw=_draw_lens,
-        tolerance=1e-3,  # PyTorch takes places from -1 to 1, which rounds them.
-        batch={1: 0, 2: 0},
+        cost=lambda _, values, __: Work(4 * 2 * prod(values), 3 * prod(values)),
+        batch=dict.fromkeys(range(3), 0),
+    ),
+    "guided": Workload(
+        vd.kernel(guided),
+        guided,
+        shapes={"small": [(83, 133)], "cpu": [(1203, 1805)]},
+        cost=lambda x: Work(4 * 2 * prod(x), 45 * prod(x)),
+        draw=uniform,
+    ),
+    "sparse-product": Workload(
+        sparse_product,
+        _sparse_product,
+        shapes={"small": [*[(1031,)] * 3, (37,)], "cpu": [*[(2_500_009,)] * 3, (20_011,)]},
+        cost=lambda k, _, __, x: Work(4 * (3 * k[0] + 2 * x[0]), 2 * k[0]),
+        draw=_draw_entries,
+        batch=dict.fromkeys(range(3), 0),
+    ),
+    "summed-area": Workload(
+        summed_area,
+        _summed_area,
+        shapes={"small": [(3, 19, 37)], "cpu": [(13, 487, 653)]},
+        cost=lambda x: Work(4 * 2 * prod(x), 2 * prod(x)),
+        draw=uniform,
+    ),
+    "projection": Workload(
+        vd.kernel(lambda x, w, bias: projection_in(vd, x, w, bias)),
+        partial(projection_in, np),
+        shapes={"small": [(5, 67), (37, 67), (37,)], "cpu": [(19, 1531), (5003, 1531), (5003,)]},
+        cost=lambda x, w, _: Work(4 * (prod(x) + prod(w) + x[0] * w[0]), 2 * x[0] * prod(w)),
+    ),
+    "lenet": Workload(
+        lenet,
+        _lenet,
+        shapes={
+            "small": [(2, 3, 15, 39), (10, 3, 5, 5), (10,)],
+            "cpu": [(37, 6, 63, 63), (10, 6, 5, 5), (10,)],
+        },
+        cost=lambda x, w, _: Work(
+            4 * (prod(x) + prod(pooled(x, w))), 2 * POOL**2 * prod(pooled(x, w)) * prod(w[1:])
+        ),
+    ),
+    "cholesky": Workload(
+        cholesky,
+        np.linalg.cholesky,
+        shapes={"small": [(37, 7, 7)], "cpu": [(4001, 19, 19)]},
+        cost=lambda a: Work(8 * 3 * prod(a) // 2, prod(a) * a[1] // 3),
+        draw=_draw_definite,
+        dtype=np.float64,
+        tolerance=1e-12,
     ),
 }

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from benchmarks.tuning.programs import SEGMENTS
+from benchmarks.tuning.statistics.programs import SEGMENTS
 from benchmarks.workload import Array, Function
 
 

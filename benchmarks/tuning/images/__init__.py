@@ -1,0 +1,1 @@
+"""Filters, warps and other work on pixels."""

@@ -1,0 +1,1 @@
+"""Layers, losses and an optimizer for neural networks."""

@@ -1,0 +1,1 @@
+"""Filters and recurrences along time."""

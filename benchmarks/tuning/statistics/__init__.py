@@ -1,0 +1,1 @@
+"""Reductions, products and scatters over tables of data."""

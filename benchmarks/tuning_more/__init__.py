@@ -1,1 +1,0 @@
-"""Nine more programs of the set "tuning", and their forms in each peer."""
