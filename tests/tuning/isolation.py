@@ -22,7 +22,7 @@ def apart(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.delenv("VECDSL_USE_RECORDS", raising=False)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("vecdsl.tuning.search._COMPILING_SECONDS", 60)
-    monkeypatch.setattr("vecdsl.tuning.station._GRACE_SECONDS", 30)
+    monkeypatch.setattr("vecdsl.tuning.races._GRACE_SECONDS", 30)
     # The rest only saves time.
     if sys.dont_write_bytecode:
         monkeypatch.syspath_prepend(folder := _precompiled(tmp_path_factory.getbasetemp()))

@@ -75,7 +75,7 @@ def test_each_bad_candidate_costs_one_trial(monkeypatch):
     }
     schedules = (lanes(width) if width else lanes(8, loop="absent") for width in expected)
     monkeypatch.setattr("vecdsl.tuning.station.Bench", Faulty)
-    monkeypatch.setattr("vecdsl.tuning.station._GRACE_SECONDS", 2)
+    monkeypatch.setattr("vecdsl.tuning.races._GRACE_SECONDS", 2)
     result = tuned(slow_waves, X, template=lambda choose: next(schedules, lanes(8)))
     found = [f"{each.status}: {each.cause}" for each in result.trials]
     for text, pattern in zip(found, expected.values(), strict=True):
@@ -124,16 +124,18 @@ def test_arguments_of_every_kind(monkeypatch, tmp_path):
     ids=["transposed", "backwards", "column", "empty", "0-d", "broadcast"],
 )
 def test_trials_get_copies_with_the_same_strides(array):
-    (copy,) = Job.of(b"", [array]).copies()
+    (copy,) = Job.of(b"", [array]).copies([48])
     same(copy, array)
     assert not np.shares_memory(copy, array)
-    assert copy.strides == array.strides or not array.size
+    assert (copy.strides, copy.ctypes.data % 4096) == (array.strides, 48) or not array.size
 
 
 def test_the_gradient_is_tuned_and_both_schedules_print_as_code(monkeypatch):
     # The search then ends after the first candidates, of which the automatic schedule is one.
     monkeypatch.setattr("vecdsl.tuning.spaces._LEAST_SHARE", 2)
     monkeypatch.setattr("vecdsl.tuning.spaces._MOST_INLINED", 0)
+    # On a busy machine a schedule with threads may really be the slower.
+    monkeypatch.setenv("VECDSL_NUM_THREADS", "1")
     kernel = waves.with_schedule(by_columns(), gradient=by_columns("d_x", ("i1", "i0")))
     result = tuned(kernel, X, template=None, gradient=True)
     assert min(result.speedup, result.gradient.speedup) > 1

@@ -20,6 +20,7 @@ from vecdsl.runtime.devices import Device
 from vecdsl.runtime.threads import runtime_address
 from vecdsl.schedule import Schedule
 from vecdsl.target import current
+from vecdsl.tuning import placements
 from vecdsl.tuning.job import Candidate, Job, Survey, Timed
 
 _KEPT = 16
@@ -40,9 +41,8 @@ class Bench:
         self._contents = saving.loads(job.kernel, "the kernel to tune")
         self._device: Device | None = device_for(self._contents.target, [])
         self._target = self._device.gpu if self._device else current()
-        self._arguments = tuple(map(self._placed, job.copies()))
-        self._examples = examples(self._arguments)
-        self._variant = exact_variant(self._contents.algorithm, self._examples)
+        self._arguments = tuple(map(self._placed, job.copies(placements.scattered(0))))
+        self._variant = exact_variant(self._contents.algorithm, examples(self._arguments))
         self._compiled = functools.lru_cache(_KEPT)(self._compile)
         self._expected: tuple[Array, ...] = ()
         # A process's first call would load the runtime, and might compile it.
@@ -95,13 +95,23 @@ class Bench:
             check(lambda *_: got, *self._arguments, against=lambda *_: self._expected)
         return seconds
 
+    def move(self, schedule: str, placement: int) -> None:
+        """Put the arguments elsewhere, unless they are on a device, which aligns all arrays alike.
+
+        A call shows where results lie, since the next one gets the memory that this one drops.
+        """
+        if self._device is None:
+            result = self.results(schedule)[0][0]
+            addresses = placements.addresses(placement, result.ctypes.data)
+            self._arguments = Job.of(b"", self._arguments).copies(addresses)
+
     def race(self, schedules: Sequence[str], rounds: int, seconds: float) -> list[list[float]]:
         calls = [functools.partial(self._compiled(each), *self._arguments) for each in schedules]
         return timing.race([timing.Stopwatch(c, self._device) for c in calls], rounds, seconds)
 
     def _compile(self, schedule: str) -> Compiled:
         contents = self._contents._replace(schedule=Schedule.from_json(schedule))
-        return Compiled(contents, self._examples)
+        return Compiled(contents, examples(self._arguments))
 
     def _placed(self, value: Any) -> Any:
         is_moved = self._device and isinstance(value, np.ndarray)

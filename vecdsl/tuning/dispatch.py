@@ -86,6 +86,13 @@ class Dispatcher:
         for each in task.attempts:
             each.cancel()
 
+    def drop_waiting(self) -> None:
+        """Drop the tasks that have not begun, if the executor tells them apart. Dask's does not."""
+        if any(each.running() for task in self.running for each in task.attempts):
+            for task in list(self.running):
+                if all(each.cancel() for each in task.attempts):
+                    self.drop(task)
+
     def abandon(self) -> None:
         for task in list(self.running):
             self.drop(task)

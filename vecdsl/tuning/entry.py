@@ -48,10 +48,10 @@ def tune(
 
     `executor` runs the trials, `workers` of them at a time. `template(choose)` returns a schedule,
     and calls `choose(name, options)` for each of its choices. With `gradient`, half the time goes
-    to the kernel's `vjp`. With `start="plain"` the search begins at the plain loops, takes no
-    advice from the automatic schedule and keeps no record. The `progress` bar is by default shown
-    in a terminal and in a notebook. Other keywords are the kernel's, and so is what `constants`
-    holds, which is for those that have the name of one of these.
+    to the kernel's `vjp`. With `start="plain"` the search begins at the plain loops, takes from
+    the scheduler only which loops to vectorize first, and keeps no record. The `progress` bar is by
+    default shown in a terminal and in a notebook. Other keywords are the kernel's, and so is what
+    `constants` holds, which is for those that have the name of one of these.
     """
     # Optuna and tqdm take long to import.
     from vecdsl.tuning.run import Options
@@ -60,11 +60,13 @@ def tune(
     constants = {**(constants or {}), **others}
     with ExitStack() as stack:
         workers = workers or (_MOST_WORKERS if executor else min(thread_count(), _MOST_WORKERS))
+        sandboxes = 1 if executor else workers
         if executor is None:
             executor = ThreadPoolExecutor(workers, "vecdsl-tune")
             stack.callback(executor.shutdown, wait=False)
         share = seconds / 2 if gradient else seconds
-        options = Options(share, executor, workers, template, start == "plain", progress, seed)
+        is_plain = start == "plain"
+        options = Options(share, executor, workers, sandboxes, template, is_plain, progress, seed)
         if not gradient:
             return _tuned(kernel, arguments, constants, options)
         inputs, keywords = kernel._definition.bind(arguments, constants)

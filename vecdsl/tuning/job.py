@@ -2,7 +2,7 @@
 
 import enum
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from vecdsl.autoschedule.steering import Knob, Setting
 from vecdsl.jit.arguments import Argument, Array
 from vecdsl.jit.records.record import Case
+from vecdsl.tuning.placements import PAGE
 
 
 class Strided(NamedTuple):
@@ -19,16 +20,16 @@ class Strided(NamedTuple):
     elements: Array
     strides: tuple[int, ...]
 
-    def rebuilt(self) -> Array:
-        source, reaches = (
-            self.elements,
-            np.multiply(self.strides, np.array(self.elements.shape) - 1),
-        )
+    def rebuilt(self, address: int) -> Array:
+        """Its first element lies as far into a page as `address` does."""
+        source = self.elements
+        reaches = np.multiply(self.strides, np.array(source.shape) - 1)
         if not source.size:
             return source.copy()
         before, after = (int(abs(reaches[side].sum())) for side in (reaches < 0, reaches > 0))
-        memory = np.empty(before + after + source.itemsize, np.uint8)
-        array: Array = np.ndarray(source.shape, source.dtype, memory, before, self.strides)
+        memory = np.empty(before + after + source.itemsize + PAGE, np.uint8)
+        start = before + (address - memory.ctypes.data - before) % PAGE
+        array: Array = np.ndarray(source.shape, source.dtype, memory, start, self.strides)
         array[...] = source
         return array
 
@@ -45,8 +46,9 @@ class Job:
         packed = [Strided(x, x.strides) if isinstance(x, np.ndarray) else x for x in arguments]
         return cls(kernel, tuple(packed))
 
-    def copies(self) -> tuple[Any, ...]:
-        return tuple(x.rebuilt() if isinstance(x, Strided) else x for x in self.arguments)
+    def copies(self, addresses: Iterable[int]) -> tuple[Any, ...]:
+        pairs = zip(self.arguments, addresses, strict=False)
+        return tuple(x.rebuilt(at) if isinstance(x, Strided) else x for x, at in pairs)
 
 
 @dataclass(frozen=True)

@@ -23,16 +23,17 @@ from vecdsl.tuning.search import Leader, Search
 from vecdsl.tuning.spaces import Knobs, Template, Templated
 
 # The finals take this share of the time, but no more than this.
-_FINALS_SHARE, _MOST_FINALS_SECONDS = 0.08, 4
+_FINALS_SHARE, _MOST_FINALS_SECONDS = 0.1, 6
 
 
 @dataclass(frozen=True)
 class Options:
-    """As `tune` takes them."""
+    """As `tune` takes them. `sandboxes` is how many processes are sure to be needed in one place."""
 
     seconds: float
     executor: Executor
     workers: int
+    sandboxes: int
     template: Template | None
     is_plain: bool
     progress: bool | None
@@ -49,7 +50,7 @@ def run(
         closing(Progress(contents.algorithm.name, options.seconds, options.progress)) as progress,
         closing(Dispatcher(options.executor, options.workers, job, contents.target)) as dispatcher,
     ):
-        survey: Survey = dispatcher.call(None, "survey", options.is_plain)
+        survey: Survey = dispatcher.call(None, "survey", options.is_plain, options.sandboxes)
         space = template or Knobs(survey, given, options.is_plain)
         # Plain loops are not what calls run, so a gain over them is no reason for a record.
         holder = None if options.is_plain else store.latest(survey.case)

@@ -31,6 +31,7 @@ class Sandbox:
     """Any thread may `close` it, which ends a call that is under way."""
 
     def __init__(self) -> None:
+        self.is_holding = False
         self._pipe, theirs = Pipe()
         with theirs:
             # In a session of its own it gets no Ctrl-C. It ends when its input is closed.
@@ -49,6 +50,7 @@ class Sandbox:
     def hold(self, make: Callable[..., object], *arguments: Any) -> None:
         """Make the object."""
         self._ask((make, arguments), _START_SECONDS)
+        self.is_holding = True
 
     def call(self, limit: float | None, method: str, *arguments: Any) -> Any:
         """What the object's method gives or raises within `limit` seconds."""

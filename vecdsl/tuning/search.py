@@ -88,9 +88,7 @@ class Search:
     def _drain(self) -> None:
         """Trials that are under way may yet win, and would hold up the finals."""
         end = self._progress.elapsed + _DRAIN_SECONDS
-        for task in list(self._dispatcher.running):
-            if all(each.cancel() for each in task.attempts):
-                self._dispatcher.drop(task)
+        self._dispatcher.drop_waiting()
         while self._dispatcher.running and self._progress.elapsed < end:
             self._collect(_POLL_SECONDS, is_over=True)
         self._dispatcher.abandon()

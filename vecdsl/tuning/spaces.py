@@ -17,8 +17,8 @@ Suggest: TypeAlias = Callable[[str, Sequence[Setting]], Setting]
 _AUTOMATIC = "(automatic)"
 # Stages with less of the work than this, or beyond the heaviest few, keep their automatic loops.
 _LEAST_SHARE, _MOST_STAGES, _MOST_INLINED = 0.02, 8, 16
-# From the plain loops, this many trials set every knob at random, but for those that are switches.
-_WIDE_TRIALS = 8
+# From the plain loops, this many trials set every knob but the switches and the loops with the lanes.
+_WIDE_TRIALS = 32
 
 
 class Space(Protocol):
@@ -39,6 +39,9 @@ class Knobs:
 
     Optuna chooses the knobs and their settings. A schedule with many knobs set at random is hardly
     ever as fast as the automatic one.
+
+    The plain loops are far from any good schedule, and nearly all that is near them is slow to
+    time. So their search starts with lanes where the scheduler would put them, and sets many knobs.
     """
 
     def __init__(self, survey: Survey, given: Schedule, is_plain: bool) -> None:
@@ -52,12 +55,17 @@ class Knobs:
             for name, knob in survey.knobs.items()
             if len(knob.options) > 1 and (knob.stage in stages or name in inlined[:_MOST_INLINED])
         }
+        # After the plainest option, the others come in the order of the scheduler's estimates.
+        self._lanes = {
+            name: each[1] for name, each in self._options.items() if name.endswith(": lanes")
+        }
 
     def candidate(self, suggest: Suggest, best: Candidate | None, number: int) -> Candidate:
         best = best or self._origin
         names: list[Any] = list(self._options)
         if best.is_plain and number < _WIDE_TRIALS:
-            names = [name for name in names if len(self._options[name]) > 2]
+            best = replace(best, settings={**best.settings, **self._lanes})
+            names = [n for n in names if len(self._options[n]) > 2 and n not in self._lanes]
         elif names:
             count = suggest("knobs turned", (1, 2))
             names = [suggest(f"knob {n}", names) for n in range(int(count))]
