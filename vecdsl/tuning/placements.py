@@ -1,7 +1,7 @@
 """Where a call's arrays lie within their pages, which can matter more than the schedule does.
 
-A load waits for an earlier store whose address ends in the same 12 bits, and a vector that straddles
-two cache lines costs two loads. Each process has its own luck, so a gain counts only if it is there
+A load waits for an earlier store whose address ends in the same 12 bits, and a vector across two
+cache lines costs two loads. Each process has its own luck, so a gain counts only if it is there
 wherever the arrays lie.
 """
 

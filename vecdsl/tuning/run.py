@@ -28,7 +28,7 @@ _FINALS_SHARE, _MOST_FINALS_SECONDS = 0.1, 6
 
 @dataclass(frozen=True)
 class Options:
-    """As `tune` takes them. `sandboxes` is how many processes are sure to be needed in one place."""
+    """As `tune` takes them. `sandboxes` is how many processes one place is sure to need."""
 
     seconds: float
     executor: Executor

@@ -17,7 +17,7 @@ Suggest: TypeAlias = Callable[[str, Sequence[Setting]], Setting]
 _AUTOMATIC = "(automatic)"
 # Stages with less of the work than this, or beyond the heaviest few, keep their automatic loops.
 _LEAST_SHARE, _MOST_STAGES, _MOST_INLINED = 0.02, 8, 16
-# From the plain loops, this many trials set every knob but the switches and the loops with the lanes.
+# From the plain loops, this many trials set every knob but the switches and the lanes.
 _WIDE_TRIALS = 32
 
 
