@@ -6,36 +6,60 @@ import contextlib
 import functools
 import os
 import threading
+from _thread import RLock
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 _T = TypeVar("_T")
-Lock: TypeAlias = contextlib.AbstractContextManager[Any]
+
+_PATIENCE_SECONDS, _FOR_EVER = 0.2, -1
 
 # Held while the package's modules are imported, which is when the other locks are made.
-IMPORTING = threading.RLock()
-_locks: list[Lock] = []
-_taken: list[Lock] = []
+IMPORTING = RLock()
+_locks: list[RLock] = []
 
 
-def lock(made: Lock | None = None) -> Lock:
-    """A lock, new unless it is given, that a fork waits for. It takes later ones first."""
-    made = made or threading.RLock()
+class _Taken(threading.local):
+    def __init__(self) -> None:
+        self.locks: list[RLock] = []
+
+
+_taken = _Taken()
+
+
+def lock(made: RLock | None = None) -> RLock:
+    """A lock, new unless it is given, that a fork waits for."""
+    made = made or RLock()
     _locks.append(made)
     return made
 
 
 def _take_all() -> None:
-    IMPORTING.acquire()
-    for each in _locks[::-1]:
-        each.__enter__()
-        _taken.append(each)
+    """No order is safe, since the garbage collector may take one lock inside any other.
+
+    So a long wait is made with none of the others held.
+    """
+    while busy := _first_busy():
+        _release_all()
+        _take(busy, _FOR_EVER)
+
+
+def _first_busy() -> RLock | None:
+    """Take locks up to one that does not come free. Later ones are usually the outer ones."""
+    if not _take(IMPORTING, _PATIENCE_SECONDS):
+        return IMPORTING
+    return next((each for each in _locks[::-1] if not _take(each, _PATIENCE_SECONDS)), None)
+
+
+def _take(each: RLock, seconds: float) -> bool:
+    if is_taken := each.acquire(timeout=seconds):
+        _taken.locks.append(each)
+    return is_taken
 
 
 def _release_all() -> None:
-    while _taken:
-        _taken.pop().__exit__(None, None, None)
-    IMPORTING.release()
+    while _taken.locks:
+        _taken.locks.pop().release()
 
 
 os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)

@@ -13,7 +13,7 @@ from vecdsl.forking import cached_property, lock
 
 # llvmlite makes every call into LLVM under one lock. A child forked while another thread held it
 # would wait for ever, so a fork waits for it. Every module that calls LLVM imports this one.
-lock(llvm.ffi.lib._lock)
+lock(llvm.ffi.lib._lock._lock)
 
 _KB, _MB = 1 << 10, 1 << 20
 # A few cores of a large server share its last cache with all the others.

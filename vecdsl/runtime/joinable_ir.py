@@ -10,12 +10,18 @@ from llvmlite import ir
 
 from vecdsl.lower.llvm.abi import I32, I64, PARALLEL_FOR, POINTER, RUNTIME, Struct
 from vecdsl.runtime.routine import NULL, VOID, Record, Routine
-from vecdsl.runtime.threads import MAX_THREADS
-from vecdsl.runtime.threads_ir import POOL, Sharing, define_worker, new_pool, thread_attributes
+from vecdsl.runtime.threads_ir import (
+    MAX_THREADS,
+    POOL,
+    Sharing,
+    allowed_cpus,
+    define_worker,
+    new_pool,
+    thread_attributes,
+)
 
 # A `pthread_t` for each of its `workers` follows it.
 _JOINABLE = Struct(RUNTIME.fields | {"pool": POINTER, "process": I64, "workers": I64})
-_AFFINITY_WORDS = MAX_THREADS // 64
 
 
 def define_joinable_pool(module: ir.Module, architecture: str, create: str, destroy: str) -> None:
@@ -29,7 +35,7 @@ def _define_create(module: ir.Module, name: str, sharing: Sharing) -> None:
     worker, parallel_for = define_worker(module, sharing), _define_parallel_for(module, sharing)
     b = Routine(module, name, POINTER, [I64], exported=True)
     (asked,) = b.parameters
-    threads = b.minimum(b.select(b.test(asked, ">", 0), asked, _cpus(b)), I64(MAX_THREADS))
+    threads = b.minimum(b.select(b.test(asked, ">", 0), asked, allowed_cpus(b)), I64(MAX_THREADS))
     memory = b.call_c("calloc", POINTER, b.add(threads, I64(len(_JOINABLE.fields))), I64(8))
     b.return_if(b.test(memory, "==", NULL), NULL)
     own = b.record(_JOINABLE, memory)
@@ -74,12 +80,3 @@ def _handles(b: Routine, own: Record) -> ir.Value:
 
 def _process(b: Routine) -> ir.Value:
     return b.sext(b.call_c("getpid", I32), I64)
-
-
-def _cpus(b: Routine) -> ir.Value:
-    """How many CPUs the calling thread may run on, or 1 if Linux does not say."""
-    mask, count = b.stack(I64, _AFFINITY_WORDS), b.variable(I64(0))
-    error = b.call_c("sched_getaffinity", I32, I32(0), I64(8 * _AFFINITY_WORDS), mask)
-    with b.if_then(b.test(error, "==", 0)), b.loop(I64(_AFFINITY_WORDS)) as word:
-        count.add(b.ctpop(b.element(I64, mask, word).get()))
-    return b.maximum(count.get(), I64(1))

@@ -1,7 +1,7 @@
 """The thread pool, in LLVM IR. It needs Linux and the C library, and nothing of Python.
 
-    Runtime *vecdsl_pool_create(int64 threads)    null if there is no memory; never freed
-    void vecdsl_pool_reset(Runtime *)             forgets the workers, in a forked child
+    Runtime *vecdsl_pool_create(int64 threads, int32 fits_cpus)    or null; never freed
+    void vecdsl_pool_reset(Runtime *)    forgets the workers, in a forked child
 
 A loop's iterations are cut into grains, and the grains are dealt in contiguous runs to one lane
 per thread. A thread claims chunks from the front of its own lane and then from the others', so it
@@ -20,6 +20,9 @@ from llvmlite import ir
 from vecdsl.lower.llvm.abi import I1, I8, I32, I64, PARALLEL_FOR, POINTER, RUNTIME, TASK, Struct
 from vecdsl.runtime.routine import FALSE, NULL, TRUE, VOID, Place, Record, Routine
 
+MAX_THREADS = 4096
+
+_AFFINITY_WORDS = MAX_THREADS // 64
 _STACK_BYTES = 8 << 20
 _SPIN_NANOSECONDS = 100_000
 _PAUSES_PER_CLOCK_READ = 32
@@ -48,6 +51,7 @@ POOL = Struct(
         "started": I32,
         "workers": I64,
         "closed": I32,  # set to send its threads away
+        "fits_cpus": I32,  # set to start no more threads than affinity then allows
         # Only for a pool of borrowed threads.
         "helpers": I64,  # those that are queued or running
         "owners": I32,
@@ -113,8 +117,11 @@ def define_pool(module: ir.Module, architecture: str) -> None:
     sharing = Sharing(module, architecture)
     start = _define_start(module, define_worker(module, sharing))
     parallel_for = _define_parallel_for(module, sharing, start)
-    b = Routine(module, "vecdsl_pool_create", POINTER, [I64], exported=True)
-    b.ret(new_pool(b, parallel_for, b.parameters[0]))
+    b = Routine(module, "vecdsl_pool_create", POINTER, [I64, I32], exported=True)
+    pool = b.record(POOL, new_pool(b, parallel_for, b.parameters[0]))
+    with b.if_then(b.test(pool.address, "!=", NULL)):
+        pool["fits_cpus"] = b.parameters[1]
+    b.ret(pool.address)
     _define_reset(module)
 
 
@@ -129,7 +136,9 @@ def new_pool(b: Routine, parallel_for: ir.Value, threads: ir.Value) -> ir.Value:
 def _define_reset(module: ir.Module) -> None:
     b = Routine(module, "vecdsl_pool_reset", VOID, [POINTER], exported=True)
     pool = b.record(POOL, b.parameters[0])
+    fits_cpus = pool["fits_cpus"]
     _initialize(b, pool, pool["parallel_for"], pool["threads"])
+    pool["fits_cpus"] = fits_cpus
     b.ret_void()
 
 
@@ -219,15 +228,26 @@ def _run_chunk(b: Routine, pool: Record, first: ir.Value, end: ir.Value) -> None
 
 
 def _define_start(module: ir.Module, worker: ir.Function) -> ir.Function:
-    """void start(pool). If a thread cannot be made, the others take its lane."""
+    """void start(pool). If a thread is not made, the others take its lane."""
     b = Routine(module, "start", VOID, [POINTER])
     pool = b.record(POOL, b.parameters[0])
     pool["started"] = I32(1)
-    thread = b.stack(I64)
-    with thread_attributes(b) as attributes, b.loop(b.sub(pool["threads"], I64(1))):
+    thread, threads = b.stack(I64), b.variable(pool["threads"])
+    with b.if_then(b.test(pool["fits_cpus"], "!=", 0)):
+        threads.set(b.minimum(threads.get(), allowed_cpus(b)))
+    with thread_attributes(b) as attributes, b.loop(b.sub(threads.get(), I64(1))):
         b.call_c("pthread_create", I32, thread, attributes, worker, pool.address)
     b.ret_void()
     return b.function
+
+
+def allowed_cpus(b: Routine) -> ir.Value:
+    """How many CPUs the calling thread may run on, or 1 if Linux does not say."""
+    mask, count = b.stack(I64, _AFFINITY_WORDS), b.variable(I64(0))
+    error = b.call_c("sched_getaffinity", I32, I32(0), I64(8 * _AFFINITY_WORDS), mask)
+    with b.if_then(b.test(error, "==", 0)), b.loop(I64(_AFFINITY_WORDS)) as word:
+        count.add(b.ctpop(b.element(I64, mask, word).get()))
+    return b.maximum(count.get(), I64(1))
 
 
 @contextmanager

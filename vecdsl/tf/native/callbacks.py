@@ -3,6 +3,7 @@
 import _thread
 import atexit
 import ctypes
+import os
 import threading
 import time
 import traceback
@@ -52,6 +53,8 @@ class Callbacks:
         # TensorFlow's threads may still run nodes, and delete them, after the interpreter is gone.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         atexit.register(self._close)
+        # A child has none of the threads that were inside, so its exit must not wait for them.
+        os.register_at_fork(after_in_child=lambda: setattr(self._gate, "inside", 0))
 
     def _create(self, text: int, length: int, result: "ctypes._Pointer[c_void_p]") -> None:
         node = self._kind(parse(ctypes.string_at(text, length)), self._publish)
