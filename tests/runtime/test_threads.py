@@ -1,16 +1,20 @@
+import ctypes
 import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from llvmlite import ir
 
+import vecdsl as vd
 from native_kernels import TASK, parallel_for, visits_each_once
 from vecdsl.errors import TargetError
 from vecdsl.lower.llvm.codegen import assembly
 from vecdsl.runtime import threads
+from vecdsl.runtime.entry_ir import define_entry
 from vecdsl.runtime.threads_ir import define_pool
 from vecdsl.target import MACHINES
 
@@ -192,10 +196,29 @@ def test_the_interpreter_exits_while_daemon_threads_are_in_kernels(fresh_process
     assert fresh_process(source, VECDSL_NUM_THREADS="3") == "True"
 
 
-def test_the_pool_compiles_for_arm():
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="sets x86's control register")
+@pytest.mark.parametrize("bits", [0x8040, 0x4000], ids=["flushing", "rounding up"])
+def test_a_caller_computes_as_the_workers_do_and_keeps_its_own_mode(bits):
+    third, x = vd.kernel(lambda x: x / 3), np.float32([1e-40, 5, 7, 25])
+    want, libm = third(x), ctypes.CDLL("libm.so.6")
+    usual, after = (ctypes.c_uint32 * 2)(), (ctypes.c_uint32 * 2)()
+    libm.fegetmode(usual)
+    libm.fesetmode((ctypes.c_uint32 * 2)(usual[0], usual[1] | bits))
+    try:
+        got, numpys = third(x), x / 3
+        libm.fegetmode(after)
+    finally:
+        libm.fesetmode(usual)
+    assert got.tobytes() == want.tobytes() != numpys.tobytes()
+    assert after[1] & bits == bits
+
+
+def test_the_pool_and_the_entry_compile_for_arm():
     module = ir.Module()
     define_pool(module, "aarch64")
+    define_entry(module, "aarch64")
     text = assembly(str(module), MACHINES["neon"])
+    assert "FPCR" in text
     assert "isb" in text
     assert "__aarch64_" not in text
 

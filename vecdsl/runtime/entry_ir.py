@@ -82,12 +82,13 @@ def _begin(
     return b, _Call(b, b.record(TABLE, table), frame), others
 
 
-def define_entry(module: ir.Module) -> None:
+def define_entry(module: ir.Module, architecture: str) -> None:
     """Add `vecdsl_bind` to `module`."""
     take_array = _define_take_array(module)
     take_inputs = _define_take_inputs(module, take_array, _define_take_scalar(module))
     take_outputs = _define_take_outputs(module, take_array, _define_may_overlap_itself(module))
-    run = _define_run(module, take_inputs, _define_allocate(module), take_outputs)
+    allocate, compute = _define_allocate(module), _define_compute(module, architecture)
+    run = _define_run(module, take_inputs, allocate, take_outputs, compute)
     entry = _define_function(module, run)
 
     b = Routine(module, "vecdsl_bind", POINTER, [POINTER], exported=True)
@@ -118,7 +119,11 @@ def _define_function(module: ir.Module, run: ir.Function) -> ir.Function:
 
 
 def _define_run(
-    module: ir.Module, take_inputs: ir.Function, allocate: ir.Function, take_outputs: ir.Function
+    module: ir.Module,
+    take_inputs: ir.Function,
+    allocate: ir.Function,
+    take_outputs: ir.Function,
+    compute: ir.Function,
 ) -> ir.Function:
     """PyObject *run(table, frame, arguments, out) gives the result, a status or null."""
     b, call, (arguments, out) = _begin(module, "run", POINTER, 2)
@@ -141,11 +146,23 @@ def _define_run(
     outcome = b.variable(mismatch)
     with b.if_then(call.invoke(take_outputs, result.get())):
         thread = b.call_c("PyEval_SaveThread", POINTER)
-        outcome.set(b.call_address(call.table["run"], ENTRY, call.frame, call.table["runtime"]))
+        outcome.set(call.invoke(compute))
         b.call_c("PyEval_RestoreThread", VOID, thread)
     b.return_if(b.test(outcome.get(), "==", Status.OK), result.get())
     b.call_c("Py_DecRef", VOID, result.get())
     b.ret(_status(b, outcome.get()))
+    return b.function
+
+
+def _define_compute(module: ir.Module, architecture: str) -> ir.Function:
+    """int32 compute(table, frame) runs the kernel in the floating-point mode of the workers."""
+    b, call, _ = _begin(module, "compute", I32, 0)
+    run = call.table["run"], ENTRY, call.frame, call.table["runtime"]
+    with b.if_then(b.is_float_mode_default(architecture)):
+        b.ret(b.call_address(*run))
+    with b.default_float_mode():
+        status = b.call_address(*run)
+    b.ret(status)
     return b.function
 
 

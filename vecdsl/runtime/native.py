@@ -9,7 +9,6 @@ from typing import TypeVar
 from llvmlite import ir
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-import vecdsl.index.terms  # noqa: F401 (its locks are taken inside LOCK, so must be made before it)
 from vecdsl import forking
 from vecdsl.errors import TargetError, located
 from vecdsl.lower.llvm.codegen import object_code
@@ -78,7 +77,7 @@ def permanent(
 
 def _define_runtime(module: ir.Module, machine: Machine) -> None:
     define_pool(module, machine.architecture)
-    define_entry(module)
+    define_entry(module, machine.architecture)
 
 
 def _numpy_functions() -> dict[str, int]:

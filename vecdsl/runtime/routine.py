@@ -13,6 +13,7 @@ NULL = ir.Constant(POINTER, None)
 TRUE, FALSE = I1(1), I1(0)
 
 _FLOAT_MODE_WORDS = 4  # more than any C library's femode_t
+_MXCSR_DEFAULT, _MXCSR_FLAGS = 0x1F80, 0x3F
 _STACK_WORDS = 128
 
 
@@ -115,6 +116,14 @@ class Routine(ir.IRBuilder):  # type: ignore[misc]
     def return_if(self, condition: ir.Value, value: ir.Value) -> None:
         with self.if_then(condition):
             self.ret(value)
+
+    def is_float_mode_default(self, architecture: str) -> ir.Value:
+        """One instruction, where `default_float_mode` makes three calls."""
+        if architecture == "aarch64":
+            return self.test(self.call_c("llvm.aarch64.get.fpcr", I64), "==", 0)
+        mxcsr = self.variable(I32(0))
+        self.call_c("llvm.x86.sse.stmxcsr", VOID, mxcsr.address)
+        return self.test(self.and_(mxcsr.get(), I32(~_MXCSR_FLAGS)), "==", _MXCSR_DEFAULT)
 
     @contextmanager
     def default_float_mode(self) -> Iterator[None]:
