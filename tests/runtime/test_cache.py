@@ -36,6 +36,15 @@ def test_the_directory_is_read_at_each_use(monkeypatch, tmp_path):
     assert cache.directory() == platformdirs.user_cache_path("vecdsl")
 
 
+def test_a_user_with_no_home_has_no_cache(monkeypatch, tmp_path):
+    for name in "VECDSL_CACHE_DIR", "XDG_CACHE_HOME", "HOME":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    monkeypatch.chdir(tmp_path)
+    cache.put(KEY, b"code")
+    assert (cache.get(KEY), list(tmp_path.iterdir())) == (None, [])
+
+
 def test_keys_keep_their_parts_apart():
     assert len({cache.key("ab", "c"), cache.key("a", "bc"), cache.key("abc"), cache.key()}) == 4
 

@@ -59,7 +59,14 @@ def put(key: str, payload: bytes) -> None:
 
 
 def directory() -> Path:
-    return Path(os.environ.get("VECDSL_CACHE_DIR") or platformdirs.user_cache_dir("vecdsl"))
+    """For a user with no home, as in many containers, it is a path that can hold nothing."""
+    if chosen := os.environ.get("VECDSL_CACHE_DIR"):
+        return Path(chosen)
+    # Some releases of platformdirs raise then, and others leave the `~` in place.
+    with suppress(RuntimeError):
+        if (usual := platformdirs.user_cache_path("vecdsl")).is_absolute():
+            return usual
+    return Path(os.devnull)
 
 
 def _path(key: str) -> Path:
