@@ -246,6 +246,13 @@ def test_another_process_finds_the_code_on_disk(fresh_process):
     assert [fresh_process(source) for _ in range(2)] == ["[2 3] 1 0", "[2 3] 0 1"]
 
 
+@pytest.mark.parametrize("x", [data(2, 3), data(0), np.array(True)])
+def test_dlpack_gives_a_copy_to_a_consumer_on_the_cpu(x):
+    same(np.from_dlpack(put(x), device="cpu"), x)
+    with pytest.raises(BufferError, match="only as a copy"):
+        np.from_dlpack(put(x), device="cpu", copy=False)
+
+
 def test_an_array_on_the_emulator_is_not_offered_to_cuda_libraries():
     x = put(data(3))
     assert not hasattr(x, "__cuda_array_interface__")

@@ -10,6 +10,7 @@ from vecdsl.errors import DefinitionError
 from vecdsl.lang.dtypes import BY_NAME
 from vecdsl.runtime.arrays import as_array, overlaps_itself
 from vecdsl.runtime.capsules import capsule_name, capsule_pointer
+from vecdsl.runtime.dlpack import tensor_in
 
 BFLOAT16 = BY_NAME["bfloat16"]
 
@@ -39,6 +40,15 @@ class Bfloat16Exporter(Exporter):
 class UnversionedBfloat16Exporter(Bfloat16Exporter):
     def __dlpack__(self, stream=None):
         return super().__dlpack__()
+
+
+class NullExporter(Exporter):
+    """As PyTorch's tensors of zeros that it never allocates."""
+
+    def __dlpack__(self, **options):
+        capsule = super().__dlpack__(**options)
+        tensor_in(capsule).data = 0
+        return capsule
 
 
 class Wrapper:
@@ -104,6 +114,9 @@ def test_bfloat16_from_other_libraries(wrap):
         (BFLOAT16.type(2), BFLOAT16, ()),
         (np.zeros(2, np.longlong), np.int64, (2,)),
         (array.array("h", [1, 2, 3]), np.int16, (3,)),
+        (bytearray(3), np.uint8, (3,)),
+        ((ctypes.c_float.__ctype_be__ * 2 * 3)(), np.float32, (3, 2)),
+        (NullExporter(np.zeros((2, 0))), np.float64, (2, 0)),
     ],
 )
 def test_lists_scalars_and_buffers(value, dtype, shape):
@@ -128,6 +141,8 @@ def test_lists_scalars_and_buffers(value, dtype, shape):
         (np.ma.array([1, 2], mask=[0, 1]), "mask.*filled"),
         (Exporter(np.zeros(2), device=2), "not on the CPU.*device type is 2"),
         (Exporter(np.zeros(2, "M8[s]")), "DLPack only supports"),
+        (NullExporter(np.zeros(2)), "a shape but no memory"),
+        (NullExporter(np.zeros(())), "a shape but no memory"),
     ],
 )
 def test_a_refusal_names_the_line_and_the_cause(value, cause):

@@ -7,6 +7,7 @@ import importlib
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -167,6 +168,12 @@ def test_a_kernel_runs_on_the_card_of_its_arrays():
         take(vd.to_device(data(4)), WithDlpack(np.int32([0]), ordinal=1))
 
 
+def test_so_it_does_for_managed_memory():
+    x = WithDlpack(data(4), ordinal=1)
+    x.__dlpack_device__ = lambda: (dlpack.CUDA_MANAGED, 0)
+    assert twice(x).__dlpack_device__() == (dlpack.CUDA, 1)
+
+
 def test_arrays_move_between_a_card_and_the_emulator_only_when_asked():
     table, at = vd.to_device(data(4)), vd.to_device(np.int32([3]), "cuda-emulator")
     with pytest.raises(vd.TargetError, match="on a GPU and on its emulator"):
@@ -203,11 +210,27 @@ def test_an_array_of_another_context_is_refused():
         context.detach()
 
 
-def test_a_tensor_that_is_negated_lazily_is_refused():
+@pytest.mark.parametrize("is_cuda", [True, False])
+def test_a_tensor_that_is_negated_lazily_is_refused(is_cuda):
     x = Tensor(data(3))
-    x.is_neg = lambda: True
+    x.is_neg, x.is_cuda = lambda: True, is_cuda
     with pytest.raises(vd.DefinitionError, match="resolve_neg"):
         twice(x)
+
+
+def test_a_tensor_with_no_memory_is_refused():
+    x = Tensor(data(3))
+    x.data_ptr = lambda: 0
+    with pytest.raises(vd.DefinitionError, match="a shape but no memory"):
+        twice(x)
+
+
+@pytest.mark.parametrize("order", "|<>")
+def test_single_bytes_may_have_any_byte_order(order):
+    x = WithInterface(data(3, dtype=np.int8))
+    interface = x.__cuda_array_interface__ | {"typestr": f"{order}i1"}
+    result = twice(SimpleNamespace(__cuda_array_interface__=interface))
+    same(result.numpy(), 2 * data(3, dtype=np.int8))
 
 
 def test_a_host_array_may_deny_the_interface_with_any_error():
@@ -260,13 +283,19 @@ def test_dlpack_makes_the_consumer_wait():
 
 def test_dlpack_copies_when_asked():
     x = vd.to_device(data(3))
-    shared, copied = x.__dlpack__(), x.__dlpack__(copy=True)
+    shared, copied = (x.__dlpack__(max_version=(1, 0), copy=each) for each in (None, True))
+    assert [dlpack._versioned(each).flags for each in (shared, copied)] == [0, 2]
     DRIVER.stream(LEGACY).finish()
     first, second = dlpack.tensor_in(shared).data, dlpack.tensor_in(copied).data
     assert first != second
     assert ctypes.string_at(second, 12) == data(3).tobytes()
-    with pytest.raises(BufferError, match="another device"):
-        x.__dlpack__(dl_device=(dlpack.CPU, 0))
+    with pytest.raises(BufferError, match="only to its own GPU or to the CPU"):
+        x.__dlpack__(dl_device=(dlpack.CUDA, 1))
+
+
+def test_dlpack_gives_an_empty_result_no_address():
+    capsule = vd.to_device(data(0, 3)).__dlpack__()
+    assert dlpack.tensor_in(capsule).data == 0
 
 
 def test_memory_is_not_reused_while_a_borrower_may_read_it():

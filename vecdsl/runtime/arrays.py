@@ -80,8 +80,11 @@ def _converted(value: Any) -> NDArray[Any]:
         raise refusal(value, "its mask would be ignored", advice)
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         _require_host_memory(value)
+        refuse_negation(value)
         try:
             return _from_dlpack(value)
+        except DefinitionError:
+            raise
         except REFUSALS as error:
             if not hasattr(value, "__array__"):
                 raise refusal(value, str(error), "Convert it to a NumPy array.") from error
@@ -107,13 +110,16 @@ def _require_host_memory(value: Any) -> None:
 
 
 def _from_dlpack(value: Any) -> NDArray[Any]:
-    exporter = _Bfloat16AsBits(value)
+    exporter = _ForNumpy(value)
     array = np.from_dlpack(exporter)
     return array.view(BY_NAME["bfloat16"]) if exporter.relabelled else array
 
 
-class _Bfloat16AsBits:
-    """A DLPack exporter that relabels bfloat16, which NumPy refuses, as uint16."""
+class _ForNumpy:
+    """A DLPack exporter that relabels bfloat16, which NumPy refuses, as uint16.
+
+    It refuses a null pointer, for which NumPy would allocate memory and leave that unset.
+    """
 
     def __init__(self, source: Any) -> None:
         self._source = source
@@ -122,9 +128,21 @@ class _Bfloat16AsBits:
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self._source.__dlpack__(**options)
         tensor = dlpack.tensor_in(capsule)
+        if tensor and not tensor.data and all(tensor.shape[: tensor.ndim]):
+            raise without_memory(self._source)
         if tensor and (tensor.code, tensor.bits) == (dlpack.BFLOAT, 16):
             tensor.code, self.relabelled = dlpack.UINT, True
         return capsule
+
+
+def refuse_negation(value: Any) -> None:
+    """PyTorch negates some views lazily, and exports their memory as it is."""
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())) and value.is_neg():
+        raise refusal(value, "its memory holds its negation", "Pass `tensor.resolve_neg()`.")
+
+
+def without_memory(value: Any) -> DefinitionError:
+    return refusal(value, "it has a shape but no memory", "Pass a tensor that holds its elements.")
 
 
 def refusal(value: Any, cause: str, advice: str) -> DefinitionError:

@@ -15,7 +15,7 @@ from vecdsl.runtime.devices import ORDERED_STREAMS, OUR_STREAM
 from vecdsl.runtime.emulator import emulator
 from vecdsl.runtime.views import View
 
-_NO_ORDERING = -1
+_HOST, _NO_ORDERING = (dlpack.CPU, 0), -1
 _ON_EMULATOR = "an array on the CUDA emulator cannot be shared. Copy it with `.numpy()`."
 
 
@@ -114,16 +114,21 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        device = self._card()
-        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            raise BufferError(located("it cannot be exported to another device. Use `.numpy()`."))
+        if dl_device is not None and tuple(dl_device) == _HOST:
+            if copy is False:
+                raise BufferError(located("an array on a GPU reaches the CPU only as a copy."))
+            bits = self.numpy().view(f"u{self.dtype.itemsize}")
+            return dlpack.export(bits, self.dtype, _HOST, max_version, is_copy=True)
+        device, place = self._card(), self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != place:
+            raise BufferError(located("it can be exported only to its own GPU or to the CPU."))
         view = self._view.copied() if copy else self._view
         outline = view.outline()
         if stream is not None and stream not in ORDERED_STREAMS:
             if stream != _NO_ORDERING:
                 device.order(OUR_STREAM, stream)
             weakref.finalize(outline, device.expect_foreign_work).atexit = False
-        return dlpack.export(outline, view.address, self.dtype, device.ordinal, max_version)
+        return dlpack.export(outline, self.dtype, place, max_version, is_copy=bool(copy))
 
     def _card(self) -> Card:
         if not isinstance(self._view.device, Card):

@@ -59,20 +59,26 @@ def dtype_of(tensor: Tensor) -> DType | None:
 
 
 def export(
-    outline: NDArray[Any], address: int, dtype: DType, ordinal: int, version: tuple[int, int] | None
+    bits: NDArray[Any],
+    dtype: DType,
+    device: tuple[int, int],
+    version: tuple[int, int] | None,
+    is_copy: bool,
 ) -> Any:
-    """A capsule for the memory of a GPU, of at most `version`.
+    """A capsule of at most `version` for the memory at which `bits` points, on `device`.
 
-    It is NumPy's for `outline`, relabelled, and so has a deleter that any thread may call.
+    It is NumPy's, relabelled, and so has a deleter that any thread may call.
     """
     try:
-        capsule = outline.__dlpack__(max_version=version)
+        capsule = bits.__dlpack__(max_version=version)
     except TypeError:  # NumPy 2.0 has no versions.
-        capsule = outline.__dlpack__()
+        capsule = bits.__dlpack__()
     tensor = tensor_in(capsule)
     assert tensor is not None
-    tensor.data, tensor.code = address, _CODES[dtype.kind]
-    tensor.device_type, tensor.device_id = CUDA, ordinal
+    tensor.data, tensor.code = tensor.data if bits.size else 0, _CODES[dtype.kind]
+    tensor.device_type, tensor.device_id = device
+    if is_copy and (versioned := _versioned(capsule)):
+        versioned.flags |= _IS_COPIED
     return capsule
 
 

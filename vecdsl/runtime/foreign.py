@@ -10,15 +10,19 @@ import numpy as np
 from vecdsl.errors import TargetError, located
 from vecdsl.lang.dtypes import BY_NAME, IN_NUMPY, DType
 from vecdsl.runtime import dlpack
-from vecdsl.runtime.arrays import REFUSALS, refusal
+from vecdsl.runtime.arrays import REFUSALS, refusal, refuse_negation, without_memory
 from vecdsl.runtime.cuda.card import card
 from vecdsl.runtime.cuda.driver import driver
 from vecdsl.runtime.device_array import DeviceArray
 from vecdsl.runtime.devices import OUR_STREAM, UNKNOWN_STREAM
 from vecdsl.runtime.views import Geometry, View, geometry
 
-# The interface spells bfloat16 as any two bytes.
-_BY_TYPESTR = {dtype.str: dtype for dtype in IN_NUMPY}
+# The interface spells bfloat16 as any two bytes. A single byte may be given either order.
+_BY_TYPESTR = {
+    order + dtype.str[1:]: dtype
+    for dtype in IN_NUMPY
+    for order in ("|<>" if dtype.itemsize == 1 else "<")
+}
 _TYPES = f"The element types are {', '.join(BY_NAME)}, in the host's byte order."
 
 
@@ -31,7 +35,15 @@ def view_of(value: Any) -> View | None:
         return value  # type: ignore[no-any-return]
     if kind is np.ndarray or kind is list:
         return None
-    if (torch := sys.modules.get("torch")) and kind is getattr(torch, "Tensor", None):
+    view = _foreign_view(value)
+    if view and not view.address and view.geometry.nbytes:
+        raise without_memory(value)
+    return view
+
+
+def _foreign_view(value: Any) -> View | None:
+    refuse_negation(value)
+    if (torch := sys.modules.get("torch")) and type(value) is getattr(torch, "Tensor", None):
         if not value.is_cuda:
             return None
         if view := _from_torch(torch, value):
@@ -94,15 +106,16 @@ def _from_dlpack(value: Any) -> View:
     steps = tuple(tensor.strides[:rank]) if tensor.strides else None
     where = _counted_in_elements(tuple(tensor.shape[:rank]), steps, dtype)
     address, is_writeable = tensor.data + tensor.byte_offset, dlpack.is_writeable(capsule)
-    return View(card(tensor.device_id), address, where, capsule, UNKNOWN_STREAM, is_writeable)
+    # Managed memory has the number 0, whichever card it was allocated for.
+    is_managed = tensor.device_type == dlpack.CUDA_MANAGED
+    device = card(driver().ordinal_of(address) if is_managed else tensor.device_id)
+    return View(device, address, where, capsule, UNKNOWN_STREAM, is_writeable)
 
 
 def _from_torch(torch: Any, tensor: Any) -> View | None:
     """Neither protocol tells PyTorch's stream, and each takes longer there than a launch."""
     if tensor.requires_grad or tensor.layout is not torch.strided:
         return None
-    if tensor.is_neg():
-        raise refusal(tensor, "its memory holds its negation", "Pass `tensor.resolve_neg()`.")
     where = _torch_geometry(tensor.shape, tensor.stride(), tensor.dtype)
     if where is None:
         return None
