@@ -36,11 +36,11 @@ def define_handler(module: ir.Module, calls: Calls, guests: Guests) -> None:
     name = {"name": b.text(TARGET), "name_length": I64(len(TARGET))}
     info = _filled(b, ffi.TYPE_INFO, deleter=calls.release)
     error, _ = _invoke(b, api, "type_register", **name, type=_state_type(b), info=info.address)
-    b.return_if(b.test(error, "!=", NULL), I8(0))
+    b.return_if(_discarded(b, api, error), I8(0))
     platform = {"platform": b.text(_PLATFORM), "platform_length": I64(len(_PLATFORM))}
     stages = {"instantiate": instantiate, "execute": execute}
     error, _ = _invoke(b, api, "handler_register", **name, **platform, **stages)
-    b.ret(b.zext(b.test(error, "==", NULL), I8))
+    b.ret(b.zext(b.not_(_discarded(b, api, error)), I8))
 
 
 def _state_type(b: Routine) -> ir.Value:
@@ -64,6 +64,14 @@ def _invoke(
     arguments = _filled(b, ffi.ARGUMENTS[function], **fields)
     address = b.record(ffi.API, api)[function]
     return b.call_address(address, ffi.FUNCTION, arguments.address), arguments
+
+
+def _discarded(b: Routine, api: ir.Value, error: ir.Value) -> ir.Value:
+    """Whether there was an error. One that is not returned to XLA is ours to destroy."""
+    has_failed = b.test(error, "!=", NULL)
+    with b.if_then(has_failed):
+        _invoke(b, api, "error_destroy", error=error)
+    return has_failed
 
 
 def _begin_stage(module: ir.Module, name: str) -> tuple[Routine, Record]:
@@ -99,7 +107,10 @@ def _define_instantiate(module: ir.Module, calls: Calls) -> ir.Function:
     with b.if_then(b.test(node.get(), "==", NULL)):
         code = b.select(b.test(code, "==", 0), I32(tf.errors.CANCELLED), code)
         b.ret(_invoke(b, frame["api"], "error_create", message=message, code=code)[0])
-    b.ret(_invoke(b, frame["api"], "state_set", **_state(b, frame), state=node.get())[0])
+    error, _ = _invoke(b, frame["api"], "state_set", **_state(b, frame), state=node.get())
+    with b.if_then(b.test(error, "!=", NULL)):
+        b.call(calls.release, [node.get()])
+    b.ret(error)
     return b.function
 
 
@@ -156,8 +167,7 @@ def _define_threads(module: ir.Module) -> ir.Function:
     frame, threads = b.record(ffi.CALL_FRAME, b.parameters[0]), b.variable(I64(1))
     fields = {"context": frame["context"], "threads": threads.address}
     error, _ = _invoke(b, frame["api"], "pool_threads", **fields)
-    with b.if_then(b.test(error, "!=", NULL)):
-        _invoke(b, frame["api"], "error_destroy", error=error)
+    _discarded(b, frame["api"], error)
     b.ret(threads.get())
     return b.function
 
@@ -168,8 +178,7 @@ def _define_schedule(module: ir.Module) -> ir.Function:
     frame = b.record(ffi.CALL_FRAME, context)
     fields = {"context": frame["context"], "job": job, "data": data}
     error, _ = _invoke(b, frame["api"], "pool_schedule", **fields)
-    with b.if_then(b.test(error, "!=", NULL)):
-        _invoke(b, frame["api"], "error_destroy", error=error)
+    with b.if_then(_discarded(b, frame["api"], error)):
         b.call_address(job, JOB, data)
     b.ret_void()
     return b.function
