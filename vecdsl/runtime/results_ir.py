@@ -1,8 +1,9 @@
 """NumPy's allocator for large results, in LLVM IR.
 
 A result starts on a cache line, so that no vector straddles two and stores can stream. A few that
-were dropped are kept for the next calls, since fresh pages cost as much as a copy does. NumPy calls
-`malloc` and `free` with the GIL held, which guards what is kept.
+were dropped are kept for the next calls, since fresh pages cost as much as a copy does. They are
+given back if a result finds no room. NumPy calls `malloc` and `free` with the GIL held, which
+guards what is kept.
 """
 
 from llvmlite import ir
@@ -47,7 +48,14 @@ def _define_malloc(module: ir.Module, kept: ir.Value) -> ir.Function:
             slot.set(NULL)
             b.ret(block)
     rounded = b.and_(b.add(size, I64(CACHE_LINE - 1)), I64(-CACHE_LINE))
-    fresh = b.call_c("aligned_alloc", POINTER, I64(CACHE_LINE), rounded)
+    attempt = b.variable(b.call_c("aligned_alloc", POINTER, I64(CACHE_LINE), rounded))
+    with b.if_then(b.test(attempt.get(), "==", NULL)):
+        with b.loop(I64(MOST_KEPT)) as index:
+            slot = b.element(POINTER, kept, index)
+            b.call_c("free", VOID, slot.get())
+            slot.set(NULL)
+        attempt.set(b.call_c("aligned_alloc", POINTER, I64(CACHE_LINE), rounded))
+    fresh = attempt.get()
     with b.if_then(b.and_(b.test(size, ">=", _LEAST_FOR_HUGE_PAGES), b.test(fresh, "!=", NULL))):
         skipped = b.and_(b.neg(b.ptrtoint(fresh, I64)), I64(_PAGE - 1))
         page = b.element(I8, fresh, skipped).address
