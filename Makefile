@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: test aarch64 lint demo digits notebooks notebook-outputs install-check bench gpu-wheels gpu-check
+.PHONY: test fuzz aarch64 lint demo digits notebooks notebook-outputs install-check bench gpu-wheels gpu-check
 
 test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/tune.stamp .venv/notebook.stamp .venv/digits.stamp .venv/pycuda.stamp aarch64
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --nbmake tests notebooks
@@ -11,6 +11,12 @@ test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/tune.stamp .venv/not
 # These are system packages, so no stamp in .venv can say that they are still there.
 aarch64:
 	tools/install_aarch64
+
+# ARGS are the options of the first campaign. `exec` lets it have the signals that make passes on.
+fuzz: .venv/dev.stamp .venv/tf.stamp .venv/tune.stamp
+	cd tests && exec ../$(BIN)/python -m law.campaign $(ARGS)
+	cd tests && exec ../$(BIN)/python -m readers.campaign
+	$(BIN)/python -m pytest -m long tests/strain
 
 lint: .venv/dev.stamp .venv/tf.stamp .venv/tune.stamp
 	$(BIN)/ruff check .

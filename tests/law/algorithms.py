@@ -1,10 +1,12 @@
 """Draw a kernel of several stages, and its arguments, as Python source."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from law.arrays import INPUT_LAYOUTS
 from law.terms import (
     EXACT,
     FLOATS,
@@ -22,19 +24,11 @@ from law.terms import (
     pick,
     spelled,
 )
-from law.values import MOST_POINTS, Values
+from law.values import Values
 
 FACTORS = (2, 3, 4, 8, 5, 16)
 PRIMES = (2, 3, 5, 7, 11, 13, 17, 31)
 INDEX_NAMES = ("i", "j", "l")
-LAYOUTS = (
-    *["{}"] * 5,
-    "np.asfortranarray({})",
-    "{}[::-1]",
-    "{}[..., ::-1]",
-    "np.repeat({}, 2, axis=-1)[..., ::2]",
-    "np.repeat({}, 3, axis=0)[1::3]",
-)
 
 # Each takes a tensor `t` of at least the given rank, and means the same to NumPy as to vecdsl.
 WHOLE_TENSOR_FORMS = (
@@ -57,17 +51,23 @@ NONEMPTY_FORMS = ("{t} - {t}.max(axis=-1, keepdims=True)", "{t}.argmin(axis=0)",
 
 @dataclass(frozen=True)
 class Argument:
-    """`tensor` is None for a Python number."""
+    """`text` may use the names of the program's sizes. `tensor` is None for a Python number."""
 
     text: str
     tensor: Tensor | None
+    is_dense: bool = True
 
 
 @dataclass(frozen=True)
 class Program:
-    """`source` defines the function `program`. Unless `in_range`, it may raise `BoundsError`."""
+    """`source` defines the function `program`. Unless `in_range`, it may raise `BoundsError`.
+
+    `ends` has each tensor that could be a result, and how many lines of `source` it needs.
+    """
 
     source: str
+    sizes: tuple[Extent, ...]
+    ends: tuple[tuple[Tensor, int], ...]
     arguments: tuple[Argument, ...]
     outputs: tuple[Tensor, ...]
     in_range: bool
@@ -75,9 +75,23 @@ class Program:
     sites: tuple[Site, ...]
     features: frozenset[str]
 
+    @property
+    def is_dense(self):
+        return all(argument.is_dense for argument in self.arguments)
 
-def draw_program(rng):
-    return Programs(rng, careless=chance(rng, 15)).program()
+    def shorter(self):
+        """Programs that end at one of this one's tensors, each with the names that it lacks."""
+        lines = self.source.splitlines()
+        for at, (tensor, count) in enumerate(self.ends):
+            source = "\n".join([*lines[:count], f"    return {tensor.name}"])
+            if source != self.source:
+                gone = set(re.findall(r"\w+", self.source)) - set(re.findall(r"\w+", source))
+                ends = self.ends[: at + 1]
+                yield replace(self, source=source, ends=ends, outputs=(tensor,)), gone
+
+
+def draw_program(rng, large=False):
+    return (_LargePrograms if large else Programs)(rng, careless=chance(rng, 15)).program()
 
 
 def _indented(lines):
@@ -88,29 +102,32 @@ class Programs(Values):
     whole_dtypes = ("float32", "int64", "float64")
     whole_forms = WHOLE_TENSOR_FORMS
     history_dtype = "float32"
+    layouts = INPUT_LAYOUTS
+    whole_weight, product_weight, most_elements = 3, 2, 2500
 
     def __init__(self, rng, careless):
         super().__init__(rng, careless)
         self.factors = (rng.choice(FACTORS), rng.choice(FACTORS))
         self.usual_dtype = rng.choice(["float32", "int32", "float32", "int64", "float64", "uint8"])
         self.parameters, self.tensors = {}, []
-        self.last_shape = ()
+        self.last_shape, self.ends = (), []
 
     def program(self):
         rng = self.rng
         self.inputs()
         for _ in range(rng.choice([1, 2, 2, 3, 3, 4, 5])):
-            form = pick(rng, func=9, shapeless=4, recurrence=3, scatter=3, whole=3, siblings=3)
-            getattr(self, form)()
+            forms = {"func": 9, "shapeless": 4, "recurrence": 3, "scatter": 3, "siblings": 3}
+            getattr(self, pick(rng, **forms, whole=self.whole_weight))()
         while any(t.unread and not t.declared for t in self.tensors):
             self.func()
-        made = [t for t in self.tensors if t.declared and t.stage.startswith("z")]
-        outputs = [t for t in made if t.unread or chance(rng, 10)]
+        outputs = [t for t, _ in self.ends if t.unread or chance(rng, 10)]
         self.features |= {"several outputs"} if len(outputs) > 1 else set()
         body = [*self.lines, f"return {', '.join(output.name for output in outputs)}"]
         source = [f"def program({', '.join(self.parameters)}):", *_indented(body)]
         return Program(
             source="\n".join(source),
+            sizes=tuple(self.sizes),
+            ends=tuple(self.ends),
             arguments=tuple(self.parameters.values()),
             outputs=tuple(outputs),
             in_range=self.in_range,
@@ -118,6 +135,11 @@ class Programs(Values):
             sites=tuple(self.sites),
             features=frozenset(self.features),
         )
+
+    def made(self, *tensors):
+        """Note the results of the stage whose lines were just added."""
+        self.tensors += tensors
+        self.ends += [(tensor, 1 + len(self.lines)) for tensor in tensors if tensor.declared]
 
     def size(self):
         rng, factor = self.rng, self.rng.choice(self.factors)
@@ -144,14 +166,16 @@ class Programs(Values):
         self.array("a", self.last_shape, self.stored(self.usual_dtype), -most, most)
         if chance(rng, 25):
             self.sizes.append(Extent("p", self.size()))
-            self.parameters["p"] = Argument(str(self.sizes[-1].value), None)
+            self.parameters["p"] = Argument("p", None)
         if chance(rng, 55):
             shape = tuple(rng.choice(self.sizes) for _ in range(rng.choice([1, 2, 2, 0])))
             self.array("b", shape, self.stored(self.dtype()), -most, most)
         if chance(rng, 40):
-            low = -2 if chance(rng, 30) else 0
-            high = max(rng.choice(self.sizes).value - 1, 0) - low
-            self.array("ids", (rng.choice(self.sizes),), rng.choice(INTEGERS), low, high)
+            low, size, dtype = -2 * chance(rng, 30), rng.choice(self.sizes), rng.choice(INTEGERS)
+            last = 125 if dtype in ("int8", "uint8") else 30_000
+            high = min(max(size.value - 1, 0), last) - low
+            top = f"min(max({size.text} - 1, 0), {last}) + {-low}"
+            self.array("ids", (rng.choice(self.sizes),), dtype, low, high, top)
         if chance(rng, 15):
             self.parameters["scale"] = Argument(rng.choice(["2.0", "-3.0"]), None)
             self.float_scalars.append("scale")
@@ -159,19 +183,23 @@ class Programs(Values):
             self.lines.append("weights = vd.asarray(np.int32([2, -1, 3]))")
             self.tensors.append(Tensor("weights", "weights", (Extent("3", 3),), "int32", 3))
 
-    def array(self, name, shape, dtype, low, high):
+    def array(self, name, shape, dtype, low, high, top=None):
+        """`top` is the text of `high`, if that depends on a size."""
         if dtype[0] == "u" or dtype == "bool":
             low, high = 0, 1 if dtype == "bool" else high
-        lengths = tuple(extent.value for extent in shape)
-        text = f"data({self.rng.randrange(100)}, {lengths}, {spelled(dtype)}, {low}, {high})"
-        text = self.rng.choice(LAYOUTS).format(text) if shape else text
-        tensor = Tensor(name, name, shape, dtype, max(high, -low), natural=low == 0)
-        self.parameters[name] = Argument(text, tensor)
+        lengths, seed = as_tuple(extent.text for extent in shape), self.rng.randrange(100)
+        text = f"arrays.data({seed}, {lengths}, {spelled(dtype)}, {low}, {top or high})"
+        self.parameter(text, Tensor(name, name, shape, dtype, max(high, -low), natural=low == 0))
+
+    def parameter(self, text, tensor):
+        is_dense = not (tensor.shape and chance(self.rng, 40))
+        text = text if is_dense else self.rng.choice(self.layouts).format(text)
+        self.parameters[tensor.name] = Argument(text, tensor, is_dense)
         self.tensors.append(tensor)
 
     def shape(self, least_rank=1):
         if len(self.last_shape) < least_rank or chance(self.rng, 45):
-            shape, most = [], 2500
+            shape, most = [], self.most_elements
             for _ in range(max(self.rng.choice([2, 1, 2, 1, 2, 3, 0]), least_rank)):
                 shape.append(self.extent(most))
                 most //= max(shape[-1].value, 1)
@@ -195,7 +223,7 @@ class Programs(Values):
         if len(tensors) > 1:
             lines.append(f"{', '.join(tensor.name for tensor in tensors)} = {stage}")
         self.lines += lines
-        self.tensors += tensors
+        self.made(*tensors)
 
     def depth(self):
         return self.rng.choice([1, 1, 2, 2, 2, 3])
@@ -203,7 +231,7 @@ class Programs(Values):
     def func(self, shape=None, declared=True, hidden=()):
         shape = self.shape(least_rank=0) if shape is None else shape
         # Strides of a few stages cannot take an index of a func with no shape beyond this.
-        far = 10**5
+        far = 1500 * self.longest
         point = [
             Index.over(name, extent) if extent else Index(name, -far, far)
             for name, extent in zip(INDEX_NAMES, shape, strict=False)
@@ -238,7 +266,7 @@ class Programs(Values):
 
     def inner_func(self, scope, body):
         """Add to `body` a func that may use the variables of `scope`, and give a scope with it."""
-        number, extent = next(self.numbers), self.extent(MOST_POINTS // 4 // scope.site.points)
+        number, extent = next(self.numbers), self.extent(self.most_points // 4 // scope.site.points)
         name, index = f"g{number}", Index.over(f"c{number}", extent)
         site = self.site(name, "inner func", [index], scope.site)
         # It is a shaped func in its own right, so it keeps in range even if nothing reads it.
@@ -260,6 +288,8 @@ class Programs(Values):
         rng, shape = self.rng, self.shape()[:2]
         point = tuple(map(Index.over, INDEX_NAMES, shape))
         over = (0,) if len(shape) == 1 else rng.choice([(0,), (0,), (0,), (1,), (0, 1)])
+        # The interpreter takes one step at a time.
+        over = over[:1] if math.prod(v.count for v in point) > Programs.most_elements else over
         scope, reverse, body = self.opened("recurrence", point), chance(rng, 30), []
         site, stage = scope.site, scope.site.name
         site.ordered = tuple(point[axis].text for axis in over)
@@ -273,7 +303,8 @@ class Programs(Values):
             scope = self.inner_func(scope, body)
         values = []
         for tensor in tensors:
-            past = self.history(scope) if chance(rng, 25) else self.earlier(scope)
+            can_sum = site.points * point[over[0]].count < 10 * self.most_points
+            past = self.history(scope) if can_sum and chance(rng, 25) else self.earlier(scope)
             present = self.value(scope, tensor.dtype, rng.randint(0, 2))
             total = self.combined(past.to(tensor.dtype), present, "add")
             values.append(self.limited(total, 13))
@@ -313,7 +344,9 @@ class Programs(Values):
             forms = ["{v}", "({v} + 2) % {n}", "{n} - 1 - {v}"]
             at = [rng.choice(forms).format(v=v.text, n=v.extent.text) for v in order]
         else:
-            shape = tuple(self.extent(50) for _ in range(rng.randint(1, 2)))
+            shape = tuple(
+                self.extent(math.isqrt(self.most_elements)) for _ in range(rng.randint(1, 2))
+            )
             pairs = zip(self.indices(scope, shape), shape, strict=True)
             at = [self.fitted(scope, index, extent, conditions) for index, extent in pairs]
         if chance(rng, 25):
@@ -331,7 +364,7 @@ class Programs(Values):
             f'combine="{combine}", fill={self.fill(shape)}, name="{stage}")'
         )
         bound = Value.wrapping("", value.dtype, value.bound * writes + 2).bound
-        self.tensors.append(Tensor(stage, stage, shape, value.dtype, bound))
+        self.made(Tensor(stage, stage, shape, value.dtype, bound))
 
     def fill(self, shape):
         """The text of what a scatter of `shape` starts from."""
@@ -343,11 +376,11 @@ class Programs(Values):
         source = rng.choice([t for t in usable if t.unread] or usable)
         lengths = tuple(extent.value for extent in source.shape)
         forms = [form for rank, form in self.whole_forms if len(lengths) >= rank]
-        forms += {1: VECTOR_FORMS, 2: MATRIX_FORMS * 2}.get(len(lengths), ())
+        forms += {1: VECTOR_FORMS, 2: MATRIX_FORMS * self.product_weight}.get(len(lengths), ())
         forms += NONEMPTY_FORMS if all(lengths) else ()
         form, dtype = rng.choice(forms), rng.choice(self.whole_dtypes)
         result = eval(form.format(t="t"), {"vd": np, "t": np.zeros(lengths, dtype)})
-        if max(result.shape, default=0) > 70 or result.size > 5000:
+        if max(result.shape, default=0) > self.longest or result.size > 2 * self.most_elements:
             form, result = WHOLE_TENSOR_FORMS[0][1], np.zeros(lengths, dtype)
         operand = self.limited(Value(source.name, source.dtype, source.bound).to(dtype), 13)
         stage = f"z{next(self.numbers)}"
@@ -357,4 +390,17 @@ class Programs(Values):
         self.lines.append(f'{stage} = ({form.format(t=operand.text)}).named("{stage}")')
         shape = tuple(Extent(f"{stage}.shape[{at}]", n) for at, n in enumerate(result.shape))
         bound = (operand.bound + 2) ** 2 * math.prod(max(n, 1) for n in lengths)
-        self.tensors.append(Tensor(stage, stage, shape, result.dtype.name, bound))
+        self.made(Tensor(stage, stage, shape, result.dtype.name, bound))
+
+
+class _LargePrograms(Programs):
+    """Large enough for the automatic schedule to tile, pack, stream and use threads."""
+
+    longest, most_points, most_elements = 700, 1_000_000, 100_000
+    whole_weight, product_weight = 8, 6
+
+    def size(self):
+        if chance(self.rng, 12):
+            return super().size()
+        near = self.rng.choice([48, 64, 96, 128, 128, 192, 256, 320])
+        return near + self.rng.choice([0, 0, 1, -1, self.rng.randint(-15, 15)])

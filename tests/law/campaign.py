@@ -1,75 +1,124 @@
-"""Test the law on any number of cases. From tests/: python -m law.campaign --seed 1 --cases 1000
+"""Test the law until enough cases in a row are accepted. From tests/: python -m law.campaign
 
-Each failing case is written to a folder as a script that reproduces it. Exits with 1 if any failed.
+Each failure restarts the count, and is shrunk and written as a script, which runs with tests/ on
+PYTHONPATH. Exits with 1 if anything failed, or if the campaign was stopped early.
 """
 
 import argparse
-import random
+import itertools
+import os
 import re
+import signal
 import sys
-from collections import Counter
+import threading
+import time
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
-from law.cases import draw_case
+from law.kinds import KINDS, draw_trial
 from law.tally import Tally
-from law.worker import Worker, verdict_of
-from vecdsl.jit.targets import TARGETS
+from law.worker import FAILURES, StoppedError, Worker
 
 
-def shrunk(worker, case, verdict):
-    """`case` without the directives and options that its failure does not need."""
+def shrinking(worker, trial, verdict):
+    """Ever simpler trials that fail as `trial` does, each with its verdict."""
+
+    def symptom(each):
+        return each.kind, re.sub(r"\d+", "", each.summary)[:30]
+
     while True:
-        for simpler in case.simpler():
-            found = verdict_of(worker, simpler)
-            if (found.kind, found.summary[:30]) == (verdict.kind, verdict.summary[:30]):
-                case, verdict = simpler, found
+        for simpler in trial.simpler():
+            if symptom(found := worker.verdict_of(simpler)) == symptom(verdict):
+                trial = simpler
+                yield trial, found
                 break
         else:
-            return case, verdict
+            return
 
 
-def campaign_parser(module, description, timeout):
-    """The options that every campaign has."""
-    parser = argparse.ArgumentParser(prog=f"python -m {module}", description=description)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=1000)
-    parser.add_argument("--first", type=int, default=0, help="the number of the first case")
-    parser.add_argument("--folder", type=Path, default=Path(__file__).parents[2] / "build/law")
-    parser.add_argument("--timeout", type=float, default=timeout, help="seconds for one case")
-    parser.add_argument("--target", choices=TARGETS, default="cpu")
-    return parser
+class Campaign:
+    def __init__(self, options):
+        self.options, self.tally = options, Tally()
+        self.stopping, self.lock = threading.Event(), threading.Lock()
+        self.numbers = itertools.count(options.first)
+
+    @property
+    def is_over(self):
+        has_failed = self.options.exit_first and self.tally.failures
+        return has_failed or self.tally.streak >= self.options.cases
+
+    def run(self):
+        options, started = self.options, time.monotonic()
+        with ThreadPoolExecutor(options.workers) as pool:
+            jobs = [pool.submit(self._work) for _ in range(options.workers)]
+            try:
+                while True:
+                    done, running = wait(jobs, options.every, FIRST_EXCEPTION)
+                    for job in done:
+                        job.result()
+                    if not running:
+                        return
+                    with self.lock:
+                        progress = self.tally.progress()
+                    print(f"{time.monotonic() - started:6.0f} s: {progress}", flush=True)
+            finally:
+                self.stopping.set()
+
+    def _work(self):
+        options = self.options
+        with Worker(options.timeout, self.stopping) as worker, suppress(StoppedError):
+            while not self.is_over:
+                number = next(self.numbers)
+                kind, trial = draw_trial(options.seed, number, options.kinds, options.gpu)
+                verdict = worker.verdict_of(trial)
+                with self.lock:
+                    self.tally.count(kind, trial, verdict)
+                if verdict.kind in (*FAILURES, "slow", *["refused"] * options.refusals):
+                    self._keep(worker, f"{kind}_{options.seed}_{number}", trial, verdict)
+
+    def _keep(self, worker, name, trial, verdict):
+        path = self.options.folder / f"{verdict.kind}_{name}.py"
+        _write(path, trial, verdict)
+        print(f"{path}: {verdict.summary}", flush=True)
+        if self.options.shrink and verdict.kind not in ("hang", "slow"):
+            for simpler, found in shrinking(worker, trial, verdict):
+                _write(path, simpler, found)
+
+
+def _write(path, trial, verdict):
+    comments = "".join(f"# {line}\n" for line in [verdict.summary, *verdict.details.splitlines()])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(comments + trial.script, encoding="utf-8")
 
 
 def _arguments(argv):
-    parser = campaign_parser("law.campaign", __doc__, timeout=60)
-    parser.add_argument("--shrink", action="store_true", help="drop needless directives")
-    parser.add_argument("--refusals", action="store_true", help="write refused cases too")
+    parser = argparse.ArgumentParser(prog="python -m law.campaign", description=__doc__)
+    add = parser.add_argument
+    add("--cases", type=int, default=20_000, help="accepted cases in a row at which to end")
+    add("--workers", type=int, default=len(os.sched_getaffinity(0)))
+    add("--seed", type=int, default=0)
+    add("--first", type=int, default=0, help="the number of the first trial")
+    add("--kinds", nargs="+", choices=KINDS, default=tuple(KINDS))
+    add("--gpu", choices=("cuda-emulator", "cuda"), default="cuda-emulator")
+    add("--timeout", type=float, default=60, help="seconds of CPU time for one trial")
+    add("--every", type=float, default=60, help="seconds between lines of progress")
+    add("--folder", type=Path, default=Path(__file__).parents[2] / "build/law")
+    add("--shrink", action=argparse.BooleanOptionalAction, default=True)
+    add("--exit-first", action="store_true", help="end at the first failure")
+    add("--refusals", action="store_true", help="write refused trials too")
     return parser.parse_args(argv)
 
 
 def main(argv=None):
-    options = _arguments(argv)
-    tally, reasons, failures = Tally(options.target), Counter(), 0
-    with Worker(options.timeout) as worker:
-        for number in range(options.first, options.first + options.cases):
-            case = draw_case(random.Random(f"{options.seed} {number}"), options.target)
-            verdict = verdict_of(worker, case)
-            tally.count(case, verdict)
-            if verdict.kind == "refused":
-                reasons[re.sub(r"^\S+:\d+: |'[^']*'|\d+", "_", verdict.summary)[:90]] += 1
-            if verdict.kind == "accepted" or (verdict.lawful and not options.refusals):
-                continue
-            failures += not verdict.lawful
-            if options.shrink and verdict.kind != "hang":
-                case, verdict = shrunk(worker, case, verdict)
-            options.folder.mkdir(parents=True, exist_ok=True)
-            path = options.folder / f"{verdict.kind}_{options.seed}_{number}.py"
-            path.write_text(f"# {verdict.summary}\n{case.script}", encoding="utf-8")
-            print(f"{path}: {verdict.summary}", flush=True)
-    for reason, count in reasons.most_common(10):
-        print(f"refused {count:5}: {reason}")
-    print(tally)
-    return int(failures > 0)
+    campaign = Campaign(_arguments(argv))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: campaign.stopping.set())
+    try:
+        campaign.run()
+    finally:
+        print(campaign.tally, flush=True)
+    return int(campaign.tally.failures > 0 or not campaign.is_over)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
-"""Join a program, a schedule and a way of calling into a standalone script that checks the law.
+"""Join a program, a schedule and ways of calling into a script that checks the law.
 
-The script runs to its end if the law holds, and raises `ScheduleError` if it is refused.
+The script runs to its end if the law holds, and raises `ScheduleError` if it is refused. Compiling
+takes nearly all of its time, so code for run-time sizes is called at several: each is a case.
 """
 
 from dataclasses import dataclass, replace
 
 from law.algorithms import Program, draw_program
+from law.arrays import LAYOUTS
+from law.machines import RUNNABLE
 from law.schedules import Directive, draw_schedule
-from law.terms import as_tuple, chance, spelled
+from law.terms import chance, spelled
 from vecdsl.jit.targets import TARGETS
 
 _DEFINITION = """\
@@ -15,94 +18,115 @@ import ml_dtypes
 import numpy as np
 
 import vecdsl as vd
+from law import arrays, machines, slopes
+from law.calls import Calls
 
 
 {decorator}{source}
 
 
-def data(seed, shape, dtype, low, high):
-    return np.random.default_rng(seed).integers(low, high + 1, shape).astype(dtype)
+def arguments({names}):
+    return (
+{arguments}    )
 
 
-args = (
-{arguments})
+args = arguments({sizes})
 """
 
-_RESULTS = """
-def results(kernel, **out):
-    try:
-        found = kernel(*args, **out)
-    except vd.BoundsError:
-        {on_bounds_error}
-    return found if isinstance(found, tuple) else (found,)
-
-
-want = results(program.reference)
-"""
-
-_CALL = "got = results(kernel)\n"
-
-_CALL_WITH_OUT = """\
-outputs = {outputs}
-frames = [np.full((3, *({step} * n + 2 for n in shape)), 77).astype(t) for shape, t in outputs]
-views = tuple(frame[(1, *[slice(1, -1, {step})] * (frame.ndim - 1), ...)] for frame in frames)
-blanks = [frame.copy() for frame in frames]
-try:
-    got = results(kernel, out={out}) and [view.copy() for view in views]
-except vd.ScheduleError:
-    assert all(map(np.array_equal, frames, blanks)), "a refused schedule wrote to out"
-    raise
-for view in views:
-    view[...] = np.asarray(77).astype(view.dtype)
-assert all(map(np.array_equal, frames, blanks)), "the kernel wrote outside out"
-"""
-
-_COMPARISON = """\
-assert want or not got, "the reference raises BoundsError, and the kernel does not"
-for a, b in zip(got, want, strict=True) if got else ():
-    assert a.dtype == b.dtype, (a.dtype, b.dtype)
-    if b.dtype == ml_dtypes.bfloat16:
-        a, b = a.astype(np.float32), b.astype(np.float32)
-    np.testing.assert_array_equal(a, b, strict=True)
-"""
+_RESIZINGS = 16
 
 
 @dataclass(frozen=True, repr=False)
-class Case:
-    """`specs` is the text of the arguments of `compile`, or empty to call the kernel itself."""
+class Trial:
+    """One schedule of one program.
+
+    `specs` is the text of the arguments of `compile`, or empty to call the kernel itself. `out` is
+    one of `LAYOUTS`, or empty. `steering` seeds a tuner's choices, in place of `directives`.
+    """
 
     program: Program
-    directives: tuple[Directive, ...]
-    specs: str
-    call: str
     target: str
+    directives: tuple[Directive, ...] = ()
+    steering: int | None = None
+    machine: str = "host"
+    cramped: bool = False
+    specs: str = ""
+    out: str = ""
+    resizings: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def may_be_refused(self):
+        return bool(self.directives) or self.steering is not None
+
+    @property
+    def topics(self):
+        """What it counts for in a `Tally`."""
+        topics = {directive.name for directive in self.directives}
+        topics.add("run-time sizes" if "None" in self.specs else "exact sizes")
+        return topics | {self.machine if self.target == "cpu" else self.target}
 
     @property
     def script(self):
-        lines = [f's = vd.Schedule("{TARGETS[self.target]}")', *map(str, self.directives)]
+        schedule = f'vd.Schedule("{TARGETS[self.target]}")'
+        if self.steering is not None:
+            schedule = f'machines.steered(program, args, "{self.target}", {self.steering})'
         compiled = self.specs and f".compile({self.specs})"
-        lines.append(f'kernel = program.with_schedule(s).on("{self.target}"){compiled}')
-        on_bounds_error = "raise" if self.program.in_range else "return None"
-        parts = [definition(self.program), _RESULTS.format(on_bounds_error=on_bounds_error)]
-        return "\n".join([*parts, *lines, self.call + _COMPARISON])
+        lines = [
+            definition(self.program),
+            f'machines.use("{self.machine}", cramped={self.cramped})',
+            f"s = {schedule}",
+            *map(str, self.directives),
+            f'kernel = program.with_schedule(s).on("{self.target}"){compiled}',
+            f'calls = Calls(program, kernel, "{self.target}")',
+            *self._calls(),
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _calls(self):
+        in_range = f"in_range={self.program.in_range}"
+        out = self.out and f", out=lambda x: {self.out.format('x')}"
+        if self.specs and (self.out or not self.program.is_dense):
+            # `compile` has made code for dense arrays, whatever is passed later.
+            yield f"calls.check([*map(arrays.dense, args)], {in_range})"
+        yield f"calls.check(args, {in_range}{out})"
+        for sizes in self.resizings:
+            yield f"calls.check_resized([*map(arrays.dense, arguments({_listed(sizes)}))])"
 
     def __repr__(self):
         return self.script
 
     def simpler(self):
-        """Cases that each lack one thing that this one has."""
-        if self.call != _CALL:
-            yield replace(self, call=_CALL)
-        if self.specs:
+        """Trials that each lack something that this one has."""
+        plain = Trial(self.program, self.target)
+        for name in ("resizings", "out", "directives", "steering", "cramped", "machine"):
+            if getattr(self, name) != getattr(plain, name):
+                yield replace(self, **{name: getattr(plain, name)})
+        if self.specs and not self.resizings:
             yield replace(self, specs="")
+        for sizes in self.resizings if self.resizings[1:] else ():
+            yield replace(self, resizings=(sizes,))
+        for program, gone in self.program.shorter():
+            kept = tuple(each for each in self.directives if not each.names & gone)
+            yield replace(self, program=program, directives=kept)
+        for stage in dict.fromkeys(each.stage for each in reversed(self.directives)):
+            yield replace(self, directives=tuple(d for d in self.directives if d.stage != stage))
         for at in reversed(range(len(self.directives))):
             yield replace(self, directives=self.directives[:at] + self.directives[at + 1 :])
 
 
+def _listed(values):
+    return ", ".join(map(str, values))
+
+
 def definition(program, decorator="@vd.kernel\n"):
     """Source that defines `program` and its arguments `args`."""
-    arguments = "".join(f"    {argument.text},\n" for argument in program.arguments)
-    return _DEFINITION.format(decorator=decorator, source=program.source, arguments=arguments)
+    return _DEFINITION.format(
+        decorator=decorator,
+        source=program.source,
+        names=_listed(size.text for size in program.sizes),
+        sizes=_listed(size.value for size in program.sizes),
+        arguments="".join(f"        {argument.text},\n" for argument in program.arguments),
+    )
 
 
 def executed(source):
@@ -117,37 +141,63 @@ def plain_function(program):
     return scope["program"], scope["args"]
 
 
-def draw_case(rng, target="cpu"):
-    program = draw_program(rng)
+def draw_machine(rng):
+    """It takes as much from `rng` on any host, so that what is drawn next is the same."""
+    return RUNNABLE[int(rng.random() * len(RUNNABLE))]
+
+
+def draw_automatic(rng, target, large=False):
+    program = draw_program(rng, large)
+    specs, varying = _draw_specs(rng, program) if chance(rng, 35 if large else 60) else ("", ())
+    return Trial(
+        program,
+        target,
+        machine=draw_machine(rng),
+        cramped=chance(rng, 65 if large else 20),
+        specs=specs,
+        out=rng.choice(LAYOUTS) if chance(rng, 25) else "",
+        resizings=_draw_resizings(rng, program, varying),
+    )
+
+
+def draw_steered(rng, target):
+    large = target == "cpu" and chance(rng, 60)
+    return replace(draw_automatic(rng, target, large), steering=rng.randrange(10**6))
+
+
+def draw_scheduled(rng, target):
+    trial = draw_automatic(rng, target)
     try:
-        scope = executed(definition(program))
+        scope = executed(definition(trial.program))
         stages = scope["program"].stages(*scope["args"])
     except Exception:
         # The script traces the kernel again, and so reports this failure as it would any other.
         stages = {}
-    directives = tuple(draw_schedule(rng, program, stages, TARGETS[target]))
-    return Case(program, directives, _draw_specs(rng, program), _draw_call(rng, program), target)
+    directives = draw_schedule(rng, trial.program, stages, TARGETS[target])
+    return replace(trial, directives=tuple(directives))
 
 
 def _draw_specs(rng, program):
-    if not chance(rng, 55):
-        return ""
-    specs, unknown = [], rng.choice([100, 100, 50])
+    """Their text, and the sizes that they leave open."""
+    specs, varying, unknown = [], set(program.sizes), rng.choice([100, 100, 50])
     for at, argument in enumerate(program.arguments):
         if tensor := argument.tensor:
             shape = tuple(None if chance(rng, unknown) else extent.value for extent in tensor.shape)
+            varying -= {each for each, n in zip(tensor.shape, shape, strict=True) if n is not None}
             specs.append(f"vd.Spec({shape}, {spelled(tensor.dtype)})")
         else:
             specs.append(f"args[{at}]")
-    return ", ".join(specs)
+    return ", ".join(specs), varying
 
 
-def _draw_call(rng, program):
-    if not chance(rng, 45):
-        return _CALL
-    outputs = as_tuple(
-        f"({tuple(extent.value for extent in output.shape)}, {spelled(output.dtype)})"
-        for output in program.outputs
-    )
-    out = "views" if len(program.outputs) > 1 else "views[0]"
-    return _CALL_WITH_OUT.format(outputs=outputs, out=out, step=rng.choice([1, 1, 2]))
+def _draw_resizings(rng, program, varying):
+    """None is larger than the program's own size, up to which its values are exact."""
+
+    def resized(size):
+        if size not in varying or chance(rng, 25):
+            return size.value
+        return rng.randint(min(size.value, int(not chance(rng, 25))), size.value)
+
+    drawn = dict.fromkeys(tuple(map(resized, program.sizes)) for _ in range(2 * _RESIZINGS))
+    own = tuple(size.value for size in program.sizes)
+    return tuple(each for each in drawn if each != own)[:_RESIZINGS]

@@ -22,6 +22,9 @@ def subscript(indices):
 class Reads:
     """If `careless`, some accesses go unprotected, and `in_range` turns False when one does."""
 
+    # A func with no shape is read over a region of about this length.
+    longest = 70
+
     def __init__(self, rng, careless):
         self.rng, self.careless = rng, careless
         self.in_range = True
@@ -30,8 +33,7 @@ class Reads:
         self.extensions = {}
 
     def site(self, name, kind, indices, parent, ordered=()):
-        # A func with no shape is read over a region of about this length.
-        points = math.prod(min(max(index.count, 1), 70) for index in indices)
+        points = math.prod(min(max(index.count, 1), self.longest) for index in indices)
         names = tuple(index.text for index in indices)
         site = Site(name, kind, names, parent, points * (parent.points if parent else 1), ordered)
         self.sites.append(site)

@@ -6,6 +6,7 @@ readers. A `reckless` schedule ignores dependences, which tests that the compile
 
 import itertools
 import math
+import re
 from dataclasses import dataclass, field, replace
 
 from law.terms import chance, pick
@@ -35,6 +36,11 @@ class Directive:
     stage: str
     name: str
     arguments: str
+
+    @property
+    def names(self):
+        """Of its stage and of whatever it quotes."""
+        return set(re.findall(r'"([a-z]+\d*)', str(self)))
 
     def __str__(self):
         return f's["{self.stage}"].{self.name}({self.arguments})'

@@ -5,9 +5,9 @@ and inside the domains of functions, so that finite differences are accurate.
 """
 
 import math
-from dataclasses import replace
 
-from law.algorithms import LAYOUTS, WHOLE_TENSOR_FORMS, Argument, Programs
+from law.algorithms import WHOLE_TENSOR_FORMS, Argument, Programs
+from law.arrays import LAYOUTS
 from law.terms import INTEGERS, Tensor, Value, as_tuple, chance, pick
 
 REAL = "float64"
@@ -81,6 +81,9 @@ class _SmoothPrograms(Programs):
     whole_dtypes = (REAL,)
     whole_forms = _WHOLE_TENSOR_FORMS
     history_dtype = REAL
+    # Equal rows would tie, and `slopes` knows a float64 by its native type.
+    layouts = LAYOUTS
+    thresholds = (0.713, 1.113, 0.213)
 
     def size(self):
         return self.rng.choice([3, 2, 4, 5, 3, 4, 5, 7, 9, 1, 1, 0])
@@ -94,14 +97,13 @@ class _SmoothPrograms(Programs):
     def depth(self):
         return self.rng.choice([1, 1, 1, 2, 2, 3])
 
-    def array(self, name, shape, dtype, low, high):
+    def array(self, name, shape, dtype, *bounds):
         if dtype in INTEGERS:
-            super().array(name, shape, dtype, low, high)
+            super().array(name, shape, dtype, *bounds)
             return
-        text = f"reals({self.rng.randrange(10**6)}, {tuple(each.value for each in shape)})"
-        text = self.rng.choice(LAYOUTS).format(text) if shape else text
-        self.parameters[name] = Argument(text, Tensor(name, name, shape, REAL, 2))
-        self.tensors.append(self.parameters[name].tensor)
+        lengths = as_tuple(each.text for each in shape)
+        text = f"slopes.reals({self.rng.randrange(10**6)}, {lengths})"
+        self.parameter(text, Tensor(name, name, shape, REAL, 2))
 
     def inputs(self):
         super().inputs()
@@ -189,27 +191,8 @@ class _SmoothPrograms(Programs):
         text = f"(lambda v: vd.where(vd.isfinite(v), v, 0.5))({call(term.text)})"
         return Value(text, REAL, term.bound)
 
-    def fold(self, scope, dtype, depth):
-        rng = self.rng
-        domain, indices = self.domain(scope, "q", 2 if chance(rng, 15) else 1)
-        variables = tuple(index.text for index in indices)
-        name = f"s{variables[0][1:]}"
-        texts = [f"{name}[0]", f"{name}[1]"] if chance(rng, 30) else [name]
-        states = tuple(Value(text, REAL, 2) for text in texts)
-        init = [self.limited(self.leaf(scope, REAL), 13).text for _ in states]
-        site = self.site(variables[0], "fold", indices, scope.site, ordered=variables)
-        inner = replace(scope.entering(site, indices), states=scope.states + states)
-        steps = [
-            f"(0.7 * {state.text} + vd.sin({self.value(inner, REAL, depth).text} / 2))"
-            for state in reversed(states)
-        ]
-        until = ""
-        if chance(rng, 40):
-            until = f", until=lambda {name}: {texts[0]} > {rng.choice([0.713, 1.113, 0.213])}"
-            self.features.add("until")
-        init, steps = (parts[0] if len(parts) == 1 else as_tuple(parts) for parts in (init, steps))
-        text = f"vd.fold({domain}, {init}, lambda {name}, {', '.join(variables)}: {steps}{until})"
-        return Value(text if len(states) == 1 else f"{text}[{rng.randint(0, 1)}]", REAL, 13)
+    def step(self, state, term):
+        return f"(0.7 * {state.text} + vd.sin({term.text} / 2))"
 
     def fill(self, shape):
         if not chance(self.rng, 35):

@@ -4,13 +4,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from law.algorithms import draw_program
-from law.cases import draw_case
 
 programs = st.randoms(use_true_random=False).map(draw_program)
-
-
-def cases(target):
-    return st.randoms(use_true_random=False).map(lambda rng: draw_case(rng, target))
 
 
 def seeded(examples):

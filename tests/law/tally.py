@@ -2,28 +2,55 @@
 
 from collections import Counter
 
+from law.kinds import KINDS
 from law.schedules import DIRECTIVES
-from vecdsl.jit.targets import TARGETS
+from law.worker import FAILURES
+
+_DIRECTIVES = tuple(dict.fromkeys(name for names in DIRECTIVES.values() for name in names))
 
 
 class Tally:
-    """A directive counts once for each case that has it, and is accepted if the whole case is."""
+    """A directive counts once for each trial that has it, and is accepted if the whole trial is.
 
-    def __init__(self, target):
-        self.rows = (*DIRECTIVES[TARGETS[target]], "automatic", "any")
-        self.drawn, self.accepted, self.verdicts = Counter(), Counter(), Counter()
+    `streak` counts the accepted cases since the last failure, and `streak_trials` their trials.
+    """
 
-    def count(self, case, verdict):
-        rows = {"any", *([directive.name for directive in case.directives] or ["automatic"])}
-        self.drawn.update(rows)
-        self.accepted.update(rows if verdict.kind == "accepted" else ())
+    def __init__(self):
+        self.drawn, self.accepted, self.cases = Counter(), Counter(), Counter()
+        self.verdicts, self.seconds = Counter(), Counter()
+        self.streak = self.streak_trials = 0
+
+    def count(self, kind, trial, verdict):
+        is_accepted = verdict.kind == "accepted"
+        for row in {"all", kind, *trial.topics}:
+            self.drawn[row] += 1
+            self.accepted[row] += is_accepted
+            self.cases[row] += verdict.cases
+            self.seconds[row] += verdict.seconds
         self.verdicts[verdict.kind] += 1
+        self.streak += verdict.cases
+        self.streak_trials += is_accepted
+        if verdict.kind in FAILURES:
+            self.streak = self.streak_trials = 0
+
+    @property
+    def failures(self):
+        return sum(self.verdicts[kind] for kind in FAILURES)
 
     def rate(self, row):
         return self.accepted[row] / max(self.drawn[row], 1)
 
+    def progress(self):
+        verdicts = ", ".join(f"{count} {kind}" for kind, count in self.verdicts.most_common())
+        streak = f"{self.streak} accepted cases in a row, from {self.streak_trials} trials"
+        return f"{streak}. All trials: {verdicts or 'none'}"
+
     def __str__(self):
-        lines = [f"{'directive':14}{'drawn':>7}{'accepted':>10}{'rate':>6}"]
-        for row in self.rows:
-            lines.append(f"{row:14}{self.drawn[row]:7}{self.accepted[row]:10}{self.rate(row):6.0%}")
-        return "\n".join([*lines, ", ".join(f"{n} {k}" for k, n in self.verdicts.most_common())])
+        others = sorted(self.drawn.keys() - {*_DIRECTIVES, *KINDS, "all"})
+        lines = [f"{'trials':16}{'drawn':>7}{'accepted':>10}{'rate':>6}{'cases':>8}{'CPU s':>8}"]
+        for rows in (_DIRECTIVES, KINDS, others, ["all"]):
+            for row in rows:
+                counts = f"{self.drawn[row]:7}{self.accepted[row]:10}{self.rate(row):6.0%}"
+                lines.append(f"{row:16}{counts}{self.cases[row]:8}{self.seconds[row]:8.0f}")
+            lines.append("")
+        return "\n".join([*lines, self.progress()])

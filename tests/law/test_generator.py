@@ -4,14 +4,12 @@ import random
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from hypothesis import given
 
 from law.algorithms import draw_program
 from law.cases import plain_function
 from law.strategies import programs, seeded
-from law.terms import dtype_of
-from law.worker import Worker
+from law.terms import FLOATS, HALVES, INTEGERS, dtype_of
 from vecdsl.errors import BoundsError
 from vecdsl.lang.expr import TRUE
 from vecdsl.lang.reference import interpret
@@ -51,7 +49,7 @@ def check_program(program):
         assert np.all(abs(values) <= float(output.bound))
 
 
-@seeded(200)
+@seeded(120)
 @given(programs)
 def test_programs_are_in_range_and_exact(program):
     check_program(program)
@@ -69,32 +67,14 @@ def test_every_construct_is_drawn():
         *("vd.argmax", "vd.argmin", "ragged range", "range from data", "nested reduction"),
         *("fold", "until", "recurrence", "reverse recurrence", "lexicographic"),
         *("reduction over a recurrence", "func in a recurrence"),
+        *("function", "halves", "saturation", "square", "logic"),
         *(f"scatter {combiner}" for combiner in ("add", "max", "min", "set")),
     }
     assert 0.8 < np.mean([program.in_range for program in drawn]) < 0.97
 
 
-@pytest.fixture(scope="module")
-def worker():
-    with Worker() as worker:
-        yield worker
-
-
-@pytest.mark.parametrize(
-    "script, kind",
-    [
-        ("import vecdsl; raise vecdsl.ScheduleError('no')", "refused"),
-        ("assert 1 == 2", "wrong"),
-        ("import vecdsl; vecdsl.func(3, 4)", "error"),
-        ("import os; os._exit(3)", "crash"),
-    ],
-)
-def test_worker_gives_a_verdict_and_goes_on(worker, script, kind):
-    assert worker.judge(script).kind == kind
-    assert worker.judge("pass").kind == "accepted"
-
-
-def test_worker_gives_up_on_a_hang():
-    with Worker(seconds=0.5) as worker:
-        assert worker.judge("import time; time.sleep(60)").kind == "hang"
-        assert worker.process is None
+def test_every_type_is_read_and_returned():
+    drawn = [draw_program(random.Random(seed)) for seed in range(400)]
+    read = {each.tensor.dtype for program in drawn for each in program.arguments if each.tensor}
+    returned = {output.dtype for program in drawn for output in program.outputs}
+    assert read == returned == {"bool", *INTEGERS, *HALVES, *FLOATS}

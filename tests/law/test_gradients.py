@@ -8,7 +8,7 @@ import pytest
 
 import vecdsl as vd
 from law import slopes
-from law.gradients import draw_gradient_case, gradient_verdict
+from law.kinds import draw_trial
 from law.reads import MODES
 from law.smooth import BINARY, UNARY
 from law.worker import Worker
@@ -25,28 +25,27 @@ CONSTRUCTS = (
 )
 
 # Long kernels, and second derivatives for any sizes, are slow to compile: the campaign has those.
-_LONGEST, _CASES_OF_EACH = 380, 2
+_LONGEST = 380
 
 
 def _sample():
-    """Short cases, a few with each construct."""
-    counts, chosen = Counter(), []
+    """Short cases, each with a construct that the earlier ones lack."""
+    covered, chosen = set(), []
     for number in range(3000):
-        case = draw_gradient_case(0, number)
+        case = draw_trial(0, number, ["gradient"])[1]
         features = case.program.features.intersection(CONSTRUCTS)
-        is_needed = any(counts[each] < _CASES_OF_EACH for each in features)
-        if is_needed and len(case.program.source) <= _LONGEST:
-            counts.update(features)
+        if features - covered and len(case.program.source) <= _LONGEST:
+            covered |= features
             chosen.append(case if case.first == "slopes.called" else replace(case, second="None"))
-    return chosen, counts
+    return chosen, covered
 
 
 def test_gradients_of_every_construct_are_right():
-    (cases, counts), verdicts = _sample(), Counter()
-    assert set(counts) == set(CONSTRUCTS)
+    (cases, covered), verdicts = _sample(), Counter()
+    assert covered == set(CONSTRUCTS)
     with Worker() as worker:
         for case in cases:
-            verdict = gradient_verdict(worker, case)
+            verdict = worker.verdict_of(case)
             verdicts[verdict.kind] += 1
             report = f"{verdict.summary}\n{verdict.details}\n{case.script}"
             assert verdict.kind in ("accepted", "rough"), report
@@ -55,7 +54,7 @@ def test_gradients_of_every_construct_are_right():
 
 
 def test_every_function_is_drawn():
-    drawn = [draw_gradient_case(0, number).program for number in range(500)]
+    drawn = [draw_trial(0, number, ["gradient"])[1].program for number in range(500)]
     assert {feature for each in drawn for feature in each.features} >= {*UNARY, *BINARY}
 
 

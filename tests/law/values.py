@@ -4,13 +4,22 @@ import math
 from dataclasses import replace
 
 from law.reads import Reads
-from law.terms import EXACT, FLOATS, Extent, Index, Value, as_tuple, chance, pick, spelled
+from law.terms import EXACT, FLOATS, HALVES, Extent, Index, Value, as_tuple, chance, pick, spelled
 
-MOST_POINTS = 20_000
-"""A bound on the points of one nest of loops, which keeps every case quick."""
+# Four times each of these, at the odd sixteenths up to 13, is nowhere near a tie of `rint`.
+FUNCTIONS = (
+    *("reciprocal", "sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arcsinh", "arctanh"),
+    *("sigmoid", "erf"),
+)
 
 
 class Values(Reads):
+    # A bound on the points of one nest of loops, which keeps every case quick.
+    most_points = 20_000
+    # A fold's state soon passes these.
+    thresholds = (8, 9, 10, 11)
+
     def __init__(self, rng, careless):
         super().__init__(rng, careless)
         self.sizes, self.float_scalars = [], []
@@ -22,8 +31,8 @@ class Values(Reads):
     def value(self, scope, dtype, depth):
         if depth <= 0:
             return self.leaf(scope, dtype)
-        form = pick(self.rng, leaf=3, binary=9, unary=2, where=3, reduction=4, fold=1)
-        if form in ("reduction", "fold") and scope.site.points > MOST_POINTS // 2:
+        form = pick(self.rng, leaf=3, binary=9, unary=3, where=3, reduction=4, fold=1)
+        if form in ("reduction", "fold") and scope.site.points > self.most_points // 2:
             form = "binary"
         if form == "leaf":
             return self.leaf(scope, dtype)
@@ -76,20 +85,55 @@ class Values(Reads):
 
     def unary(self, scope, dtype, depth):
         x = self.value(scope, dtype, depth)
+        if chance(self.rng, 20):
+            return self.in_another_type(scope, x).to(dtype)
         forms = [("abs({})", 1), ("(-{})", 1), ("({} * 3)", 3), ("({} // 2)", 1)]
+        forms += [("vd.sign({})", 1), ("vd.clip({}, 0, 5)", 1)]
+        forms += [("({} // -3)", 1), ("({} % -3)", 2)] * (dtype[0] != "u")
         if dtype in FLOATS:
             x = x.within(EXACT // 3)
             # For a whole argument, three times its tanh is nowhere near a tie of `rint`.
             forms += [("vd.floor(vd.sqrt(abs({}) + 0.5))", 1), ("vd.rint(vd.tanh({}) * 3)", 3)]
+            forms += [(f"vd.{self.rng.choice(['ceil', 'trunc', 'rint', 'round'])}({{}} / 2)", 1)]
+            forms += [("(lambda v: vd.where(v % 16 == 3, np.nan, v))({})", 1)] * 2
             forms += [(f"({{}} * {name})", 3) for name in self.float_scalars]
+        else:
+            forms += [("({} << 2)", 4), ("({} >> 1)", 1), ("(~{})", 2)]
+            forms += [("({} & 6)", 6), ("({} | 1)", 2)]
         form, growth = self.rng.choice(forms)
-        return Value.wrapping(form.format(x.text), dtype, x.bound * growth, "-" in form)
+        bound = max(x.bound, 1) * growth
+        return Value.wrapping(form.format(x.text), dtype, bound, "-" in form or "~" in form)
+
+    def in_another_type(self, scope, x):
+        """A function of `x` that is exact only for small numbers, or that saturates."""
+        rng = self.rng
+        form = pick(rng, function=2, halves=2, saturation=1, square=1)
+        self.features.add(form)
+        if form == "halves":
+            half = rng.choice(HALVES)
+            a, b = (each.within(13).to(half) for each in (x, self.leaf(scope, "float32")))
+            return Value(f"({a.text} {rng.choice('+-*')} {b.text})", half, 169)
+        x = x.to(rng.choice(FLOATS))
+        if form == "function":
+            text = f"vd.rint(4 * vd.{rng.choice(FUNCTIONS)}({x.text} % 7 / 8 + 0.0625))"
+            return Value(text, x.dtype, 64)
+        if form == "square":
+            text = rng.choice(["({} ** 2)", "vd.square({})"]).format(x.within(13).text)
+            return Value(text, x.dtype, 169)
+        narrow = rng.choice(["int8", "uint8", "int16"])
+        return Value(f"({x.text} * 64).astype({spelled(narrow)})", narrow, 1 << 15)
 
     def condition(self, scope, depth=0):
         """A test of data."""
-        x = self.value(scope, self.rng.choice(["float32", "int32"]), depth)
-        test = self.rng.choice(["> 0", "< 1", "!= 2", "% 2 == 0", ">= -1"])
-        return f"({x.text} {test})"
+        rng = self.rng
+        x = self.value(scope, rng.choice(["float32", "int32"]), depth)
+        test = f"({x.text} {rng.choice(['> 0', '< 1', '!= 2', '% 2 == 0', '>= -1'])})"
+        if not chance(rng, 15):
+            return test
+        self.features.add("logic")
+        other = rng.choice(["({} <= 2)", "vd.isnan({})", "vd.isfinite({})"])
+        form = rng.choice(["({} & {})", "({} | {})", "({} ^ {})", "(~{} & ~{})"])
+        return form.format(test, other.format(self.leaf(scope, "float32").text))
 
     def narrowed(self, scope):
         """A test of an index, and the scopes in which it holds and in which it does not."""
@@ -161,7 +205,7 @@ class Values(Reads):
 
     def domain(self, scope, letter, rank):
         """The text of a domain, and its variables."""
-        texts, indices, most = [], [], MOST_POINTS // scope.site.points
+        texts, indices, most = [], [], self.most_points // scope.site.points
         for _ in range(rank):
             text, index = self.range(scope, f"{letter}{next(self.numbers)}", most)
             most //= max(index.count, 1)
@@ -220,18 +264,20 @@ class Values(Reads):
         name = f"s{variables[0][1:]}"
         texts = [f"{name}[0]", f"{name}[1]"] if chance(rng, 30) else [name]
         states = tuple(Value(text, dtype, 13) for text in texts)
-        init = [self.leaf(scope, dtype).within(13).text for _ in states]
+        init = [self.limited(self.leaf(scope, dtype), 13).text for _ in states]
         site = self.site(variables[0], "fold", indices, scope.site, ordered=variables)
         inner = replace(scope.entering(site, indices), states=scope.states + states)
-        steps = []
-        for state in reversed(states):
-            doubled = Value(f"2 * {state.text}", dtype, 26)
-            steps.append(self.combined(doubled, self.value(inner, dtype, depth), "add"))
-        steps = [step.within(13).text for step in steps]
+        steps = [self.step(state, self.value(inner, dtype, depth)) for state in reversed(states)]
         until = ""
         if chance(rng, 40):
-            until = f", until=lambda {name}: {texts[0]} > {rng.randint(8, 11)}"
+            until = f", until=lambda {name}: {texts[0]} > {rng.choice(self.thresholds)}"
             self.features.add("until")
         init, steps = (parts[0] if len(parts) == 1 else as_tuple(parts) for parts in (init, steps))
         text = f"vd.fold({domain}, {init}, lambda {name}, {', '.join(variables)}: {steps}{until})"
         return Value(text if len(states) == 1 else f"{text}[{rng.randint(0, 1)}]", dtype, 13)
+
+    def step(self, state, term):
+        """The text of a fold's next state, which is no larger than 13."""
+        return (
+            self.combined(Value(f"2 * {state.text}", state.dtype, 26), term, "add").within(13).text
+        )
