@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 import vecdsl as vd
+import vecdsl.tf as vtf
 from ops.beside_tensorflow import Call, agree, assert_same, noise
 from vecdsl import ops
 
@@ -81,6 +82,23 @@ def test_an_index_out_of_range_raises():
         ops.gather(X, [-1])
     with pytest.raises(vd.BoundsError):
         ops.unsorted_segment_sum(X, [0, 1, 2], 2)
+
+
+def test_minus_one_beside_a_size_of_zero():
+    cases = [((2, 0, 3), [-1, 0]), ((0, 0), [0, -1]), ((0, 6), [0, 4, -1]), ((0, 6), [2, -1])]
+    agree(*[Call("reshape", np.zeros(old, np.float32), new) for old, new in cases])
+    with pytest.raises(vd.ShapeError, match="as many elements"):
+        ops.reshape(X, [0, -1])
+
+
+def test_minus_one_beside_a_size_that_is_zero_in_some_calls():
+    rows = vd.kernel(lambda x: ops.reshape(x, [x.shape[0], -1]))
+    compiled = rows.compile(vd.Spec((None, None, 5), np.float32))
+    for x in X, X[:0], X[:, :0], X[:0, :0]:
+        for each in rows, compiled:
+            assert_same(each(x), tf.reshape(x, [len(x), -1]))
+    traced = tf.function(vtf.op(rows)).get_concrete_function(tf.TensorSpec([None, 4, 5]))
+    assert traced.output_shapes.as_list() == [None, 20]
 
 
 def test_sizes_are_options_inside_a_kernel():

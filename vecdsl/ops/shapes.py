@@ -9,7 +9,16 @@ import numpy as np
 import vecdsl as vd
 from vecdsl import Tensor
 from vecdsl.ops import options
-from vecdsl.ops.axes import axes_of, axis_of, is_one, replaced, require_shape, spread, stretched
+from vecdsl.ops.axes import (
+    axes_of,
+    axis_of,
+    is_one,
+    known,
+    replaced,
+    require_shape,
+    spread,
+    stretched,
+)
 from vecdsl.ops.calling import listed, op, op_with, unlisted
 from vecdsl.ops.options import Size, refuse
 
@@ -21,10 +30,28 @@ def reshape(tensor: Tensor, *, shape: Sequence[Size]) -> Tensor:
     negative = [n for n in sizes if isinstance(n, int) and n < 0]
     if negative not in ([], [-1]):
         refuse("shape", "sizes of at least 0, and -1 at most once", shape)
+    if negative and known(math.prod(sizes) == 0) != 0:
+        sizes, negative = _completed(sizes, tensor.shape), []
     given = math.prod(sizes)
     fits = tensor.size % vd.maximum(-given, 1) == 0 if negative else tensor.size == given
     vd.require(fits, "`shape` must hold as many elements as `tensor`.")
     return tensor.reshape(sizes)
+
+
+def _completed(sizes: Sequence[Size], old: Sequence[Size]) -> list[Size]:
+    """`sizes` without their -1, where another may be 0. TensorFlow then counts every 0 as a 1."""
+    free = next(at for at, n in enumerate(sizes) if isinstance(n, int) and n < 0)
+    given, left, divisor = replaced(sizes, free), list(old), 1
+    for n in given:
+        # Without the sizes that cancel, it is known even where a batch's size is not.
+        same = next((at for at, other in enumerate(left) if known(other == n)), None)
+        if same is None:
+            divisor *= vd.maximum(n, 1)
+        else:
+            del left[same]
+    is_empty = math.prod(given) == 0
+    rest = math.prod(vd.where(is_empty, vd.maximum(n, 1), n) for n in left)
+    return list(replaced(sizes, free, rest // divisor))
 
 
 @op
