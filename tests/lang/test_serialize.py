@@ -20,8 +20,19 @@ from law.strategies import programs, seeded
 from vecdsl.lang.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
 from vecdsl.lang.expr import TRUE, ZERO, const, load, node, read, size, state, var
 from vecdsl.lang.reference import interpret
+from vecdsl.lang.runnable import measured_size
 from vecdsl.lang.serialize import decode, encode, fingerprint
-from vecdsl.lang.stages import Algorithm, Axis, Constant, Func, Order, Output, Step, expressions
+from vecdsl.lang.stages import (
+    Algorithm,
+    ArrayParameter,
+    Axis,
+    Constant,
+    Func,
+    Order,
+    Output,
+    Step,
+    expressions,
+)
 from vecdsl.lang.tracing import trace
 
 ARGUMENTS = np.arange(12, dtype=np.float32).reshape(4, 3), np.int8([2, 0, 2, 1]), 3, 0.5, None
@@ -199,9 +210,17 @@ def from_data(a):
     return with_stage(a, "halvings", axes=(axis,))
 
 
+def with_array(a, *sizes):
+    extra = ArrayParameter("extra", INT8, tuple(map(size, sizes)))
+    return replace(a, parameters=(*a.parameters, extra))
+
+
 @pytest.mark.parametrize(
     "damage, problem",
     [
+        (lambda a: with_array(a, *map(str, range(33))), "'extra' has a bad shape"),
+        (lambda a: with_array(a, measured_size("best").attr), "reserved"),
+        (lambda a: with_array(a, "extent(best, 0)"), "reserved"),
         (lambda a: with_stage(a, "best", name="x"), "same name"),
         (lambda a: with_stage(a, "inner", step=()), "reads 'h' before it exists"),
         (lambda a: with_stage(a, "inner", step=(Step("h", (1,)),)), "outside its step of 'h'"),

@@ -49,7 +49,7 @@ from vecdsl.lang.stages import (
     Step,
     Write,
 )
-from vecdsl.lang.verify import MOST_VARIABLES, verify
+from vecdsl.lang.verify import MOST_AXES, MOST_VARIABLES, verify
 
 T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
@@ -365,7 +365,7 @@ class _Decoder:
         dtype, shape, text = data.dtype(), data.naturals("shape"), data.take("data", str)
         try:
             words = np.frombuffer(base64.b64decode(text, validate=True), f"<u{dtype.itemsize}")
-            fits = len(shape) <= MOST_VARIABLES and len(words) == math.prod(shape)
+            fits = len(shape) <= MOST_AXES and len(words) == math.prod(shape)
             if not fits or (dtype == BOOL and words.max(initial=0) > 1):
                 raise ValueError("it does not match its shape and type")
             array = words.astype(f"u{dtype.itemsize}").view(dtype).reshape(shape)

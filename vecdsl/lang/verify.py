@@ -25,10 +25,11 @@ from vecdsl.lang.stages import (
     recurrences_around,
 )
 
+MOST_AXES = 32
+"""The most axes that a parameter, a constant or an output may have."""
+
 MOST_VARIABLES = 256
 """The most axes and loops that one stage may have."""
-
-_MOST_RANK = 64  # NumPy's limit, which parameters, constants and outputs must meet.
 
 
 def verify(algorithm: Algorithm) -> None:
@@ -84,7 +85,7 @@ class _Sources:
             if isinstance(parameter, ArrayParameter):
                 shape = parameter.shape
                 _need(
-                    len(shape) <= _MOST_RANK and all(map(_is_length, shape)),
+                    len(shape) <= MOST_AXES and all(map(_is_length, shape)),
                     f"'{parameter.name}' has a bad shape",
                 )
                 scalars += [extent for extent in shape if extent.op == "size"]
@@ -94,6 +95,9 @@ class _Sources:
                 _need(value.op in ("size", "scalar"), f"'{parameter.name}' is not a scalar")
                 scalars.append(value)
         _need(_distinct([e.attr for e in scalars]), "two sizes or scalars have the same name")
+        # The compiler's own sizes are `stage.value` and `extent(stage, axis)`.
+        reserved = [e.attr for e in scalars if e.attr.endswith((".value", ")"))]
+        _need(not reserved, f"a size has a name that is reserved: {reserved!r:.60}")
         self.scalars = set(scalars)
         for constant in algorithm.constants:
             self.tensors[constant.name] = (INT64,) * constant.data.ndim, (constant.data.dtype,)
@@ -337,5 +341,5 @@ def _check_outputs(algorithm: Algorithm) -> None:
             raise FormatError(f"damaged algorithm: the output '{output.stage}' does not exist")
         extents = [axis.extent for axis in stage.axes]
         shaped = all(each and not each.variables and not each.reads for each in extents)
-        whole = shaped and not stage.step and len(stage.axes) <= _MOST_RANK
+        whole = shaped and not stage.step and len(stage.axes) <= MOST_AXES
         _need(whole, f"the output '{output.stage}' has no shape of its own")

@@ -11,8 +11,8 @@ that the kernel had, and `schedule` the one that takes its place.
 
 import hashlib
 import json
-import math
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
@@ -152,7 +152,7 @@ def _record(data: Any) -> Record:
         and _is_list_of(str, layouts)
         and isinstance(shapes, list)
         and all(each is None or _is_list_of(int, each) for each in shapes)
-        and all(type(each) in (int, float) and 0 < each < math.inf for each in times)
+        and all(type(each) in (int, float) and 0 < each <= sys.float_info.max for each in times)
     )
     if not is_sound:
         raise _ENVELOPE.damaged("a record has a field of the wrong kind")

@@ -11,7 +11,9 @@ from vecdsl.lang.build import at_most, cast
 from vecdsl.lang.dtypes import INT64, is_integer
 from vecdsl.lang.expr import ZERO, Expr, walk
 from vecdsl.lang.tracing.recorder import recorder
-from vecdsl.lang.tracing.value import Value, as_value
+from vecdsl.lang.tracing.value import Value, as_value, check_rank
+
+_MOST_SPANS = 64
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,15 @@ def as_size(thing: object, role: str) -> Expr:
     return expr
 
 
+def as_sizes(shape: object) -> tuple[Expr, ...]:
+    """The rank is checked first, since what stands for a shape by mistake may be a long array."""
+    parts = as_tuple(shape)
+    check_rank(len(parts))
+    return tuple(as_size(extent, "a shape") for extent in parts)
+
+
 def as_shape(shape: object) -> tuple[Expr, ...]:
-    extents = tuple(as_size(extent, "a shape") for extent in as_tuple(shape))
+    extents = as_sizes(shape)
     for extent in extents:
         require_natural(extent)
     return extents
@@ -60,7 +69,11 @@ def require_natural(extent: Expr) -> None:
 
 
 def as_domain(domain: object) -> tuple[Span, ...]:
-    return tuple(_as_span(part) for part in as_tuple(domain))
+    parts = as_tuple(domain)
+    if len(parts) > _MOST_SPANS:
+        cause = f"a domain has at most {_MOST_SPANS} axes, not {len(parts)}"
+        raise DefinitionError(located(f"{cause}. Give it sizes or a vd.range, not data."))
+    return tuple(map(_as_span, parts))
 
 
 def _as_span(part: object) -> Span:

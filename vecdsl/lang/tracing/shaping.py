@@ -22,7 +22,7 @@ from vecdsl.lang.build import (
 from vecdsl.lang.dtypes import DType
 from vecdsl.lang.expr import ONE, ZERO, Expr, const
 from vecdsl.lang.tracing.broadcasting import checked, same_extent
-from vecdsl.lang.tracing.extents import as_axes, as_size, require_natural
+from vecdsl.lang.tracing.extents import as_axes, as_sizes, require_natural
 from vecdsl.lang.tracing.promotion import astype, common_type, promote
 from vecdsl.lang.tracing.recorder import recorder
 from vecdsl.lang.tracing.value import Value, generate
@@ -42,7 +42,7 @@ def transpose(value: Value, axes: Sequence[int] | None) -> Value:
 
 
 def reshape(value: Value, shape: Sequence[object]) -> Value:
-    old, new = value.extents, [as_size(extent, "a shape") for extent in shape]
+    old, new = value.extents, list(as_sizes(shape))
     trace, total = recorder(), product(old)
     free = [axis for axis, extent in enumerate(new) if extent is const(-1)]
     if len(free) > 1:

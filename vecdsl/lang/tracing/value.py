@@ -12,12 +12,11 @@ from vecdsl.lang.dtypes import BOOL, BY_NAME, FLOAT64, INT64, UINT64, DType, wid
 from vecdsl.lang.expr import Expr, const, read
 from vecdsl.lang.stages import Axis, Func
 from vecdsl.lang.tracing.recorder import Draft, Recorder, active_recorder, new_index, recorder
+from vecdsl.lang.verify import MOST_AXES
 
 Strength: TypeAlias = Literal["strong", "index", "weak"]
 Shape: TypeAlias = tuple[Expr | None, ...]
 Element: TypeAlias = Callable[[tuple[Expr, ...]], "Value"]
-
-MAX_RANK = 32
 
 
 @dataclass(frozen=True)
@@ -105,10 +104,14 @@ def scalar(expr: Expr, strength: Strength = "strong") -> Value:
 def tensor(
     name: str, component: int, shape: Shape, dtype: DType, strength: Strength = "strong"
 ) -> Value:
-    if len(shape) > MAX_RANK:
-        raise DefinitionError(located(f"a tensor has at most {MAX_RANK} axes, not {len(shape)}."))
+    check_rank(len(shape))
     value = Value(shape, dtype, strength, (name, component))
     return value if shape else value.at(())
+
+
+def check_rank(rank: int) -> None:
+    if rank > MOST_AXES:
+        raise DefinitionError(located(f"a tensor has at most {MOST_AXES} axes, not {rank}."))
 
 
 def as_dtype(dtype: Any) -> DType:
