@@ -1,6 +1,7 @@
 """The stated limits of a schedule, and of its target."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from vecdsl.lang.expr import Expr
@@ -11,7 +12,9 @@ from vecdsl.schedule.refusals import listed, refusal
 from vecdsl.schedule.schedule import Schedule
 from vecdsl.target import Gpu
 
+MOST_DIRECTIVES = 512
 MOST_COPIES = 4096
+MOST_UNROLLED_LANES = 1 << 16
 MOST_NESTED_LOOPS = 96
 
 # The directives that each target lacks, and what to do instead.
@@ -33,6 +36,20 @@ def check_target(schedule: Schedule) -> None:
             raise refusal(each.line, cause, way_out)
 
 
+def check_length(schedule: Schedule) -> None:
+    """A stage may read any number of arrays, so the directives for each are counted apart."""
+    counts = Counter[tuple[str, str]]()
+    for each in schedule.directives:
+        subject = each.stage, each.source if isinstance(each, d.CacheRead | d.Prefetch) else ""
+        counts[subject] += 1
+        if counts[subject] > MOST_DIRECTIVES:
+            raise refusal(
+                each.line,
+                f"{each.stage!r} has too many directives.",
+                f"The limit is {MOST_DIRECTIVES}. Start each attempt from a new vd.Schedule.",
+            )
+
+
 def check_loops(nest: Nest, around: Sequence[Loop]) -> None:
     name, loops = nest.stage.name, [*around, *nest.loops]
     unrolled = [loop for loop in loops if loop.kind == "unrolled"]
@@ -41,6 +58,14 @@ def check_loops(nest: Nest, around: Sequence[Loop]) -> None:
             unrolled[-1].line,
             f"unrolling would make {copies} copies of {name!r}.",
             f"The limit is {MOST_COPIES}. Unroll fewer of: {listed(u.name for u in unrolled)}",
+        )
+    lanes = max((loop.width for loop in loops if loop.kind == "vectorized"), default=1)
+    if copies * lanes > MOST_UNROLLED_LANES:
+        raise refusal(
+            unrolled[-1].line,
+            f"unrolling would make {copies} copies of {name!r}, each of {lanes} lanes.",
+            f"The limit is {MOST_UNROLLED_LANES} lanes in all. Use narrower vectors, or unroll "
+            f"fewer of: {listed(u.name for u in unrolled)}",
         )
     if len(loops) > MOST_NESTED_LOOPS:
         raise refusal(

@@ -69,6 +69,7 @@ class _Read:
 class _Resolver:
     def __init__(self, schedule: Schedule, safe: SafeAlgorithm, machine: Target) -> None:
         limits.check_target(schedule)
+        limits.check_length(schedule)
         self._safe, self._machine = safe, machine
         self._caches = caches_of(schedule.directives, safe)
         self._stages = {stage.name: stage for stage in with_caches(safe, self._caches)}

@@ -1,0 +1,112 @@
+"""What lies far past a stated limit is refused before it can take much time or memory."""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data, doubled, same
+from vecdsl.jit import envelope
+from vecdsl.schedule import limits
+
+PRELUDE = """
+import resource
+from pathlib import Path
+
+import numpy as np
+
+import vecdsl as vd
+from lower.scheduled import scheduled
+from lower.subjects import blur, ramp
+
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+spec, long = vd.Spec((4096, 4096), np.float32), np.ones(5_000_000, np.int8)
+attempt = lambda text: scheduled(ramp, text).compile(spec)
+endless = vd.Schedule()
+for n in range(9999):
+    endless["g"].split("x", 9, (str(n), "x"))
+s = vd.Schedule("cuda")
+s["g"].split("y", 1024).gpu_blocks("yo").gpu_threads("x")
+s["f"].compute_at("g", "yo")
+on_a_gpu = blur.with_schedule(s).on("cuda")
+huge = Path("huge.vd")
+huge.write_bytes(b"[" + b"[]," * 20_000_000 + b"0]")
+"""
+
+REFUSALS = {
+    "vd.kernel(lambda: vd.func((2,) * 33, lambda *i: 0)).compile()": "at most 32 axes, not 33",
+    "vd.kernel(lambda: vd.func(long, lambda *i: 0)).compile()": "at most 32 axes, not 5000000",
+    "vd.kernel(lambda x: x.reshape(long)).compile(long)": "at most 32 axes, not 5000000",
+    "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "at most 64 axes, not 65",
+    "vd.load(huge)": "too large to be a saved kernel: it has 40,000,001 values. The limit is",
+    """attempt("g.unroll('y', 256).unroll('x', 256)")""": "limit is 4096",
+    """attempt("g.unroll('y', 256).vectorize('x', 256).unroll('xo', 16)")""": (
+        "4096 copies of 'g', each of 256 lanes. The limit is 65536 lanes in all"
+    ),
+    "ramp.with_schedule(endless).compile(spec)": "too many directives. The limit is 512",
+    "on_a_gpu.lower(vd.Spec((1 << 20, 512), np.float32))": "bytes of shared memory",
+}
+
+
+def test_refusals_under_a_cap_on_time_and_memory(fresh_process):
+    template = """
+        try:
+            {}
+        except vd.Error as error:
+            print(*str(error).split())
+    """
+    printed = fresh_process(PRELUDE + "".join(map(textwrap.dedent(template).format, REFUSALS)))
+    for line, wanted in zip(printed.splitlines(), REFUSALS.values(), strict=True):
+        assert wanted in line
+
+
+def test_a_stage_may_have_a_directive_for_each_of_many_arrays(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_DIRECTIVES", 8)
+    kernel = vd.kernel(lambda *terms: sum(terms))
+    automatic = kernel.lower(*[vd.Spec((None, None), np.float32)] * 12).schedule
+    assert str(automatic).count("prefetch") == 12
+
+
+def test_32_axes_work_also_after_saving(tmp_path):
+    x = data(2, *[1] * 30, 3)
+    vd.kernel(doubled).compile(x).save(tmp_path / "kernel.vd")
+    same(vd.load(tmp_path / "kernel.vd")(x), 2 * x)
+
+
+def test_what_is_too_large_to_load_is_not_saved_and_an_array_is_one_value(tmp_path, monkeypatch):
+    table, path = data(10_000), tmp_path / "kernel.vd"
+    compiled = vd.kernel(lambda x: x * table).compile(table)
+    monkeypatch.setattr(envelope, "MOST_VALUES", 1000)
+    compiled.save(path)
+    monkeypatch.setattr(envelope, "MOST_VALUES", 50)
+    with pytest.raises(vd.FormatError, match="cannot write a saved kernel: .* The limit is 50"):
+        compiled.save(path)
+    monkeypatch.undo()
+    same(vd.load(path)(table), table * table)
+
+
+def test_temporaries_that_outgrow_the_stack_go_on_the_heap(fresh_process):
+    source = """
+        import threading
+
+        import numpy as np
+
+        import vecdsl as vd
+
+        s, x = vd.Schedule(), np.zeros(15_000, np.float32)
+        for n in range(20):
+            s[f"t{n}"].compute_root()
+
+        @vd.kernel
+        def steps(x):
+            for n in range(20):
+                x = (x + 1).named(f"t{n}")
+            return x.max()
+
+        compiled = steps.with_schedule(s).compile(x)
+        threading.stack_size(256 << 10)
+        threading.Thread(target=lambda: print(compiled(x))).start()
+    """
+    assert fresh_process(source) == "20.0"
