@@ -1,6 +1,7 @@
 """The errors that vecdsl raises. Each names the user's line, the cause and a way out."""
 
 import functools
+import inspect
 import os
 import sys
 import traceback
@@ -15,6 +16,7 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 _LIBRARIES = frozenset(("contextlib", "numpy", "tensorflow", "keras"))
 # An error from inside one of these is not the user's doing.
 _DEPENDENCIES = _LIBRARIES | sys.stdlib_module_names | {"llvmlite", "mpmath", "sympy"}
+_EXPLAINED = "_vecdsl_explained"
 
 
 class Error(Exception):
@@ -112,6 +114,27 @@ def concise(function: Callable[_P, _T]) -> Callable[_P, _T]:
     return call
 
 
+def concise_methods(kind: type[_T]) -> type[_T]:
+    """Make the class's own methods and properties `concise`, apart from the private ones."""
+    for name, member in list(vars(kind).items()):
+        if name.startswith("_") and name not in ("__init__", "__getitem__"):
+            continue
+        if isinstance(member, property) and member.fget:
+            setattr(kind, name, member.getter(concise(member.fget)))
+        elif isinstance(member, classmethod):
+            setattr(kind, name, classmethod(concise(member.__func__)))
+        elif inspect.isfunction(member):
+            setattr(kind, name, concise(member))
+    return kind
+
+
+def failed_check(message: str) -> AssertionError:
+    """What a check raises. Unlike one from an `assert` in the compiler, its message says all."""
+    error = AssertionError(located(message))
+    vars(error)[_EXPLAINED] = True
+    return error
+
+
 def drop_frames(error: BaseException) -> None:
     """Take vecdsl's frames out of the traceback, unless VECDSL_TRACEBACK is `full`.
 
@@ -119,7 +142,7 @@ def drop_frames(error: BaseException) -> None:
     """
     if os.environ.get("VECDSL_TRACEBACK") == "full":
         return
-    is_explained = isinstance(error, Error)
+    is_explained = isinstance(error, Error | MemoryError | OSError) or hasattr(error, _EXPLAINED)
     for each in filter(None, (error, error.__cause__)):
         entries, entry = [], each.__traceback__
         while entry:
@@ -128,7 +151,8 @@ def drop_frames(error: BaseException) -> None:
         kept, is_dropping = None, is_explained
         for entry in reversed(entries):
             frame = entry.tb_frame
-            if not (is_dropping and _is_ours(frame)):
+            is_wrapper = frame.f_code.co_qualname == "concise.<locals>.call"
+            if not ((is_dropping or is_wrapper) and _is_ours(frame)):
                 kept = TracebackType(kept, frame, entry.tb_lasti, entry.tb_lineno)
             is_dropping |= not _is_ours(frame) and _package_of(frame) not in _DEPENDENCIES
         each.__traceback__ = kept

@@ -40,7 +40,7 @@ def badly_scheduled():
     return take.with_schedule(s)
 
 
-TABLE, FAR = data(3), np.array([7])
+TABLE, NEAR, FAR = data(3), np.array([1]), np.array([7])
 
 
 @pytest.mark.parametrize(
@@ -54,6 +54,14 @@ TABLE, FAR = data(3), np.array([7])
         (lambda: take.compile(TABLE, FAR)(TABLE, FAR), vd.BoundsError, []),
         (lambda: badly_scheduled()(TABLE, FAR), vd.ScheduleError, []),
         (lambda: badly_scheduled().lower(TABLE, FAR), vd.ScheduleError, []),
+        (lambda: vd.Schedule()["y"].split("i", 0), vd.ScheduleError, []),
+        (lambda: vd.Schedule.from_json("[]"), vd.FormatError, []),
+        (lambda: vd.check(take, TABLE, NEAR, against=np.add), AssertionError, []),
+        (lambda: vd.compare(take, TABLE, NEAR, against=np.add), AssertionError, []),
+        (lambda: vd.check_grad(branching, TABLE), vd.DefinitionError, ["branching", "body"]),
+        (lambda: vd.vjp(np.sin), vd.DefinitionError, []),
+        (lambda: vd.to_device(TABLE, "gpu"), vd.TargetError, []),
+        (lambda: take.compile(TABLE, NEAR).export(f"{__file__}/take.o"), OSError, []),
     ],
 )
 def test_only_the_users_frames_are_left_unless_all_are_asked_for(call, kind, inner, monkeypatch):
@@ -61,6 +69,11 @@ def test_only_the_users_frames_are_left_unless_all_are_asked_for(call, kind, inn
     assert frames(call, kind) == ["<lambda>", *inner]
     monkeypatch.setenv("VECDSL_TRACEBACK", "full")
     assert frames(call, kind).count("vecdsl") > 1
+
+
+def test_a_missing_argument_is_reported_from_the_call(monkeypatch):
+    monkeypatch.delenv("VECDSL_TRACEBACK", raising=False)
+    assert frames(lambda: vd.Schedule()["y"].split("i"), TypeError) == ["<lambda>"]
 
 
 def test_a_bug_in_the_compiler_keeps_its_frames(monkeypatch):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vecdsl.errors import DefinitionError, located
+from vecdsl.errors import DefinitionError, concise, failed_check, located
 from vecdsl.jit.arguments import Array, cleaned
 from vecdsl.jit.kernel import Kernel
 from vecdsl.lang.dtypes import FLOAT64, is_float
@@ -16,6 +16,7 @@ from vecdsl.runtime.foreign import view_of
 _TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 1e-4, "float64": 1e-10}
 
 
+@concise
 def check(
     kernel: Callable[..., Any],
     /,
@@ -49,14 +50,12 @@ def check(
         pairs = {f"result {n} of {name}": (each, expected[n]) for n, each in enumerate(result)}
     else:
         count = len(expected) if isinstance(expected, tuple | list) else 1
-        raise AssertionError(located(f"{name} gives {len(result)} results, expected {count}."))
+        raise failed_check(f"{name} gives {len(result)} results, expected {count}.")
     inputs = [each for each in cleaned(arguments) if isinstance(each, np.ndarray)]
     for subject, pair in pairs.items():
         got, want = map(_on_host, pair)
         if got.shape != want.shape:
-            raise AssertionError(
-                located(f"{subject} has shape {got.shape}, expected {want.shape}.")
-            )
+            raise failed_check(f"{subject} has shape {got.shape}, expected {want.shape}.")
         usual = max(_TOLERANCES.get(each.dtype.name, 0) for each in (got, want, *inputs))
         compare(subject, got, want, _excess(got, want, usual if rtol is None else rtol, atol))
 
@@ -91,4 +90,4 @@ def compare(subject: str, got: Array, want: Array, excess: Array) -> None:
             f"{subject} differs in {wrong} of {excess.size} elements.\n"
             f"  The worst is at {list(worst)}: got {got[worst]!s}, expected {want[worst]!s}."
         )
-        raise AssertionError(located(message))
+        raise failed_check(message)

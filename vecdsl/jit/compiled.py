@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from vecdsl.errors import DefinitionError, ShapeError, TargetError, concise, drop_frames, located
+from vecdsl.errors import (
+    DefinitionError,
+    ShapeError,
+    TargetError,
+    concise,
+    concise_methods,
+    drop_frames,
+    located,
+)
 from vecdsl.jit import saving
 from vecdsl.jit.arguments import Example, Resident, cleaned, resident
 from vecdsl.jit.executable import slot_of
@@ -29,6 +37,7 @@ from vecdsl.schedule import Schedule
 from vecdsl.showing import Shown
 
 
+@concise_methods
 class Compiled(Shown):
     """What `Kernel.compile` and `vd.load` give. Call it with every positional argument.
 
@@ -73,7 +82,6 @@ class Compiled(Shown):
         """Write a file that `vd.load` opens on any machine. It holds no code."""
         Path(path).write_bytes(saving.dumps(self._contents))
 
-    @concise
     def export(
         self, path: str | os.PathLike[str], *, name: str | None = None, machine: str | None = None
     ) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vecdsl.errors import located
+from vecdsl.errors import concise, failed_check
 from vecdsl.jit.arguments import Array, cleaned, resident
 from vecdsl.jit.checking import compare
 from vecdsl.jit.constants import frozen
@@ -19,6 +19,7 @@ from vecdsl.lang.stages import Algorithm, expressions
 _MOST_ELEMENTS, _DIRECTIONS = 256, 4
 
 
+@concise
 def check_grad(
     kernel: Kernel,
     /,
@@ -48,9 +49,7 @@ def check_grad(
         # Beside a result that is not finite, a cotangent of 0 may make a NaN.
         known = np.isfinite(x) & (slopes.is_finite | ~np.isnan(got))
         if np.isfinite(x).any() and not known.any():
-            raise AssertionError(
-                located(f"{subject} is all NaN. Check it where results are finite.")
-            )
+            raise failed_check(f"{subject} is all NaN. Check it where results are finite.")
         got = np.where(known, got, 0)
         want, slack = got.copy(), np.zeros(x.shape)
         for index in [each for each in _sample(x, slopes.random) if known[each]]:
@@ -70,11 +69,11 @@ def check_grad(
             if not any(abs(ours - theirs) <= room + noise for ours, theirs, noise in found):
                 ours, theirs, _ = found[0]
                 message = f"gives the slope {ours} in a random direction, expected {theirs}."
-                raise AssertionError(located(f"{subject} {message}"))
+                raise failed_check(f"{subject} {message}")
             is_vague &= all(abs(ours) < noise for ours, _, noise in found)
         if is_vague:
             message = "is lost in the rounding of the results. Use smaller arrays or wider floats."
-            raise AssertionError(located(f"{subject} {message}"))
+            raise failed_check(f"{subject} {message}")
 
 
 class _Slopes:

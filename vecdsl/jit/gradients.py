@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from vecdsl import autodiff
-from vecdsl.errors import DefinitionError, Error, located
+from vecdsl.errors import DefinitionError, Error, concise, located
 from vecdsl.jit.arguments import Example
 from vecdsl.jit.constants import Constants
 from vecdsl.jit.definition import Definition
@@ -28,6 +28,7 @@ from vecdsl.schedule.schedule import without
 Positions: TypeAlias = int | tuple[int, ...] | None
 
 
+@concise
 def vjp(kernel: Kernel, wrt: int | Sequence[int] | None = None) -> Kernel:
     """The kernel that takes the inputs, and then one cotangent for each float output.
 
@@ -37,6 +38,7 @@ def vjp(kernel: Kernel, wrt: int | Sequence[int] | None = None) -> Kernel:
     return _derived(kernel, wrt, takes_cotangents=True)
 
 
+@concise
 def grad(kernel: Kernel, wrt: int | Sequence[int] | None = 0) -> Kernel:
     """As `vjp`, for a kernel whose one float output is a scalar. It takes no cotangent."""
     return _derived(kernel, wrt, takes_cotangents=False)

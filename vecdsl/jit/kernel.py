@@ -90,6 +90,7 @@ class Kernel(Shown):
         pair = Schedules(schedule.copy(), None if gradient is None else gradient.copy())
         return Kernel(self._definition, {**self._schedules, schedule.target: pair}, self._target)
 
+    @concise
     def gradient(self, function: Function) -> Function:
         """Make `function(*inputs, *cotangents)` the gradient, in place of the derived one.
 

@@ -1,6 +1,7 @@
 """What the compiler makes of a kernel, as text."""
 
 from vecdsl.autoschedule.explaining import explained
+from vecdsl.errors import concise_methods
 from vecdsl.jit.compiler import translated
 from vecdsl.jit.records.record import Record
 from vecdsl.lower.llvm import codegen
@@ -12,6 +13,7 @@ from vecdsl.showing import Listing, Shown
 from vecdsl.target import Gpu, current
 
 
+@concise_methods
 class Lowered(Shown):
     """What `Kernel.lower` gives."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vecdsl.errors import TargetError, located
+from vecdsl.errors import TargetError, concise, located
 from vecdsl.runtime.arrays import as_array
 from vecdsl.runtime.cuda.card import Card, card
 from vecdsl.runtime.device_array import DeviceArray
@@ -21,6 +21,7 @@ from vecdsl.target import Gpu, named_gpu
 TARGETS = {"cpu": "cpu", "cuda": "cuda", "cuda-emulator": "cuda"}
 
 
+@concise
 def to_device(array: Any, target: str = "cuda") -> DeviceArray:
     """A copy of `array` on a GPU. A kernel given it runs there, and leaves its results there."""
     view = view_of(array)

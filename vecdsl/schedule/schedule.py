@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Collection, Mapping
 from types import MappingProxyType
 
-from vecdsl.errors import FormatError, ScheduleError, located, user_line
+from vecdsl.errors import FormatError, ScheduleError, concise_methods, located, user_line
 from vecdsl.schedule import formats
 from vecdsl.schedule.copies import written_through
 from vecdsl.schedule.directives import CacheRead, Directive
@@ -14,6 +14,7 @@ from vecdsl.showing import Shown
 TARGETS = ("cpu", "cuda")
 
 
+@concise_methods
 class Schedule(Shown):
     """How a kernel is computed on `target`. `s["stage"]` takes the directives, which chain.
 

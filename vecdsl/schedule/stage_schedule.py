@@ -6,13 +6,14 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from vecdsl.errors import ScheduleError, located, user_line
+from vecdsl.errors import ScheduleError, concise_methods, located, user_line
 from vecdsl.schedule import directives
 from vecdsl.schedule.directives import LARGEST_FACTOR, Directive
 
 _MOST_BYTES = 1 << 48
 
 
+@concise_methods
 class StageSchedule:
     """What `s["stage"]` gives. Each method adds a directive to `s` and returns this object.
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from vecdsl.errors import DefinitionError, FormatError, located
+from vecdsl.errors import DefinitionError, FormatError, concise, located
 from vecdsl.jit.exporting.bundle import Bundle, machine_named
 from vecdsl.jit.exporting.linking import Destination
 from vecdsl.lang.stages import ArrayParameter
@@ -20,6 +20,7 @@ from vecdsl.tf.saved_nodes import saved_nodes
 _FRAMEWORK = "libtensorflow_framework.so.2"
 
 
+@concise
 def export(
     saved_model: str | os.PathLike[str], path: str | os.PathLike[str], *, machine: str | None = None
 ) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from vecdsl.errors import DefinitionError, located
+from vecdsl.errors import DefinitionError, concise, located
 from vecdsl.jit.arguments import Example
 from vecdsl.jit.constants import Constants, frozen
 from vecdsl.jit.kernel import Kernel
@@ -60,6 +60,7 @@ def run(program: Program, arguments: Sequence[Argument]) -> Any:
     return tuple(results) if program.algorithm.returns_tuple else results[0]
 
 
+@concise
 def op(kernel: Kernel) -> Callable[..., Any]:
     """`kernel` as a function on tensors, backed by a registered op that has gradients.
 
@@ -67,6 +68,7 @@ def op(kernel: Kernel) -> Callable[..., Any]:
     """
     tracer = Tracer(kernel)
 
+    @concise
     def call(*values: Any, **keywords: Any) -> Any:
         with reporting():
             values, constants = tracer.definition.bind(values, keywords)

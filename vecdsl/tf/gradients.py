@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from vecdsl.autodiff import vjp
+from vecdsl.errors import concise
 from vecdsl.jit.gradients import fitted
 from vecdsl.jit.kernel import Schedules
 from vecdsl.lang.dtypes import is_float
@@ -17,6 +18,7 @@ from vecdsl.tf.applying import apply, program_of
 from vecdsl.tf.program import KEPT, Program
 
 
+@concise
 def gradient(operation: Any, *cotangents: Any) -> list[tf.Tensor | None]:
     program = program_of(operation)
     if program is None:

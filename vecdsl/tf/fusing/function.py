@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from vecdsl.errors import DefinitionError, located
+from vecdsl.errors import DefinitionError, concise, located
 from vecdsl.tf import hooks
 from vecdsl.tf.fusing.dependences import Node
 from vecdsl.tf.fusing.planning import plan
@@ -32,6 +32,7 @@ class _Fused(hooks.Function):  # type: ignore[misc]
         return self._for_xla(*arguments, **keywords)
 
 
+@concise
 def fuse(function: Callable[..., Any], input_signature: Sequence[Any] | None = None) -> Any:
     """`function` as a `tf.function`, with each supported region of its graph replaced by one op.
 
@@ -67,6 +68,7 @@ def fuse(function: Callable[..., Any], input_signature: Sequence[Any] | None = N
     return functools.update_wrapper(made, fused, updated=())
 
 
+@concise
 def fusion_report(function: Any, /, *arguments: Any, **keywords: Any) -> Report:
     """What `fuse` took from `function`'s graph for these arguments, and why it left the rest.
 
