@@ -20,6 +20,7 @@ from vecdsl.autoschedule.model import (
     Box,
     Factors,
     Model,
+    Read,
     advancing,
     box_bytes,
     length,
@@ -171,8 +172,8 @@ class Fuser:
         if model.size(name) + sum(map(model.size, rows)) <= _CROWDING * machine.last_cache_bytes:
             return cycles
         for source, read in rows.items():
-            part = model.element_bytes(source) * math.prod(map(length, model.footprint(read, tile)))
-            step = length(tile[core.vector]) if part <= 2 * machine.l2_bytes else core.lanes
+            is_near = _bytes_read(read, tile, model) <= 2 * machine.l2_bytes
+            step = length(tile[core.vector]) if is_near else core.lanes
             cycles += (math.ceil(width / step) - 1) * model.size(source) / _AHEAD_BYTES_PER_CYCLE
         is_narrow = length(tile[core.vector]) < width
         is_narrow |= box_bytes(self._stage, tile) > 2 * machine.l2_bytes and core.lanes < width
@@ -286,9 +287,14 @@ class _Trial:
         gain = _NEST + size / _BYTES_PER_CYCLE + (1 + _WARMTH) * once.time
         gain -= candidate.tiles * tiled.time
         sources = {read.source: read for read in model.reads_by[stage.name]}
+        if stage.ranges and Tiler(stage, once, model).block_of_terms():
+            # By itself it would take its sources from memory once.
+            for source, read in sources.items():
+                taken = candidate.tiles * _bytes_read(read, candidate.box, model)
+                gain -= max(taken - model.size(source), 0) / _AHEAD_BYTES_PER_CYCLE
         for source in sources.keys() & self._fetched - {stage.name}:
-            part = math.prod(map(length, model.footprint(sources[source], candidate.box)))
-            is_near = part * model.element_bytes(source) / self._parts <= model.target.l2_bytes / 2
+            part = _bytes_read(sources[source], candidate.box, model)
+            is_near = part / self._parts <= model.target.l2_bytes / 2
             is_far = model.size(source) > model.target.l2_bytes
             gain += model.size(source) / _BYTES_PER_CYCLE / 2 * (is_near and is_far)
         if not tiled.is_contraction:
@@ -301,6 +307,10 @@ class _Trial:
             self._layouts = {**tiled.wishes, **self._layouts}
             self._fetched |= sources.keys()
         return gain
+
+
+def _bytes_read(read: Read, box: Box, model: Model[Machine]) -> int:
+    return model.element_bytes(read.source) * math.prod(map(length, model.footprint(read, box)))
 
 
 def _narrowness(stage: Stage, box: Box, model: Model[Machine], near: Set[str]) -> float:

@@ -51,7 +51,7 @@ class Tiler:
                     least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
                     factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))
                 yield factors
-        elif block := self._block_of_terms():
+        elif block := self.block_of_terms():
             yield block
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             ranges = [each.var for each in stage.ranges]
@@ -98,7 +98,7 @@ class Tiler:
     def count(self, factors: Factors) -> int:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())
 
-    def _block_of_terms(self) -> Factors:
+    def block_of_terms(self) -> Factors:
         """A reduction with few results takes its sources from memory once, a block at a time."""
         stage, model, machine = self._stage, self._model, self._model.target
         if not rereads(stage, self._core, model) or stage.step or not self._shares():
