@@ -12,7 +12,7 @@ _KERNELS = {
     "nested": "slopes.nested(program)",
     "rule": "slopes.with_its_vjp_as_a_rule(program, args)",
 }
-_SHORT = 400
+_SHORT = 550
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ def draw_gradient(rng, target):
         if (each.tensor.dtype == REAL if each.tensor else "." in each.text)
     ]
     wrt = rng.sample(floats, rng.randint(1, len(floats))) if chance(rng, 30) else floats
-    first = f"slopes.{pick(rng, called=1, for_any_sizes=1)}"
-    # The second derivative of a long kernel can take minutes to compile for any sizes.
-    can_be_any = len(program.source) <= _SHORT
-    second = (first if can_be_any else "slopes.called") if chance(rng, 20) else "None"
+    # The derivatives of a long kernel can take minutes to compile, above all for any sizes.
+    is_short = len(program.source) <= _SHORT
+    first = f"slopes.{pick(rng, called=1, for_any_sizes=2 * is_short)}"
+    second = first if is_short and chance(rng, 30) else "None"
     kernel = pick(rng, plain=8, nested=1, rule=1)
     return GradientTrial(program, tuple(wrt), kernel, first, second, target, draw_machine(rng))
