@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import keras
 import tensorflow as tf
 
-from vecdsl.errors import DefinitionError, FormatError, ShapeError, TargetError, located
+from vecdsl.errors import DefinitionError, FormatError, ShapeError, TargetError, concise, located
 from vecdsl.jit.kernel import Kernel
+from vecdsl.lang.verify import MOST_AXES
 from vecdsl.tf import hooks, recording
 from vecdsl.tf.arguments import converted, reporting
 from vecdsl.tf.binding import Binding, binding_of
@@ -73,6 +74,7 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
         # With a GPU, Keras turns XLA on by default and compiles for the GPU.
         self.supports_jit = not tf.config.get_visible_devices("GPU")
 
+    @concise
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
         """Several inputs may be given as a list, as a dict by name, or one by one."""
         return super().__call__(*([list(inputs)] if len(inputs) > 1 else inputs), **keywords)
@@ -119,6 +121,7 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
             traced.get_concrete_function(specs).structured_outputs,
         )
 
+    @concise
     def get_config(self) -> dict[str, Any]:
         """The layer as data, with the traces of the calls so far in place of the function."""
         parts = self._parts
@@ -142,6 +145,7 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
         return {**super().get_config(), **own, **options}
 
     @classmethod
+    @concise
     def from_config(cls, config: Mapping[str, Any]) -> "KernelLayer":
         """The layer that `get_config` described. It needs none of the kernel's source."""
         keywords = dict(config)
@@ -156,8 +160,11 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
                 {"parameters": list(a), "values": dict(b), "defaults": dict(c), "takes_more": d},
                 list(weights),
                 traces,
-            ] if all(isinstance(each, list) and len(each) == 2 for each in weights):
-                saved = _Parts(recording.decode(traces), Binding(a, b, c, bool(d)), {}, {})
+            ] if (
+                _is_sound(binding := Binding(a, b, c, bool(d)), weights, keywords)
+                and (recorded := recording.decode(traces)).traces()
+            ):
+                saved = _Parts(recorded, binding, {}, {})
                 masks = keywords.pop("supports_masking", False)
                 layer = cls._restored(saved, dict(weights), keywords)
                 layer.supports_masking |= bool(masks)
@@ -176,7 +183,11 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
             ours = (*_OPTIONS, "autocast")
             return cls(**{name: each for name, each in keywords.items() if name not in ours})
         layer: KernelLayer = cls.__new__(cls)
-        KernelLayer.__init__(layer, saved, weights, **keywords)
+        try:
+            KernelLayer.__init__(layer, saved, weights, **keywords)
+        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+            cause = f"Keras cannot restore its configuration. {error}"
+            raise FormatError(located(f"cannot load a KernelLayer: {cause}")) from error
         return layer
 
     def _listed(self, inputs: Any) -> Sequence[Any]:
@@ -186,6 +197,27 @@ class KernelLayer(keras.layers.Layer):  # type: ignore[misc]
 
     def _placeholder(self, shape: Sequence[int | None]) -> Any:
         return keras.KerasTensor(shape, self.compute_dtype)
+
+
+def _is_sound(binding: Binding, weights: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
+    """Whether the parts of a saved configuration have their types, and agree about names."""
+    parameters, numbers = binding.parameters, [*binding.values.items(), *binding.defaults.items()]
+    names = [each[0] for each in weights if _is_weight(each)]
+    options = [keywords.get(kind, {}) for kind in _OPTIONS]
+    return (
+        all(isinstance(each, str) and each.isidentifier() for each in parameters)
+        and len(set(parameters)) == len(parameters)
+        and all(name in parameters and isinstance(n, int | float | None) for name, n in numbers)
+        and len(set(names).intersection(parameters) - binding.values.keys()) == len(weights)
+        and all(isinstance(each, dict) and each.keys() <= set(names) for each in options)
+    )
+
+
+def _is_weight(saved: object) -> bool:
+    match saved:
+        case [str(), [*shape]] if len(shape) <= MOST_AXES:
+            return all(type(n) is int and 0 <= n < 2**63 for n in shape)
+    return False
 
 
 def _spec(symbol: Any) -> Any:
