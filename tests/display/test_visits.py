@@ -85,13 +85,41 @@ def test_a_reverse_recurrence_of_an_int_size_shows_one_plane():
     assert shows(countdown.with_schedule(s).visits(3), "x[0, t, j]: 3 elements\n2\n1\n0")
 
 
+@vd.kernel
+def histogram(image):
+    bins = vd.func(lambda y, x: image[y, x] % 4, name="bins")
+    return vd.scatter(4, image.shape, lambda y, x: (bins[y, x], 1), name="counts")
+
+
+PIXELS = vd.Spec((3, 5), np.int32)
+
+
+def test_a_scatter_is_drawn_over_its_domain():
+    s = vd.Schedule()
+    s["counts"].split("x", 2).reorder("xo", "y", "xi").vectorize("xi")
+    s["bins"].compute_at("counts", "xo")
+    shown = histogram.with_schedule(s).visits(PIXELS)
+    assert shows(shown, "counts, over (y, x): 15 updates\n0 0 3 3 6\n1 1 4 4 7\n2 2 5 5 8")
+    assert shows(shown, "counts, over (y, x): 6 updates\n- - # # .")
+
+
+@pytest.mark.parametrize("target, directive", [("cpu", "parallel"), ("cuda", "gpu_blocks")])
+def test_a_scatter_with_private_copies_is_drawn_without_their_merging(target, directive):
+    s = vd.Schedule(target)
+    getattr(s["counts"], directive)("y")
+    shown = histogram.with_schedule(s).on(target).visits(PIXELS)
+    assert shows(shown, "counts, over (y, x): 15 updates" + "\n0 1 2 3 4" * 3)
+    assert "Blue lines" in shown._repr_mimebundle_()["text/html"]
+    assert "again" not in shown._repr_mimebundle_()["text/html"]
+
+
 def test_what_cannot_be_drawn_is_named():
     @vd.kernel
-    def histogram(x):
+    def first_few(x):
         bins = vd.func(lambda k: x[k] % 4, name="bins")
-        return vd.scatter(4, x.shape, lambda k: (bins[k], 1), name="counts")
+        return vd.scatter(4, x[0], lambda k: (bins[k], 1), name="counts")
 
-    assert str(histogram.visits(vd.Spec((9,), np.int32))).splitlines() == [
+    assert str(first_few.visits(vd.Spec((9,), np.int32))).splitlines() == [
         "Inlined into their readers: bins.",
         "Data decides where these store: counts.",
     ]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vecdsl.autoschedule import complete
 from vecdsl.display.grids import Cell, Grid
 from vecdsl.display.markup import Display, Markup, note, shortened, tag, title
-from vecdsl.display.walking import Iteration, Visit, Walk, walked
+from vecdsl.display.walking import Iteration, Visit, Walk, coordinates, marked, walked
 from vecdsl.errors import ShapeError, located
 from vecdsl.jit.arguments import Example
 from vecdsl.jit.lowered import Lowered
@@ -26,11 +26,6 @@ from vecdsl.schedule.plan import Plan, resolve
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_STAGES, _MOST_TILES = 32, 48, 8, 3
 _NOW, _EARLIER = Cell("#f59e2e", "#"), Cell("#2f81f755", "-")
-_ORDER_KEY = (
-    "A number is the step at which an element is stored. Lanes and threads share a step. "
-    "Blue lines part the tasks that run in parallel, and a red corner marks what is computed again."
-)
-_ORDER_TEXT_KEY = "Lanes and threads share a step. A * marks what is computed again."
 
 
 class _Section(NamedTuple):
@@ -46,10 +41,9 @@ def visits_display(algorithm: Algorithm, examples: Sequence[Example], lowered: L
         raise ShapeError(located("a picture needs every size. Give small ones in place of None."))
     plan, walk = _walked(Variant(algorithm, known_sizes(algorithm.parameters, examples)), lowered)
     stages = {name: each.nest.stage for name, each in plan.stages.items()}
-    drawn = [n for n in walk.visits if not isinstance(stages[n], Scatter)][-_MOST_STAGES:]
+    drawn = list(walk.visits)[-_MOST_STAGES:]
     planes = {name: _Plane(stages[name], walk.visits[name]) for name in drawn}
-    order = [plane.order() for plane in planes.values()]
-    sections = [_Section("The order of the stores", order, _ORDER_KEY, _ORDER_TEXT_KEY)]
+    sections = [_order([plane.order() for plane in planes.values()])]
     sites = dict.fromkeys(plan.stages[name].compute for name in reversed(drawn))
     tiles = filter(None, (_tile(site, planes) for site in sites if site))
     sections += islice(tiles, _MOST_TILES)
@@ -68,9 +62,9 @@ def _walked(variant: Variant, lowered: Lowered) -> tuple[Plan, Walk]:
         schedule, safe = complete(
             lowered.schedule, phases(variant.specialized())[-1], variant, target
         )
-        plan = resolve(schedule, safe, target)
+        plan = resolve(schedule, marked(safe), target)
         nest = placed(plan, target)
-    return plan, walked(nest)
+    return plan, walked(nest, plan.safe.algorithm.by_name)
 
 
 class _Plane:
@@ -78,8 +72,10 @@ class _Plane:
 
     def __init__(self, stage: Stage, visits: Sequence[Visit]) -> None:
         fixed = visits[0].point[:-2]
-        axes = [*map(str, fixed), *[axis.var.attr for axis in stage.axes[len(fixed) :]]]
-        self._name = shortened(f"{stage.name}[{', '.join(axes)}]", 60)
+        axes = ", ".join([*map(str, fixed), *[v.attr for v in coordinates(stage)[len(fixed) :]]])
+        is_scatter = isinstance(stage, Scatter)
+        name = f"{stage.name}, over ({axes})" if is_scatter else f"{stage.name}[{axes}]"
+        self._name, self._unit = shortened(name, 60), "update" if is_scatter else "element"
         self.visits = [
             each._replace(point=(0, 0, *each.point)[-2:])
             for each in visits
@@ -104,7 +100,7 @@ class _Plane:
             colour = f"hsl({235 - 190 * step / last:.0f} 75% {80 - 12 * step / last:.0f}%)"
             text, number = "*" * is_repeated + str(step), str(step) * (step < 1000)
             cells[each.point] = Cell(colour, text, number, each.task, is_repeated)
-        caption = f"{self._name}: {_count(len(counts), 'element')}"
+        caption = f"{self._name}: {_count(len(counts), self._unit)}"
         again = len(self.visits) - len(counts)
         return replace(
             self._empty, caption=caption + f", and {again:,} again" * bool(again), cells=cells
@@ -121,8 +117,20 @@ class _Plane:
         earlier = [each for each in self.visits if each.time < first.time and task <= {*each.task}]
         cells = {each.point: _EARLIER for each in earlier} | now
         return replace(
-            self._empty, caption=f"{self._name}: {_count(len(now), 'element')}", cells=cells
+            self._empty, caption=f"{self._name}: {_count(len(now), self._unit)}", cells=cells
         )
+
+
+def _order(grids: list[Grid]) -> _Section:
+    """Its key explains only the marks that the grids have."""
+    shared = "Lanes and threads share a step."
+    key, text_key = f"A number is the step at which an element is stored. {shared}", shared
+    if any(len({cell.group for cell in grid.cells.values()}) > 1 for grid in grids):
+        key += " Blue lines part the tasks that run in parallel."
+    if any(cell.is_dotted for grid in grids for cell in grid.cells.values()):
+        key += " A red corner marks what is computed again."
+        text_key += " A * marks what is computed again."
+    return _Section("The order of the stores", grids, key, text_key)
 
 
 def _tile(counter: Expr, planes: Mapping[str, _Plane]) -> _Section | None:
@@ -151,20 +159,19 @@ def _tile(counter: Expr, planes: Mapping[str, _Plane]) -> _Section | None:
 
 
 def _remarks(plan: Plan, walk: Walk, planes: Mapping[str, _Plane]) -> Iterator[str]:
-    scatters = {n for n, each in plan.stages.items() if isinstance(each.nest.stage, Scatter)}
     groups = {
         "Inlined into their readers": [
             n for n, p in plan.stages.items() if p.mode == "substituted"
         ],
-        "Data decides where these store": sorted(walk.undecided | scatters),
-        "Not drawn": [n for n in walk.visits if n not in planes and n not in scatters],
+        "Data decides where these store": sorted(walk.undecided),
+        "Not drawn": [n for n in walk.visits if n not in planes],
     }
     for remark, names in groups.items():
         if names:
             yield f"{remark}: {shortened(', '.join(names), 200)}."
     if walk.is_cut_short or any(each.is_cropped for each in planes.values()):
         yield f"This is only a part. Pass arrays of at most {_MOST_ROWS} by {_MOST_COLUMNS}."
-    elif not walk.visits:
+    elif not walk.visits and not walk.undecided:
         yield "Nothing is stored for these sizes."
 
 

@@ -1,13 +1,16 @@
 """Run a loop nest's control flow without its data, and note when each element is stored."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
-from vecdsl.lang.expr import Expr, indices_of
+from vecdsl.analysis.bounds import SafeAlgorithm
+from vecdsl.lang.dtypes import INT64
+from vecdsl.lang.expr import ZERO, Expr, accesses, indices_of
 from vecdsl.lang.sizes import value_of
-from vecdsl.lower.statements import Block, For, If, Let, Statement, Store, statements
+from vecdsl.lang.stages import Scatter, Stage
+from vecdsl.lower.statements import Block, For, If, Let, Statement, Store, Update, statements
 from vecdsl.schedule.directives import CONCURRENT
 
 # The variable and the value of each loop around a statement, outermost first.
@@ -35,23 +38,41 @@ class Walk:
     is_cut_short: bool = False
 
 
-def walked(nest: Block) -> Walk:
-    """`nest` has no run-time sizes, and its stores use their stages' own indices."""
-    walker = _Walker()
+def coordinates(stage: Stage) -> list[Expr]:
+    """Data may decide where a scatter writes, so its visits are to the points of its domain."""
+    if not isinstance(stage, Scatter):
+        return [axis.var for axis in stage.axes]
+    own = [axis.var for axis in stage.indices] + [each.var for each in stage.ranges]
+    return [each for each in own if each.dtype == INT64]
+
+
+def marked(safe: SafeAlgorithm) -> SafeAlgorithm:
+    """Each scatter also writes its coordinates, last, so that lowering tells what they are."""
+    stages = list(safe.algorithm.stages)
+    for at, stage in enumerate(stages):
+        if isinstance(stage, Scatter):
+            mark = replace(stage.writes[0], combiner="max", fill=ZERO)
+            marks = [replace(mark, value=each) for each in coordinates(stage) or [ZERO]]
+            stages[at] = replace(stage, writes=(*stage.writes, *marks))
+    return replace(safe, algorithm=replace(safe.algorithm, stages=tuple(stages)))
+
+
+def walked(nest: Block, stages: Mapping[str, Stage]) -> Walk:
+    """`nest` has no run-time sizes, and its stores use the indices of the `marked` `stages`."""
+    walker = _Walker(stages)
     walker.block(nest, (), (), 0)
     return walker.walk
 
 
-def _stores(block: Block) -> Iterator[Expr]:
-    """The elements of stages that `block` writes. Lowering's own buffers are named by tuples."""
-    for statement in statements(block):
-        if isinstance(statement, Store):
-            yield from [each for each in statement.targets if isinstance(each.attr[0], str)]
-
-
 class _Walker:
-    def __init__(self) -> None:
+    def __init__(self, stages: Mapping[str, Stage]) -> None:
         self.walk, self._iterations = Walk(), 0
+        self._marks = {
+            name: range(len(stage.writes))[-max(1, len(coordinates(stage))) :]
+            for name, stage in stages.items()
+            if isinstance(stage, Scatter)
+        }
+        self._marked: list[int | None] = []
         self._values: dict[tuple[object, ...], int | None] = {}
         self._stored: dict[int, dict[str, Expr]] = {}
 
@@ -76,12 +97,21 @@ class _Walker:
                 case Store():
                     for name, target in stored.items():
                         index = [self._value(each, known) for each in indices_of(target)]
-                        if len(point := tuple(n for n in index if n is not None)) < len(index):
-                            self.walk.undecided.add(name)
-                        else:
-                            self.walk.visits[name].append(Visit(point, time, task, at))
+                        self._note(name, index, Visit((), time, task, at))
                     time += 1
+                case Update(target, _, value):
+                    (name,) = stored
+                    self._marked.append(self._value(value, known))
+                    if target.attr[1] == self._marks[name][-1]:
+                        self._note(name, self._marked, Visit((), time, task, at))
+                        self._marked, time = [], time + 1
         return time
+
+    def _note(self, name: str, index: Sequence[int | None], visit: Visit) -> None:
+        if len(point := tuple(n for n in index if n is not None)) < len(index):
+            self.walk.undecided.add(name)
+        else:
+            self.walk.visits[name].append(visit._replace(point=point))
 
     def _loop(self, loop: For, at: Iteration, task: Iteration, time: int) -> int:
         start, stop = (self._value(each, dict(at)) for each in (loop.start, loop.stop))
@@ -101,8 +131,23 @@ class _Walker:
 
     def _stored_by(self, statement: Statement) -> dict[str, Expr]:
         if id(statement) not in self._stored:
-            self._stored[id(statement)] = {each.attr[0]: each for each in _stores((statement,))}
+            self._stored[id(statement)] = dict(self._writes(statement))
         return self._stored[id(statement)]
+
+    def _writes(self, whole: Statement) -> Iterator[tuple[str, Expr]]:
+        """Elements of funcs, and marks of scatters. Lowering names its own buffers by tuples."""
+        for statement in statements((whole,)):
+            match statement:
+                case Store(targets):
+                    for target in targets:
+                        if isinstance(name := target.attr[0], str) and name not in self._marks:
+                            yield name, target
+                case Update(target, _, value):
+                    buffer, component = target.attr
+                    name = buffer if isinstance(buffer, str) else buffer[0]
+                    is_merging = any(each.attr[1] == component for each in accesses([value]))
+                    if component in self._marks.get(name, ()) and not is_merging:
+                        yield name, target
 
     def _value(self, expr: Expr, known: Mapping[Expr, int]) -> int | None:
         """None if data decides it."""
