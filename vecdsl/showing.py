@@ -1,6 +1,6 @@
 """The hook by which a notebook shows an object. `vecdsl.display` is imported at its first use."""
 
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 
 class Shown:
@@ -21,6 +21,11 @@ class Listing(Shown, str):
         made = super().__new__(cls, code)
         made.language = language
         return made
+
+    def __getitem__(self, part: SupportsIndex | slice) -> str:
+        """A slice is highlighted too."""
+        code = super().__getitem__(part)
+        return Listing(code, self.language) if isinstance(part, slice) else code
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
         """IPython would otherwise prefer its own rule for a string."""

@@ -43,6 +43,7 @@ def test_code_is_a_string_that_is_highlighted(kernel, part):
     code = getattr(kernel.lower(floats(6, 10)), part)
     assert isinstance(code, str)
     assert pickle.loads(pickle.dumps(code)).language == code.language
+    assert code[1:].language == code.language
     assert code.splitlines()[0] in plain(code)
     assert texts(picture(code), "pre")[0].split() == plain(code).split()
     assert len({each.get("class") for each in picture(code).iter("span")}) > 3

@@ -83,6 +83,12 @@ def test_brackets_keep_the_meaning(function, expected):
     assert line.replace("\N{MINUS SIGN}", "-") == f"y={expected}"
 
 
+def test_the_graph_has_its_sources_in_the_order_of_their_reads():
+    graph = picture(vd.kernel(lambda a, b: a - b).equations(floats(3), floats(3))).find(".//svg")
+    heights = {each.text: float(each.get("y")) for each in graph.iterfind("text")}
+    assert heights["a"] < heights["b"]
+
+
 def test_the_graph_runs_from_the_arguments_to_the_results():
     graph = picture(blur.equations(floats(5, 5))).find(".//svg")
     boxes = zip(graph.iterfind("rect"), texts(graph, "text"), strict=True)

@@ -75,6 +75,13 @@ def test_the_table():
     assert "20 others" in str(many)
 
 
+def test_a_share_of_over_100_percent_is_explained():
+    above = replace(PROFILE, seconds=PROFILE.seconds / 100)
+    for shown in lambda each: each, lambda each: Comparison({"only": each}):
+        assert "Over 100%" in str(shown(above))
+        assert "Over 100%" not in str(shown(PROFILE))
+
+
 def test_the_plot_puts_the_kernel_under_the_roof():
     memory, arithmetic, point = drawn(PROFILE).lines
     assert [*memory.get_xydata()[-1]] == [*arithmetic.get_xydata()[0]] == [5, 100]

@@ -38,7 +38,7 @@ def algorithm_display(algorithm: Algorithm) -> Display:
     names = {stage.name for stage in algorithm.stages[_MOST_STAGES:]}
     reads = {stage.name: [n for n in sources(stage) if n not in names] for stage in shown}
     lines = [heading]
-    body = [tag("pre", heading, style="white-space: pre-wrap")]
+    body = [tag("pre", heading, kind="prose")]
     body.append(tag("div", stage_graph(reads, results), kind="wide"))
     for stage in shown:
         equations = equations_of(stage, algorithm, sizes)

@@ -63,7 +63,7 @@ def _columns(stages: Sequence[str], edges: Sequence[tuple[str, str]]) -> dict[st
     readers, depth = defaultdict(list), dict[str, int]()
     for source, reader in edges:
         readers[source].append(reader)
-    for name in [*reversed(stages), *[each for each in readers if each not in stages]]:
+    for name in reversed([*[each for each in readers if each not in stages], *stages]):
         depth[name] = max((depth[each] + 1 for each in readers[name]), default=0)
     return {name: max(depth.values()) - depth[name] for name in reversed(depth)}
 

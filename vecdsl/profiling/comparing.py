@@ -13,7 +13,7 @@ from vecdsl.jit.kernel import Kernel
 from vecdsl.jit.targets import TARGETS, target_for, views_among
 from vecdsl.jit.timing import Stopwatch, race
 from vecdsl.profiling import plots
-from vecdsl.profiling.result import EMULATED, Profile, giga
+from vecdsl.profiling.result import ABOVE, EMULATED, Profile, giga
 from vecdsl.profiling.subjects import ROUNDS, SECONDS, Subject
 from vecdsl.schedule import Schedule
 
@@ -57,6 +57,7 @@ class Comparison:
             rows.append([shortened(name, 40), *speed, *rates, share])
         table = Table(rows, [min(times) / each for each in times])
         remarks = [EMULATED] * any(p.target == "cuda-emulator" for p in self.profiles.values())
+        remarks += [ABOVE] * any(each._is_above() for each in self.profiles.values())
         if self.tuned:
             names = ", ".join(repr(shortened(name, 40)) for name in self.tuned)
             remarks.append(f"Timed with the schedule of a tuning record: {names}.")

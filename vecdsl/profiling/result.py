@@ -10,6 +10,10 @@ from vecdsl.profiling import plots
 from vecdsl.profiling.roofline import Roofline
 
 _MOST_STAGES = 30
+ABOVE = (
+    "Over 100% is possible: the roofline is that of a plain copy and of multiply-adds alone, and "
+    "a kernel may do less than copy, or add beside its multiply-adds."
+)
 EMULATED = "The emulator's times say nothing of a GPU's."
 
 
@@ -62,6 +66,9 @@ class Profile:
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
         return self._display()._repr_mimebundle_()
 
+    def _is_above(self) -> bool:
+        return round(self.efficiency or 0, 2) > 1
+
     def _fractions(self) -> tuple[float, float]:
         """Of the limit on memory, and of that on arithmetic."""
         assert self.roofline
@@ -78,6 +85,7 @@ class Profile:
             memory, arithmetic = self._fractions()
             limit = "arithmetic" if arithmetic > memory else "memory"
             remarks.append(f"It reaches {self.efficiency:.0%} of the roofline, which {limit} sets.")
+            remarks += [ABOVE] * self._is_above()
         text = "\n\n".join([heading, *[each.text() for each in tables], *remarks])
         panes = tag("div", *[tag("div", each.markup()) for each in tables], kind="panes")
         return Display(text, title(heading), panes, *map(note, remarks))
