@@ -11,7 +11,15 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, dense_numpy, same
-from tuning.subjects import keep, lanes, lopsided, ordered_totals, path_of, record_for
+from tuning.subjects import (
+    keep,
+    lanes,
+    lopsided,
+    ordered_totals,
+    path_of,
+    record_for,
+    used_a_record,
+)
 from vecdsl.cli import words
 from vecdsl.cli.data import filled
 from vecdsl.cli.main import main
@@ -111,6 +119,19 @@ def test_show_and_bench_say_when_a_record_is_used(run):
     _, tuned, plain = run(f"bench {TOTALS} --seconds 0.01").out.splitlines()
     assert re.fullmatch(r"[\d.]+ [um]?s a call \(.*\) with its tuning record", tuned)
     assert re.fullmatch(r".* without it: the record gives [\d.]+x", plain)
+
+
+def test_bench_races_a_record_against_the_schedule_that_it_replaced(run, monkeypatch):
+    def race(watches, rounds, seconds):
+        used.extend(used_a_record(each._call()) for each in watches)
+        return [[1, 1]] * len(watches)
+
+    used = []
+    monkeypatch.setattr("vecdsl.jit.timing.race", race)
+    np.save("x.npy", lopsided(4))
+    keep(record_for(ordered_totals, lopsided(4)))
+    run(f"bench {TOTALS.split()[0]} x.npy")
+    assert used == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import argparse
 import functools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -38,20 +38,22 @@ def _run(options: argparse.Namespace) -> None:
     if target != "cpu":
         placed = [to_device(x, target) if isinstance(x, np.ndarray) else x for x in given]
         subject = Subject(subject.kernel, tuple(placed), subject.constants)
-    kernels = [subject.kernel]
+    calls = [_warm_call(subject)]
     if subject.lowered().record:
         with using.ignored():
-            kernels.append(subject.kernel.with_schedule(subject.lowered().schedule))
-    compiled = [each.compile(*subject.arguments, **subject.constants) for each in kernels]
-    calls = [functools.partial(each, *subject.arguments) for each in compiled]
-    for call in calls:
-        call()
+            calls.append(_warm_call(subject))
     watches = [timing.Stopwatch(call, device_for(target, [])) for call in calls]
     own, *others = timing.race(watches, _LEAST_ROUNDS, options.seconds)
     print(f"{described(algorithm, given)} on {machine_for(target)}")
     print(_summary(own) + " with its tuning record" * len(others))
     for other in others:
         print(f"{_summary(other)} without it: the record gives {timing.speedup(own, other):.2f}x")
+
+
+def _warm_call(subject: Subject) -> Callable[[], object]:
+    compiled = subject.kernel.compile(*subject.arguments, **subject.constants)
+    compiled(*subject.arguments)
+    return functools.partial(compiled, *subject.arguments)
 
 
 def _summary(times: Sequence[float]) -> str:
