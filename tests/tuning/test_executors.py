@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -13,7 +14,10 @@ from tuning.isolation import eventually, has_ended, sandboxes
 from tuning.subjects import AMPLE, X, keep, lanes, only, record_for, slow_waves, widths
 from vecdsl.tuning import dispatch
 from vecdsl.tuning.bench import machine_for
-from vecdsl.tuning.job import Job
+from vecdsl.tuning.history import History
+from vecdsl.tuning.job import Job, Outcome, Status, Survey, Timed
+from vecdsl.tuning.search import Search
+from vecdsl.tuning.spaces import Templated
 
 LOOPBACK = "127.0.0.1"
 
@@ -70,6 +74,33 @@ def test_dask_with_two_kinds_of_worker_and_one_killed(monkeypatch):
         vd.tune(slow_waves, X, **options)
 
 
+def test_an_executor_that_queues_is_handed_only_what_it_can_finish_in_time():
+    class Queue:
+        """One worker, for whom a trial takes a second. It also keeps the time."""
+
+        width, elapsed = 8, 0
+
+        def __init__(self):
+            self.running = []
+
+        def start(self, *arguments):
+            self.running.append(object())
+            return self.running[-1]
+
+        def finished(self, seconds):
+            self.elapsed, future = self.elapsed + 1, Future()
+            future.set_result(Outcome(Status.REFUSED))
+            yield self.running.pop(0), future
+
+        drop_waiting = abandon = show = lambda self, *arguments: None
+
+    queue, survey = Queue(), Survey(None, Timed("", 1), 1, {}, {})
+    space = Templated(widths(*range(1, 500)), "cpu")
+    search = Search(queue, survey, space, History(), None, queue, 0)
+    search.run(12)
+    assert len(search.trials) == queue.elapsed == 12
+
+
 def test_a_pool_that_breaks_leaves_the_finals_to_this_machine(monkeypatch):
     def kill():
         (box,) = sandboxes()
@@ -105,6 +136,20 @@ def test_the_kind_of_machine_is_this_one_or_else_the_most_common():
 
     assert chosen("large", "large", machine_for("cpu")) == machine_for("cpu")
     assert chosen("small", "large", ImportError(), "large") == "large"
+
+
+def test_no_task_is_cancelled_or_left_behind_on_workers_that_answer():
+    """Dask would print a traceback for each."""
+
+    class Slow(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            given.append(super().submit(lambda: time.sleep(0.02) or function(*arguments)))
+            return given[-1]
+
+    given = []
+    with Slow(1) as executor:
+        dispatch.Dispatcher(executor, 3, Job(b"", ()), "cpu").close()
+        assert [each.done() and not each.cancelled() for each in given] == [True] * 6
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ from vecdsl.tuning.bench import machine_for
 from vecdsl.tuning.job import Job
 from vecdsl.tuning.remote import Reply
 
-# For the first answer of any worker, and for the others' after it.
-REACH_SECONDS, _STRAGGLER_SECONDS = 30, 5
+# For the first answer of any worker, for the others' after it, and for their farewells.
+REACH_SECONDS, _STRAGGLER_SECONDS, _CLOSING_SECONDS = 30, 5, 2
 # How often all workers may decline a task, and how often one that a run needs may be lost.
 _MOST_DECLINES, _MOST_LOSSES = 20, 3
 # What `located` puts first.
@@ -98,12 +98,15 @@ class Dispatcher:
             self.drop(task)
 
     def close(self) -> None:
-        """Workers that this does not reach close their stations when they have been idle."""
+        """Workers that this does not reach close their stations when they have been idle.
+
+        It waits, since Dask prints a traceback for each task that its client's end cuts off.
+        """
         self.abandon()
         remote.close(self._name)
         with suppress(Unserved):
-            for _ in range(self.width):
-                self._submit(remote.close, self._name, _nonce())
+            closes = [self._submit(remote.close, self._name, _nonce()) for _ in range(self.width)]
+            futures.wait(closes, _CLOSING_SECONDS)
 
     def _awaited(self, task: Task, seconds: float | None) -> Future[Any]:
         while True:
@@ -138,10 +141,11 @@ class Dispatcher:
             done, waiting = futures.wait(waiting, left, futures.FIRST_COMPLETED)
             kinds.update(each.result() for each in done if not _failure(each))
             end = min(end, time.monotonic() + _STRAGGLER_SECONDS) if kinds else end
+        if kinds:
+            # The rest may finish. Dask prints a traceback for a task that is cancelled as it ends.
+            return own if own and own in kinds else kinds.most_common(1)[0][0]
         for each in waiting:
             each.cancel()
-        if kinds:
-            return own if own and own in kinds else kinds.most_common(1)[0][0]
         if errors := [error for each in asked - waiting if (error := _failure(each))]:
             raise _unserved(f"no worker can run kernels on {target!r}", errors[0])
         raise _silence(REACH_SECONDS)

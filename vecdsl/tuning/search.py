@@ -60,6 +60,7 @@ class Search:
         )
         self._pending: dict[Task, _Pending] = {}
         self._queue, self._asked, self._repeats = list(space.firsts), set[str](), 0
+        self._began, self._ended = progress.elapsed, 0
         self.trials: list[Trial] = []
         self.contenders: dict[Timed, float] = {}
         self.sources: dict[str, Candidate] = {}
@@ -73,7 +74,7 @@ class Search:
         """Search until `seconds` have elapsed. Gives whether Ctrl-C ended it before that."""
         try:
             while (left := seconds - self._progress.elapsed) > 0:
-                if len(self._pending) < self._dispatcher.width and self._repeats < _MOST_REPEATS:
+                if self._has_room(left) and self._repeats < _MOST_REPEATS:
                     self._start_one(left)
                 elif self._pending:
                     self._collect(min(left, _POLL_SECONDS))
@@ -84,6 +85,11 @@ class Search:
             return True
         self._drain()
         return False
+
+    def _has_room(self, left: float) -> bool:
+        """An executor may queue trials, so no more are handed over than will end in time."""
+        pace = (self._progress.elapsed - self._began) / self._ended if self._ended else 0
+        return len(self._pending) < self._dispatcher.width and len(self._pending) * pace < left
 
     def _drain(self) -> None:
         """Trials that are under way may yet win, and would hold up the finals."""
@@ -115,6 +121,7 @@ class Search:
         """Once the search `is_over`, a trial that runs out of time is not to blame."""
         for task, future in self._dispatcher.finished(seconds):
             outcome, pending = _outcome(future), self._pending.pop(task, None)
+            self._ended += 1
             if pending and not (is_over and outcome.status is Status.TIMEOUT):
                 self._note(pending, outcome)
         self._progress.show(len(self.trials), self._leader.speedup)
