@@ -28,11 +28,11 @@ def _same_examples(monkeypatch):
 def fresh_process(tmp_path):
     """Run source in a new interpreter and give what it printed, stripped.
 
-    Keywords set environment variables. The processes of one test share a working directory and a
+    Other keywords set environment variables. A test's processes share a working directory and a
     disk cache that starts empty, and can import the modules in `tests/`.
     """
 
-    def run(source, **variables):
+    def run(source, timeout=120, **variables):
         defaults = {
             "VECDSL_CACHE_DIR": str(tmp_path / "cache"),
             "PYTHONPATH": os.pathsep.join([str(TESTS.parent), str(TESTS)]),
@@ -43,7 +43,7 @@ def fresh_process(tmp_path):
             env=os.environ | defaults | variables,
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=timeout,
         )
         if process.returncode:
             pytest.fail(f"exit status {process.returncode}\n{process.stdout}\n{process.stderr}")

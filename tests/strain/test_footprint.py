@@ -34,7 +34,7 @@ def test_a_thousand_compiles(fresh_process):
 
         print(growth(work, 100, 1000), vd.cache_info().compiles)
     """
-    kilobytes, compiles = map(int, fresh_process(START + source).split())
+    kilobytes, compiles = map(int, fresh_process(START + source, timeout=900).split())
     print(f"grew by {kilobytes} KB")
     assert compiles == 1100
     assert kilobytes < 8000
