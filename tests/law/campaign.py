@@ -68,9 +68,11 @@ class Campaign:
     def _work(self):
         options = self.options
         with Worker(options.timeout, self.stopping) as worker, suppress(StoppedError):
-            while not self.is_over:
+            while not (self.is_over or self.stopping.is_set()):
                 number = next(self.numbers)
                 kind, trial = draw_trial(options.seed, number, options.kinds, options.gpu)
+                if not options.matching.search(trial.script):
+                    continue
                 verdict = worker.verdict_of(trial)
                 with self.lock:
                     self.tally.count(kind, trial, verdict)
@@ -100,6 +102,7 @@ def _arguments(argv):
     add("--seed", type=int, default=0)
     add("--first", type=int, default=0, help="the number of the first trial")
     add("--kinds", nargs="+", choices=KINDS, default=tuple(KINDS))
+    add("--matching", type=re.compile, default="", help="skip trials whose script lacks this")
     add("--gpu", choices=("cuda-emulator", "cuda"), default="cuda-emulator")
     add("--timeout", type=float, default=60, help="seconds of CPU time for one trial")
     add("--every", type=float, default=60, help="seconds between lines of progress")

@@ -1,7 +1,9 @@
 """Show that a campaign finds bugs. From tests/: python -m law.planted
 
 Each bug is planted by itself in a temporary copy of the compiler, on which a campaign then runs.
-Other options go to the campaign. Exits with 1 if a bug is missed.
+To save time it skips the trials that lack what the bug needs. A campaign that skips none has the
+same trials under the same numbers. Other options go to the campaign. Exits with 1 if a
+bug is missed.
 """
 
 import argparse
@@ -22,6 +24,7 @@ class Bug(NamedTuple):
     file: str
     right: str
     wrong: str
+    needs: str
 
     def planted(self):
         """The text of its file, with the bug in it."""
@@ -33,19 +36,31 @@ class Bug(NamedTuple):
 
 BUGS = {
     # A quotient is taken to be fixed although the dividend reaches the next multiple.
-    "division": Bug("index/rules.py", "< (quotient + 1) * divisor", "<= (quotient + 1) * divisor"),
+    "division": Bug(
+        "index/rules.py",
+        "< (quotient + 1) * divisor",
+        "<= (quotient + 1) * divisor",
+        r"\[[^]]*(//|%)",
+    ),
     # A sliding window relies on an iteration before the first.
-    "window": Bug("lower/windows.py", "[less(loop.start, loop.var), replaced(", "[replaced("),
+    "window": Bug(
+        "lower/windows.py", "[less(loop.start, loop.var), replaced(", "[replaced(", "store_at"
+    ),
     # Of equal partial results, an argmax takes the later.
-    "tie": Bug("lower/nests/combining.py", "less(here, there)", "less(there, here)"),
+    "tie": Bug(
+        "lower/nests/combining.py", "less(here, there)", "less(there, here)", r"arg(max|min)"
+    ),
     # A partial vector is loaded whole and masked afterwards, which only a guard page can tell.
     "overread": Bug(
         "lower/llvm/memory.py",
         "self._load_window(mask)",
         "self._zero_unless(mask, self._load_window(None))",
+        "vectorize",
     ),
     # No barrier separates one iteration's reads from the next one's writes.
-    "barrier": Bug("lower/cuda/barriers.py", "if self._conflict(left, touches):", "if False:"),
+    "barrier": Bug(
+        "lower/cuda/barriers.py", "if self._conflict(left, touches):", "if False:", "gpu_t"
+    ),
 }
 
 
@@ -55,12 +70,13 @@ def hunted(bug, options):
         copy = shutil.copytree(PACKAGE, Path(folder, "vecdsl"))
         (copy / bug.file).write_text(bug.planted(), encoding="utf-8")
         command = [sys.executable, "-m", "law.campaign", "--exit-first", "--no-shrink"]
-        command += ["--workers", "1", "--cases", "5000", "--folder", folder, *options]
+        command += ["--workers", "1", "--cases", "5000", "--matching", bug.needs]
+        command += ["--folder", folder, *options]
         variables = os.environ | {"PYTHONPATH": os.pathsep.join([folder, str(TESTS)])}
         ended = subprocess.run(
             command, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True
         )
-        failure = re.search(r"/((?:wrong|error|crash|hang)_\S+)\.py: (.*)", ended.stdout)
+        failure = re.search(r"/((?:wrong|error|crash)_\S+)\.py: (.*)", ended.stdout)
         if failure is None:
             return None
         # It must be the bug that is found, so the same script must pass without it.
@@ -68,7 +84,7 @@ def hunted(bug, options):
         variables["PYTHONPATH"], variables["VECDSL_CACHE_DIR"] = str(PACKAGE.parent), folder
         subprocess.run([sys.executable, "-c", script], cwd=TESTS, env=variables, check=True)
     trials, cases = re.search(r"^all +(\d+) .*% +(\d+)", ended.stdout, re.MULTILINE).groups()
-    return f"found in trial {trials}, after {cases} accepted cases. {failure[1]}: {failure[2]:.80}"
+    return f"found by {failure[1]}, after {trials} trials and {cases} cases: {failure[2]:.80}"
 
 
 def main(argv=None):

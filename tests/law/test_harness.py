@@ -39,6 +39,11 @@ def test_worker_gives_a_verdict_and_goes_on(worker, script, kind):
     assert worker.judge("pass").kind == "accepted"
 
 
+def test_a_busy_child_is_not_taken_for_idleness(worker):
+    spin = "import subprocess; subprocess.run('ulimit -t 2; while :; do :; done', shell=True)"
+    assert "of CPU time" in worker.judge(spin).summary
+
+
 def test_a_pause_of_both_processes_is_no_hang(fresh_process):
     source = """
         import os

@@ -21,7 +21,8 @@ FAILURES = ("wrong", "error", "crash", "hang")
 
 _TICK = 0.1
 _COMPILING = re.compile(
-    r"vecdsl/((?:analysis|auto\w+|index|lang|lower|schedule)/\S+)\", line (\d+)"
+    r"vecdsl/((?:analysis|auto\w+|index|lang|lower|schedule|runtime/emulator/toolchain)\b\S+)\","
+    r" line (\d+)"
 )
 
 
@@ -85,6 +86,17 @@ def _serve(connection, folder):
             connection.send(replace(verdict, seconds=sum(os.times()[:4]) - before))
 
 
+def _cpu_seconds(pid):
+    """Of a process and its descendants, such as the emulator's compiler. 0 if it is gone."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    own = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return own + sum(map(_cpu_seconds, children))
+
+
 class Worker:
     """A process with a kernel cache of its own, started again whenever it is lost.
 
@@ -144,13 +156,13 @@ class Worker:
 
     def _overrun(self):
         """Wait for an answer. A verdict if none comes in time."""
-        first = used = self._cpu_seconds()
+        first = used = _cpu_seconds(self.process.pid)
         # Ticks are counted and no clock is read, so a pause of any length is one tick.
         idle_ticks = 0
         self._stop_if_told()
         while not self.connection.poll(_TICK):
             self._stop_if_told()
-            before, used = used, self._cpu_seconds()
+            before, used = used, _cpu_seconds(self.process.pid)
             idle_ticks = idle_ticks + 1 if used == before else 0
             if idle_ticks * _TICK > self.seconds:
                 return Verdict("hang", f"idle for {self.seconds} s", self._current_stack())
@@ -164,14 +176,6 @@ class Worker:
     def _stop_if_told(self):
         if self.stopping.is_set():
             raise StoppedError
-
-    def _cpu_seconds(self):
-        """Of the process and of its children that have ended."""
-        try:
-            fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        except OSError as error:
-            raise EOFError from error
-        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
     def _current_stack(self):
         os.kill(self.process.pid, signal.SIGUSR1)
