@@ -5,8 +5,10 @@ from vecdsl.lang.expr import FLOAT_FUNCTIONS, Expr
 _COSTS = {
     **dict.fromkeys(FLOAT_FUNCTIONS, 24),
     **dict.fromkeys(("floor", "ceil", "trunc", "rint"), 1),
-    **dict.fromkeys(("div", "sqrt", "floordiv", "mod"), 6),
-    "rsqrt": 12,
+    **dict.fromkeys(("floordiv", "mod"), 6),
+    "div": 8,
+    "sqrt": 12,
+    "rsqrt": 20,
     "pow": 60,
     "arctan2": 40,
     "state": 0,

@@ -1,11 +1,12 @@
 """Which stages are computed afresh wherever they are read."""
 
 import math
+from collections import Counter
 
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.model import Model, cost, hull, length
 from vecdsl.lang.expr import accesses, indices_of, walk
-from vecdsl.lang.stages import Func, Stage, is_open_ended
+from vecdsl.lang.stages import Func, Stage, is_open_ended, sources
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Gpu, Machine, Target
 
@@ -44,10 +45,24 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
         return True
     if len(reads) > _MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
-    repeats = _repeats(stage, model)
+    repeats, own = _repeats(stage, model), model.remembered(_chain_costs)[stage.name]
     near, far = _STORES[type(model.target)]
     is_near = len({read.host for read in reads}) == 1
     return repeats * own <= own + repeats + (near if is_near else far)
+
+
+def _chain_costs(model: Model[Target]) -> dict[str, float]:
+    """What each map costs with the maps that only it reads, which would be repeated with it."""
+    stages, costs = model.stages, dict[str, float]()
+    loads = {name: accesses(sites.results(s)) for name, s in stages.items() if is_map(s)}
+    readers = Counter(source for stage in stages.values() for source in sources(stage))
+    for name, own in loads.items():
+        costs[name] = cost(sites.results(stages[name]))
+        for source, count in Counter(load.attr[0] for load in own).items():
+            is_private = source in costs and source not in model.outputs
+            if is_private and count == readers[source] == 1:
+                costs[name] += (costs[source] - 1) * (model.ends(source) == model.ends(name))
+    return costs
 
 
 def _repeats(stage: Stage, model: Model[Target]) -> float:

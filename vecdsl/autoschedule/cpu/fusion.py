@@ -45,7 +45,7 @@ _AHEAD_BYTES_PER_CYCLE = 8
 _CROWDING, _FAR_COPY = 0.3, 24
 # Beyond the last cache a temporary is slower, is cleared in each call, and at last does not fit.
 _PER_DOUBLING = 1.5
-# What a producer's work falls by when its own inputs are likely to be in cache.
+# What a producer's work falls by when its inputs are likely to be in cache, unless it reuses them.
 _WARMTH = 0.1
 # A producer may lose this share of its leader's time, so that its own producers can join.
 _SLACK = 0.1
@@ -284,7 +284,8 @@ class _Trial:
         self.toll += once.time - core_of(stage, model.whole(stage), model, self._before).time
         size: float = model.size(stage.name)
         size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
-        gain = _NEST + size / _BYTES_PER_CYCLE + (1 + _WARMTH) * once.time
+        warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
+        gain = _NEST + size / _BYTES_PER_CYCLE + (1 + warmth) * once.time
         gain -= candidate.tiles * tiled.time
         sources = {read.source: read for read in model.reads_by[stage.name]}
         if stage.ranges and Tiler(stage, once, model).block_of_terms():

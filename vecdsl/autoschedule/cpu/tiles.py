@@ -20,7 +20,7 @@ from vecdsl.schedule.directives import LARGEST_FACTOR
 from vecdsl.target import Machine
 
 _TILES_PER_CORE, _MORE_STRIPS = 8, (1, 4, 16, 64)
-_TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7)
+_TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7, 1 << 4)
 # A tile may grow this much when its rows are rounded up, before they are cut.
 _ROUNDING = 1.5
 _LEAST_STRIP_BYTES, _WIDEST_CORE = 256, 64
@@ -63,7 +63,7 @@ class Tiler:
                 yield self._strips(axes, wanted // 2)
             yield from (self._cut(axes, wanted, points) for points in _TILE_POINTS)
             if len(axes) > 1 and not self._core.flat:
-                yield {var: self._rounded(var, 1) for var in axes[:-1]}
+                yield self._thinnest(axes[:-1])
             if len(axes) > 1 and not self._model.is_fixed(stage, axes[0]):
                 # There may well be more rows than guessed, and then taller tiles overlap less.
                 yield self._cut(axes, wanted // 4, _TILE_POINTS[0])
@@ -93,7 +93,7 @@ class Tiler:
                 machine.l2_bytes // 4 // column, length(self._whole[axes[-1]]) // machine.cores
             )
             if width * element_bytes(stage) >= _LEAST_STRIP_BYTES:
-                yield {**dict.fromkeys(axes[:at], 1), axes[-1]: self._rounded(axes[-1], width)}
+                yield {**self._thinnest(axes[:at]), axes[-1]: self._rounded(axes[-1], width)}
 
     def count(self, factors: Factors) -> int:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())
@@ -133,7 +133,7 @@ class Tiler:
         strip = core_of(source, model.whole(source), model, {}).lanes
         parts = math.prod(length(self._whole[var]) for var in free) // (2 * model.target.cores)
         width = min(model.target.l2_bytes // 2 // column, parts, length(self._whole[axes[-1]]))
-        factors = dict.fromkeys(free, 1)
+        factors = self._thinnest(free)
         return factors | {axes[-1]: self._rounded(axes[-1], max(width // strip, 1) * strip)}
 
     def _shares(self) -> bool:
@@ -153,7 +153,7 @@ class Tiler:
         """One strip of lanes by all the rows, so that what is packed for it is packed once."""
         vector, rows = self._core.vector, list(self._core.sharing)
         assert vector is not None
-        factors = {var: 1 for var in axes if var not in (*rows, vector)}
+        factors = self._thinnest([var for var in axes if var not in (*rows, vector)])
         factors[vector] = self._core.lanes
         more = math.ceil(count / self.count(factors))
         return {**factors, **self._cut(rows, more)} if more > 1 else factors
@@ -169,6 +169,9 @@ class Tiler:
             if _ROUNDING * size >= row or var in self._core.flat:
                 break
         return factors
+
+    def _thinnest(self, variables: list[Expr]) -> dict[Expr, int]:
+        return {var: self._rounded(var, 1) for var in variables}
 
     def _rounded(self, var: Expr, factor: int) -> int:
         """Along the lanes, a tile also suits the wider cores that its producers may have."""

@@ -22,6 +22,8 @@ _CROWDED = 2.2
 _WAITING = 1.5
 # With no registers for masks, a partial register tile takes this much more than a whole one.
 _PARTIAL_PASS = 0.5
+# To take in a term with its position, if that is known to be later and if not.
+_LATER_POSITION, _ANY_POSITION = 5, 9
 # Chains this short overlap with those of the next elements.
 _SHORT_CHAIN = 16
 # Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
@@ -42,8 +44,9 @@ class Timer:
         self.cold = [read for read in self.reads if not read.in_terms]
         if isinstance(stage, Func):
             self.cold.append(Read(stage.name, stage.name, tuple(self._axes), False, False))
-        self._combining = _combining(stage)
-        self._in_terms = max(model.cost(stage.name, True) - len(self.hot) - 1, 0) + self._combining
+        self._combining = _combining(stage, _ANY_POSITION)
+        self._in_terms = max(model.cost(stage.name, True) - len(self.hot) - 1, 0)
+        self._in_terms += _combining(stage, _LATER_POSITION)
         self._in_terms -= adds_floats(stage) and self._in_terms > 1
         self._outside = max(model.cost(stage.name, False) - len(self.cold), 0)
 
@@ -154,12 +157,12 @@ class Timer:
         return True
 
 
-def _combining(stage: Stage) -> float:
+def _combining(stage: Stage, with_position: int) -> float:
     """The instructions that take a term into the state."""
     reduction = stage.reduction if isinstance(stage, Func) else None
     if not isinstance(reduction, Reduce):
         return 1
     return sum(
-        5 if len(each.terms) > 1 else 2 if each.combiner in ("min", "max") else 1
+        with_position if len(each.terms) > 1 else 2 if each.combiner in ("min", "max") else 1
         for each in reduction.accumulators
     )

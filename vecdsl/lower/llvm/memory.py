@@ -94,8 +94,8 @@ class Access:
             args = [builder.gep(first, [I64(line)], source_etype=I8), I32(0), I32(3), I32(1)]
             intrinsic(builder, "prefetch", ir.VoidType(), args)
 
-    def address(self, offset: ir.Value) -> ir.Value:
-        found = self._builder.gep(self._memory.pointer, [offset], source_etype=self._type)
+    def address(self, offset: ir.Value, first: ir.Value | None = None) -> ir.Value:
+        found = self._builder.gep(first or self._memory.pointer, [offset], source_etype=self._type)
         found.type = widened(POINTER, lanes_of(offset))
         return found
 
@@ -146,7 +146,16 @@ class Access:
             else self._is_short(pattern)
         ):
             return self._load_window(mask)
-        vector, places = ir.VectorType(self._type, frame.lanes), self._addresses()
+        if mask is None or frame.machine.has_masked_memory:
+            return self._gather(self._addresses(), mask)
+        # LLVM would branch on each lane. If any is wanted, the buffer has a first element.
+        builder, offsets = self._builder, self._value(self._offset)
+        first = builder.select(any_lane(builder, mask), self._memory.pointer, _zero(builder.module))
+        places = self.address(self._zero_unless(mask, offsets), first)
+        return self._zero_unless(mask, self._gather(places, None))
+
+    def _gather(self, places: ir.Value, mask: ir.Value | None) -> ir.Value:
+        vector = ir.VectorType(self._type, self._frame.lanes)
         args = [places, I32(self._load.dtype.itemsize), self._all(mask), ir.Constant(vector, None)]
         return self._tagged(
             intrinsic(self._builder, "masked.gather", vector, args, [vector, places.type])

@@ -22,12 +22,13 @@ def wide(combiner: Combiner, dtype: DType) -> DType:
 
 
 def identities(
-    accumulators: Sequence[Accumulator], position: DType, is_wide: bool = False
+    accumulators: Sequence[Accumulator], position: Expr, is_wide: bool = False
 ) -> tuple[Expr, ...]:
+    """`position` is `nowhere`, or the first term's, which wins if no term beats the identity."""
     found: list[Expr] = []
     for each in accumulators:
         dtype = wide(each.combiner, each.terms[0].dtype) if is_wide else each.terms[0].dtype
-        found += [identity(each.combiner, dtype), _nowhere(position)][: len(each.terms)]
+        found += [identity(each.combiner, dtype), position][: len(each.terms)]
     return tuple(found)
 
 
@@ -37,7 +38,7 @@ def combined(
     terms: Sequence[Expr],
     in_order: bool = False,
 ) -> tuple[Expr, ...]:
-    """`in_order` says that each term's position is later than any that the state has seen."""
+    """`in_order` says that no term's position is earlier than that which the state holds."""
     terms = [cast(term, held.dtype) for term, held in zip(terms, state, strict=True)]
     found: list[Expr] = []
     for each in accumulators:
@@ -63,18 +64,20 @@ def _added(held: Expr, term: Expr) -> Expr:
     return apply("add", held, term)
 
 
-def finished(accumulators: Sequence[Accumulator], state: Sequence[Expr]) -> tuple[Expr, ...]:
-    """The results: the position of nothing is -1."""
+def finished(
+    accumulators: Sequence[Accumulator], state: Sequence[Expr], is_empty: Expr | None
+) -> tuple[Expr, ...]:
+    """The position of nothing is -1. Unless `is_empty` says, it is the one that is `nowhere`."""
     is_position = [at == 1 for each in accumulators for at in range(len(each.terms))]
-    return tuple(
-        select(equal(held, _nowhere(held.dtype)), const(-1), cast(held, INT64))
-        if position
-        else held
-        for held, position in zip(state, is_position, strict=True)
-    )
+
+    def position(held: Expr) -> Expr:
+        is_none = equal(held, nowhere(held.dtype)) if is_empty is None else is_empty
+        return select(is_none, const(-1), cast(held, INT64))
+
+    return tuple(position(e) if flag else e for e, flag in zip(state, is_position, strict=True))
 
 
-def _nowhere(dtype: DType) -> Expr:
+def nowhere(dtype: DType) -> Expr:
     return const(limits(dtype)[1], dtype)
 
 
@@ -87,8 +90,7 @@ def _wins(
     better = less(b, a) if combiner == "argmax" else less(a, b)
     if in_order:
         holds = at_most(a, b) if combiner == "argmax" else at_most(b, a)
-        is_first = equal(there, _nowhere(there.dtype))
-        return any_of([is_first, apply("not", any_of([holds, nan_b]))])
+        return apply("not", any_of([holds, nan_b]))
     tied = any_of([equal(a, b), nan_a])
     only_nan = all_of([nan_a, apply("not", nan_b)])
     return any_of([better, only_nan, all_of([tied, less(here, there)])])

@@ -16,11 +16,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from vecdsl.lang.build import add, cast, product
+from vecdsl.lang.build import add, at_most, cast, product
 from vecdsl.lang.dtypes import INT32, INT64, is_float
 from vecdsl.lang.expr import ONE, ZERO, Expr, const
-from vecdsl.lang.stages import Accumulator, Reduce
-from vecdsl.lower.nests.combining import combined, finished, identities
+from vecdsl.lang.stages import Accumulator, Range, Reduce
+from vecdsl.lower.nests.combining import combined, finished, identities, nowhere
 from vecdsl.lower.nests.counting import variable_like, vectors_last
 from vecdsl.lower.nests.deferring import catching_up
 from vecdsl.lower.nests.header import Header
@@ -48,20 +48,22 @@ class _Level:
 
 
 def reduction(header: Header, reduce: Reduce, chunks: int, late: Reduce | None) -> Skeleton:
-    return _Builder(header, reduce, chunks).skeleton(late)
+    return _Builder(header, reduce, chunks, late).skeleton()
 
 
 class _Builder:
-    def __init__(self, header: Header, reduce: Reduce, chunks: int) -> None:
+    def __init__(self, header: Header, reduce: Reduce, chunks: int, late: Reduce | None) -> None:
         self._header, self._counting, self._parts = header, header.counting, reduce.accumulators
-        self._position = INT32 if _has_small_positions(header, reduce) else INT64
+        self._late, self._counted = late, None if late else _counted(header, reduce)
+        dtype = INT32 if _has_small_positions(header, reduce) else INT64
+        self._position = cast(self._counted.start, dtype) if self._counted else nowhere(dtype)
         self._identities, self._chunks = identities(self._parts, self._position), chunks
         self._loops = loops = header.counting.nest.loops
         threaded = [at for at, loop in enumerate(loops) if loop.ranges and loop.kind == "parallel"]
         self._chunked, self._demoted = threaded[:1], threaded[1:]
 
-    def skeleton(self, late: Reduce | None) -> Skeleton:
-        header = self._header
+    def skeleton(self) -> Skeleton:
+        header, late, counted = self._header, self._late, self._counted
         starts = [header.first, *sorted({*self._chunked, *self._inner_runs()})]
         levels = [
             self._level(number, *bounds)
@@ -69,7 +71,8 @@ class _Builder:
         ]
         terms = header.point.put([term for part in self._parts for term in part.terms])
         state = self._state(levels[-1], self._count)
-        in_order = _positions_rise(self._counting.nest, self._parts)
+        nest = self._counting.nest
+        in_order = bool(counted) and nest.runs_in_order(nest.origins[-1])
         skeleton = header.skeleton((Store(state, combined(self._parts, state, terms, in_order)),))
         for at in self._demoted:
             skeleton.layers[at].kind = "serial"
@@ -95,7 +98,8 @@ class _Builder:
             gathering += when(
                 [header.wanted(point)], catching_up(header.stage.name, late, point, held)
             )
-        state = finished(self._parts, _like(held, self._identities))
+        is_empty = at_most(counted.stop, counted.start) if counted else None
+        state = finished(self._parts, _like(held, self._identities), is_empty)
         is_rolled = any(loop.kind == "block" for loop in top.private)
         first.after = results(header, gathering, state, is_rolled)
         return skeleton
@@ -252,8 +256,14 @@ def _has_small_positions(header: Header, reduce: Reduce) -> bool:
     return is_small and _positions_are_counts(nest, reduce.accumulators)
 
 
-def _positions_rise(nest: Nest, parts: Sequence[Accumulator]) -> bool:
-    return _positions_are_counts(nest, parts) and nest.runs_in_order(nest.origins[-1])
+def _counted(header: Header, reduce: Reduce) -> Range | None:
+    """The range whose values are the positions, if it is the same for all the elements."""
+    nest = header.counting.nest
+    has_positions = any(len(part.terms) > 1 for part in reduce.accumulators)
+    if not has_positions or not _positions_are_counts(nest, reduce.accumulators):
+        return None
+    (own,) = nest.stage.ranges
+    return own if own.start.op == "const" and not (own.stop.variables or own.stop.reads) else None
 
 
 def _block_starts(nest: Nest) -> list[int]:
