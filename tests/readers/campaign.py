@@ -5,6 +5,8 @@ Each fault is printed with the options that repeat it. Exits with 1 if there was
 
 import argparse
 import faulthandler
+import itertools
+import math
 import multiprocessing
 import os
 import pkgutil
@@ -15,6 +17,7 @@ import tempfile
 import traceback
 from collections import Counter
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from time import monotonic
 
 # Each trial, and its share of the cases. Those that compile every time get the least.
 TRIALS = {
@@ -38,7 +41,8 @@ def outcome_of(trial, seed, number):
 
 
 def _prepare(cache):
-    os.environ["VECDSL_CACHE_DIR"] = cache
+    # TensorFlow would log each refusal.
+    os.environ.update(VECDSL_CACHE_DIR=cache, TF_CPP_MIN_LOG_LEVEL="3")
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     faulthandler.enable()
 
@@ -54,7 +58,8 @@ def _watched(trial, seed, number, seconds):
 
 def _outcomes(options, cache):
     shares = [TRIALS[each][1] for each in options.trials]
-    numbers = iter(range(options.first, options.first + options.cases))
+    cases, end = range(options.first, options.first + options.cases), monotonic() + options.seconds
+    numbers = itertools.takewhile(lambda _: monotonic() < end, cases)
     while True:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, [cache]) as one:
             for number in numbers:
@@ -76,6 +81,7 @@ def main(argv=None):
     parser.add_argument("--first", type=int, default=0, help="the number of the first case")
     parser.add_argument("--trials", nargs="+", choices=TRIALS, default=list(TRIALS))
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one case")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="start no case after these")
     options = parser.parse_args(argv)
     tally = {each: Counter() for each in options.trials}
     with tempfile.TemporaryDirectory(prefix="vecdsl-readers-") as cache:
