@@ -30,6 +30,8 @@ _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "ma
 _TURNED_STORE = 4
 # More rows read more places at once, and an unusual choice needs a clear gain.
 _DOUBT_PER_ROW, _DOUBT = 0.03, 0.1
+# What is saved by taking a row from the second cache once for several windows.
+_SHARED_ROWS = 0.25
 
 
 def cores_of(stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> list[Core]:
@@ -110,6 +112,7 @@ class _Chooser:
             rows = {var: n for var, n in core.unrolled.items() if var not in self._ranges}
             if self._ranges and rows and not core.is_contraction:
                 time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), _MOST_ROWS)
+                time *= 1 - _SHARED_ROWS * self._shares_rows(core)
             elif self._ranges and rows.keys() & {*self._axes[:-2]}:
                 time *= 1 + _DOUBT_PER_ROW * (
                     len(self._axes) - 2 - self._axes.index(next(iter(rows)))
@@ -128,6 +131,13 @@ class _Chooser:
         doubt /= 3 if core.is_contraction else 1
         core = self._with_several_terms(core)
         return replace(core, time=time * (1 + doubt), wishes=wishes, burden=burden)
+
+    def _shares_rows(self, core: Core) -> bool:
+        """Whether the copies' windows overlap along an axis that the next pass does not move on."""
+        outer = [var for var in self._axes if var is not core.vector][:-1]
+        rows, terms = (core.unrolled.keys() & {*each} for each in (outer, self._ranges))
+        indices = [index for read in self._timer.hot for index in read.indices]
+        return any(index.variables & rows and index.variables & terms for index in indices)
 
     def _with_several_terms(self, core: Core) -> Core:
         """Beside a small register tile's few instructions, counting and branching show."""
@@ -178,13 +188,16 @@ class _Chooser:
             moving = [read for read in timer.hot if reacher.moves(read)]
             is_contraction = vector in self._axes and all(row not in r.variables for r in moving)
             is_contraction |= row in advancing(stage)
-            if plain.flat or (not is_contraction and any(read.is_guarded for read in moving)):
+            has_edges = any(r.is_guarded and not (inner and vector in r.indices) for r in moving)
+            if plain.flat or (has_edges and not is_contraction):
                 continue
             for core in cores:
                 tall = replace(core, is_contraction=is_contraction)
                 if (rows := self._height(row, tall, len(moving))) > 1:
                     tall = replace(tall, unrolled={row: rows})
-                    tall = packed(tall, stage, self._box, self._model, reacher, self._native)
+                    # A small window's weights stay in cache, and strips would cut up its rows.
+                    if is_contraction or not inner or any(map(reacher.is_apart, moving)):
+                        tall = packed(tall, stage, self._box, self._model, reacher, self._native)
                     copies = rows * math.prod(inner.values()) * core.lanes / self._native
                     is_bulky = copies * self._bulk(True) > _MOST_COPIED_COST / 4
                     few = {} if is_contraction or is_bulky else inner
