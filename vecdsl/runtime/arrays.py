@@ -137,7 +137,8 @@ class _ForNumpy:
 
 def refuse_negation(value: Any) -> None:
     """PyTorch negates some views lazily, and exports their memory as it is."""
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())) and value.is_neg():
+    tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
+    if isinstance(value, tensor) and value.is_neg():
         raise refusal(value, "its memory holds its negation", "Pass `tensor.resolve_neg()`.")
 
 
