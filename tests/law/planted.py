@@ -55,7 +55,7 @@ BUGS = {
         "lower/llvm/memory.py",
         "self._load_window(mask)",
         "self._zero_unless(mask, self._load_window(None))",
-        "vectorize",
+        r"Spec.*None",
     ),
     # No barrier separates one iteration's reads from the next one's writes.
     "barrier": Bug(
