@@ -153,6 +153,3 @@ class Prefetch(Directive):
     method = "prefetch"
     source: str
     ahead: int
-
-
-Placement: TypeAlias = Inline | ComputeRoot | ComputeAt
