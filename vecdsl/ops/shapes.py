@@ -41,7 +41,8 @@ def reshape(tensor: Tensor, *, shape: Sequence[Size]) -> Tensor:
 def _completed(sizes: Sequence[Size], old: Sequence[Size]) -> list[Size]:
     """`sizes` without their -1, where another may be 0. TensorFlow then counts every 0 as a 1."""
     free = next(at for at, n in enumerate(sizes) if isinstance(n, int) and n < 0)
-    given, left, divisor = replaced(sizes, free), list(old), 1
+    given, left = replaced(sizes, free), list(old)
+    divisor: Size = 1
     for n in given:
         # Without the sizes that cancel, it is known even where a batch's size is not.
         same = next((at for at, other in enumerate(left) if known(other == n)), None)
