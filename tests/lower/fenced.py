@@ -93,4 +93,5 @@ def check_all():
         check(name, "float32", range(1, 52))
         check(name, "int8", range(1, 52))
         check(name, "float64", [47], exact=True)
+        check(name, "int8", [43], exact=True)
     check_strided_results("float32")

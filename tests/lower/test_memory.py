@@ -128,3 +128,12 @@ def test_a_narrowed_tail_of_one_element_writes_nothing_after_it(wide, narrow, wi
     room = np.full(n + 8, 77, narrow)
     kernel(np.ones(n, wide), out=room[:n])
     assert room.tolist() == [1] * n + [77] * 8
+
+
+def test_a_partial_vector_of_known_length_needs_no_gather_without_masked_loads(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    halved = vd.kernel(lambda a: vd.func(27, lambda x: a[2 * x], name="g"))
+    a = data(53, dtype="uint8")
+    compiled = scheduled(halved, "g.vectorize('x', 32)").compile(a)
+    same(compiled(a), a[::2])
+    assert "masked" not in compiled.source

@@ -186,6 +186,7 @@ class Body:
             frame.values[loop.var] = integers(range(loop.width), I64)
             running = evaluation.value(all_of(ends))
             frame.prefix = running if loop.start is ZERO else None
+            frame.prefix_length = loop.stop.attr if loop.stop.op == "const" else None
             self._branch(If(all_of(ends), loop.body), running)
 
     def _is_before(self, lane: Expr, loop: For) -> Expr:

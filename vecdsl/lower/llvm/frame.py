@@ -47,6 +47,8 @@ class Frame:
         self.mask: ir.Value | None = None
         self.prefix: ir.Value | None = None
         """A mask known to have no lane missing before its last."""
+        self.prefix_length: int | None = None
+        """The number of its lanes, if that is known too."""
         self.has_streamed = False
         self._exits: list[tuple[ir.Value, ir.Block]] = []
 

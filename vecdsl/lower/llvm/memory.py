@@ -43,7 +43,7 @@ class Access:
         if not self._frame.varies(self._offset):
             found = self._load_one(predicate)
         elif self._is_private:
-            found = self._zero_unless(predicate, self._load_window(None))
+            found = self._zero_unless(predicate, self._load_window([*range(self._frame.lanes)]))
         else:
             found = self._load_lanes(self._mask(predicate))
         if self._load.dtype == BOOL:
@@ -61,8 +61,10 @@ class Access:
             if mask is not None:
                 # LLVM makes a shuffle of a select on a constant, in place of a free masking.
                 mask = self._hidden(mask) if mask is frame.prefix else mask
-                value = builder.select(mask, value, self._load_window(None))
-            self.write(value, self._window_start())
+                value = builder.select(mask, value, self._load_window(pattern))
+            self.write(value, self._window_start(pattern))
+        elif (first := self._first_lanes(mask)) and first == list(range(len(first))):
+            self._write_plainly(shuffled(builder, value, first), self._window_start(first))
         elif pattern is not None and self._can_mask_window(pattern):
             lanes = self._spread(pattern)
             value, mask = (shuffled(builder, each, lanes) for each in (value, self._all(mask)))
@@ -70,7 +72,12 @@ class Access:
             # For AVX-512, LLVM 22 merges a `trunc` into a masked store. If the mask then turns out
             # to be one lane, it stores that lane at its old width, over the elements after it.
             is_narrow = self._type in (I8, ir.IntType(16), I32)
-            args = [value, self._window_start(), size, self._hidden(mask) if is_narrow else mask]
+            args = [
+                value,
+                self._window_start(pattern),
+                size,
+                self._hidden(mask) if is_narrow else mask,
+            ]
             self._tagged(
                 intrinsic(builder, "masked.store", ir.VoidType(), args, [value.type, POINTER])
             )
@@ -87,7 +94,7 @@ class Access:
         if not self._frame.varies(self._offset):
             first, span = self.address(self._value(self._offset)), 1
         elif pattern is not None and self._is_short(pattern):
-            first, span = self._window_start(), max(pattern) - min(pattern) + 1
+            first, span = self._window_start(pattern), max(pattern) - min(pattern) + 1
         else:
             return
         for line in range(ahead, ahead + span * self._load.dtype.itemsize, CACHE_LINE):
@@ -114,7 +121,7 @@ class Access:
         builder, size, misfit = self._builder, self._load.dtype.itemsize, self._memory.misfit
         # A line that is partly streamed and partly stored as usual takes ten times as long.
         if misfit is None or not lanes_of(value) or size * lanes_of(value) % CACHE_LINE:
-            self._tagged(builder.store(value, address, align=size))
+            self._write_plainly(value, address)
             return
         self._frame.has_streamed = True
         fits = builder.icmp_unsigned(
@@ -125,7 +132,10 @@ class Access:
                 store = self._tagged(builder.store(value, address, align=CACHE_LINE))
                 store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
             with usual:
-                self._tagged(builder.store(value, address, align=size))
+                self._write_plainly(value, address)
+
+    def _write_plainly(self, value: ir.Value, address: ir.Value) -> None:
+        self._tagged(self._builder.store(value, address, align=self._load.dtype.itemsize))
 
     def _load_one(self, predicate: ir.Value | None) -> ir.Value:
         builder, address = self._builder, self.address(self._value(self._offset))
@@ -140,12 +150,20 @@ class Access:
 
     def _load_lanes(self, mask: ir.Value | None) -> ir.Value:
         pattern, frame = self._pattern, self._frame
-        if pattern is not None and (
-            self._can_mask_window(pattern, mask is frame.prefix)
-            if mask
-            else self._is_short(pattern)
-        ):
-            return self._load_window(mask)
+        if pattern is not None and mask is None and self._is_short(pattern):
+            return self._load_window(pattern)
+        if pattern is not None and mask is not None:
+            can_mask = self._can_mask_window(pattern, mask is frame.prefix)
+            # AVX2 has masked loads of 32 and 64 bits.
+            has_one = (
+                can_mask
+                and self._load.dtype.itemsize >= 4
+                and frame.machine.architecture == "x86_64"
+            )
+            if not has_one and (first := self._first_lanes(mask)) and self._is_short(first):
+                return self._load_window(first)
+            if can_mask:
+                return self._load_masked(pattern, mask)
         if mask is None or frame.machine.has_masked_memory:
             return self._gather(self._addresses(), mask)
         # LLVM would branch on each lane. If any is wanted, the buffer has a first element.
@@ -161,21 +179,25 @@ class Access:
             intrinsic(self._builder, "masked.gather", vector, args, [vector, places.type])
         )
 
-    def _load_window(self, mask: ir.Value | None) -> ir.Value:
-        """Everything from the first lane's element to the last's, and then the lanes out of it."""
-        assert self._pattern is not None
-        builder, lanes, start = self._builder, self._frame.lanes, self._window_start()
-        picks = [each - min(self._pattern) for each in self._pattern]
-        span = max(picks) + 1
-        if mask is not None:
-            spread = self._spread(self._pattern)
-            vector, wanted = ir.VectorType(self._type, len(spread)), shuffled(builder, mask, spread)
-            args = [start, I32(self._load.dtype.itemsize), wanted, ir.Constant(vector, None)]
-            found = self._tagged(intrinsic(builder, "masked.load", vector, args, [vector, POINTER]))
-            return shuffled(builder, found, picks)
+    def _load_masked(self, pattern: list[int], mask: ir.Value) -> ir.Value:
+        builder, spread = self._builder, self._spread(pattern)
+        vector, wanted = ir.VectorType(self._type, len(spread)), shuffled(builder, mask, spread)
+        start, size = self._window_start(pattern), I32(self._load.dtype.itemsize)
+        args = [start, size, wanted, ir.Constant(vector, None)]
+        found = self._tagged(intrinsic(builder, "masked.load", vector, args, [vector, POINTER]))
+        return shuffled(builder, found, [each - min(pattern) for each in pattern])
+
+    def _load_window(self, pattern: list[int]) -> ir.Value:
+        """Everything from the first of these lanes' elements to the last, and then them out of it.
+
+        The lanes beyond `pattern` get 0.
+        """
+        builder, lanes, start = self._builder, self._frame.lanes, self._window_start(pattern)
+        span = max(pattern) - min(pattern) + 1
+        picks = [each - min(pattern) for each in pattern] + [span] * (lanes - len(pattern))
         if span <= lanes:
             found = self.read(start, span)
-            return found if picks == list(range(lanes)) else shuffled(builder, found, picks)
+            return found if picks == list(range(span)) else shuffled(builder, found, picks)
         found = ir.Constant(ir.VectorType(self._type, lanes), None)
         for first in (*range(0, span - lanes, lanes), span - lanes):
             piece = self.read(builder.gep(start, [I64(first)], source_etype=self._type), lanes)
@@ -184,6 +206,13 @@ class Access:
             ]
             found = shuffled(builder, found, taken, piece)
         return found
+
+    def _first_lanes(self, mask: ir.Value | None) -> list[int] | None:
+        """The pattern of the lanes in `mask`, if they are known and masking them would be slow."""
+        frame, count = self._frame, self._frame.prefix_length
+        is_known = mask is not None and mask is frame.prefix and count is not None and count > 0
+        is_wanted = is_known and not frame.machine.has_masked_memory
+        return self._pattern[:count] if self._pattern and is_wanted else None
 
     @property
     def _is_private(self) -> bool:
@@ -198,9 +227,8 @@ class Access:
         assert self._frame.lane is not None
         return replaced(self._offset, {self._frame.lane: ZERO})
 
-    def _window_start(self) -> ir.Value:
-        assert self._pattern is not None
-        base, least = self._value(self._base), min(self._pattern)
+    def _window_start(self, pattern: list[int]) -> ir.Value:
+        base, least = self._value(self._base), min(pattern)
         return self.address(self._builder.add(base, I64(least)) if least else base)
 
     def _is_short(self, pattern: list[int]) -> bool:
