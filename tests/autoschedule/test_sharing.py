@@ -195,3 +195,55 @@ def test_sums_that_others_read_share_the_pass_of_a_large_gradient():
     for got, each in zip(compiled(*arguments), want, strict=True):
         np.testing.assert_allclose(got, each, rtol=1e-4, atol=1e-3)
     assert str(compiled.schedule).count("compute_with") == 2
+
+
+@pytest.mark.parametrize("exact", [True, False], ids=["exact", "open"])
+def test_reductions_of_the_same_terms_share_their_loops(monkeypatch, exact):
+    use_machine(monkeypatch, "avx2")
+    spread, x = vd.kernel(lambda x: x.max(1) - x.min(1)), data(ROWS, 150)
+    compiled = spread.compile(*[x] if exact else open_sizes(x))
+    same(compiled(x), np.ptp(x, 1))
+    assert "compute_with" in str(compiled.schedule)
+
+
+def test_passes_over_long_rows_go_row_by_row(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def deviation(x):
+        centred = x - x.mean(1, keepdims=True).named("mean")
+        return vd.sqrt((centred * centred).mean(1))
+
+    lowered = deviation.lower(vd.Spec((20_000, 300), np.float32))
+    assert largest_buffer(lowered) <= 64
+
+
+def test_a_filter_gradient_takes_each_image_from_memory_once(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    shapes = (8, 224, 224, 3), (7, 7, 3, 64), (8, 112, 112, 64)
+    gradient = vd.vjp(vd.kernel(lambda x, w: vd.ops.conv2d(x, w, 2, "SAME")), 1)
+    loops = gradient.lower(*[vd.Spec(each, np.float32) for each in shapes]).loops
+    assert "parallel for d_w." not in loops
+    assert "chunk" in loops
+
+
+def test_rows_of_a_padded_window_share_their_loads(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    kernel = vd.kernel(lambda x, w: vd.ops.depthwise_conv2d(x, w, [1, 1, 1, 1], "SAME"))
+    args = data(2, 19, 21, 40), data(3, 3, 40, 1)
+    compiled = kernel.compile(*args)
+    vd.check(compiled, *args, against=kernel.reference)
+    assert "unrolled for depthwise.i" in compiled.loops
+
+
+def test_a_dear_chain_of_cheap_maps_is_computed_once(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def both(x):
+        for _ in range(20):
+            x = x * 0.5 + 1
+        y = x.named("y")
+        return y.sum(1), y.max(1)
+
+    assert "allocate y[" in both.lower(data(ROWS, 64)).loops

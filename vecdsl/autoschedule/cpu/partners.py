@@ -14,7 +14,7 @@ from vecdsl.autoschedule.model import (
     tile_of,
 )
 from vecdsl.lang.expr import Expr
-from vecdsl.lang.stages import Func, Reduce, Stage, expressions
+from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
@@ -84,31 +84,46 @@ def are_twins(
     cores: Mapping[str, Core],
     model: Model[Machine],
 ) -> bool:
-    """Whether two `members` of a tile are cheap maps of the same elements, for the same readers."""
+    """Whether two `members` of a tile share a read, and can share all their loops."""
     if first not in members or second not in members:
         return False
-
-    def outline(name: str) -> object:
-        stage, core = model.stages[name], cores[name]
-        axes = [axis.var for axis in stage.axes]
-        is_plain = is_map(stage) and core.vector is axes[-1] and not (core.flat or core.unrolled)
-        places = {(read.host, read.indices) for read in model.reads_of[name]}
-        sources = {read.source for read in model.reads_by[name]}
-        is_plain &= model.cost(name, False) <= _MOST_TWIN_COST and not sources & {first, second}
-        return is_plain and (core.lanes, model.ends(name), stage.dtypes, places, sources)
-
     ours, theirs = ({(r.source, r.indices) for r in model.reads_by[n]} for n in (first, second))
-    has_axes = all(model.stages[name].axes for name in (first, second))
-    return bool(has_axes and ours & theirs and outline(first) and outline(first) == outline(second))
+    if not ours & theirs or {source for source, _ in ours | theirs} & {first, second}:
+        return False
+    outline, other = (
+        _outline(model.stages[n], members[n], cores[n], model) for n in (first, second)
+    )
+    return outline is not None and outline == other
+
+
+def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> object:
+    """What twins have in common. They are cheap maps or plain reductions, for the same readers."""
+    places = {(read.host, read.indices) for read in model.reads_of[stage.name]}
+    common = core.vector, core.lanes, box, stage.dtypes, places
+    if not stage.axes or core.flat:
+        return None
+    if is_map(stage):
+        is_plain = core.vector is stage.axes[-1].var and not core.unrolled
+        is_plain &= model.cost(stage.name, False) <= _MOST_TWIN_COST
+        return (*common, {r.source for r in model.reads_by[stage.name]}) if is_plain else None
+    if not isinstance(stage, Func) or not isinstance(stage.reduction, Reduce) or stage.order:
+        return None
+    is_plain = bool(core.vector) and not (core.is_contraction or core.sweep or core.packed)
+    is_plain &= core.unrolled.keys() <= {each.var for each in stage.ranges} and _is_even(stage)
+    return (*common, stage.ranges, core.unrolled, core.short) if is_plain else None
+
+
+def _is_even(stage: Func) -> bool:
+    """Whether all its elements have the same ranges."""
+    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
+    return not any(end.reads or end.variables for end in ends)
 
 
 def _can_share_terms(stage: Func, whole: Box, model: Model[Machine]) -> bool:
     if not isinstance(stage.reduction, Reduce) or ignored(stage):
         return False
-    ends = list(expressions(tuple((each.start, each.stop) for each in stage.ranges)))
     terms, results = (model.evaluations(stage, whole, in_terms) for in_terms in (True, False))
-    is_long = terms >= _LEAST_TERMS_PER_CORE * model.target.cores * results
-    return is_long and not any(end.reads or end.variables for end in ends)
+    return terms >= _LEAST_TERMS_PER_CORE * model.target.cores * results and _is_even(stage)
 
 
 def _lengths(

@@ -1,5 +1,6 @@
 """Complete a schedule for a CPU: tile and fuse, then shape each stage's loops."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
@@ -22,6 +23,8 @@ from vecdsl.target import Machine
 _MOST_CORES_TRIED = 3
 # Lanes that turn the members' layouts must save this share of the members' time.
 _DOUBT_OF_TURNING = 0.05
+# A leader may give up its lanes, if that costs this share of its members' time.
+_SLIGHT, _LONG_ROW_BYTES = 0.15, 512
 
 
 class CpuScheduler(Scheduler[Machine]):
@@ -116,7 +119,24 @@ class CpuScheduler(Scheduler[Machine]):
             tiling, saved = Fuser(stage, core, model, self._layouts, free, siblings).tiling()
             doubt = _DOUBT_OF_TURNING * self._time_of(tiling.members) if core.burden else 0
             trials.append((core.time - saved + doubt, core, tiling))
-        return min(trials, key=lambda trial: trial[0])[1:]
+        _, core, tiling = min(trials, key=lambda trial: trial[0])
+        scalar = next((each for each in cores if each.vector is None), core)
+        is_slight = scalar.time - core.time < _SLIGHT * self._time_of(tiling.members)
+        if core.vector and is_slight and not tiling.row and self._has_passes(stage, tiling):
+            # Row by row, later passes find their input in the first cache, and fetch the next.
+            by_rows, _ = Fuser(stage, scalar, model, self._layouts, free, siblings).tiling()
+            if by_rows.row and by_rows.members.keys() >= tiling.members.keys():
+                return scalar, by_rows
+        return core, tiling
+
+    def _has_passes(self, leader: Stage, tiling: Tiling) -> bool:
+        """Whether several members read one large array, and a long row of it for each result."""
+        model, names = self._model, tiling.members
+        readers = Counter(s for name in names for s in {r.source for r in model.reads_by[name]})
+        given = [source for source, count in readers.items() if count > 1 and source not in names]
+        rows = model.evaluations(leader, model.whole(leader), False)
+        least = max(2 * model.target.l2_bytes, _LONG_ROW_BYTES * rows)
+        return any(model.size(source) >= least for source in given)
 
     def _time_of(self, names: Iterable[str]) -> float:
         model, stages = self._model, [self._model.stages[name] for name in names]

@@ -165,8 +165,9 @@ class _Chooser:
         for var in self._columns(self._timer.cold, [*self._axes, *steps], reacher) * (
             not plain.flat
         ):
-            copies = self._copies(var)
-            if copies * self._bulk(False) <= _MOST_COPIED_COST:
+            # Where a guard fails in some lanes, the read is written out lane by lane.
+            copies, guarded = self._copies(var), sum(r.is_guarded for r in self._timer.cold)
+            if copies * (self._bulk(False) + 2 * guarded * self._native) <= _MOST_COPIED_COST:
                 yield replace(self._fitted(plain, 1), unrolled={var: copies})
 
     def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
