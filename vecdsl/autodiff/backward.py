@@ -5,9 +5,10 @@ they fail. They are applied only where paths meet and at the leaves, so a branch
 is never multiplied into anything, whatever NaN it holds.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 from vecdsl.autodiff.activity import carries
 from vecdsl.autodiff.conditions import Condition, Gate, provided
@@ -96,7 +97,28 @@ def _merged(flows: Sequence[Flow]) -> Flow:
     by_rest: dict[tuple[Condition, ...], list[Expr]] = {}
     for flow in flows:
         by_rest.setdefault(flow.conditions[shared:], []).append(flow.value)
-    total = reduce(add, [provided(rest, reduce(add, values)) for rest, values in by_rest.items()])
+    total = _total({rest: reduce(add, values) for rest, values in by_rest.items()})
     tests = {rest[0] for rest in by_rest if len(rest) == 1 and isinstance(rest[0], Expr)}
     always = () in by_rest or any(negation(test) in tests for test in tests)
     return Flow(first.node, (*first.conditions[:shared], *([] if always else [Gate(total)])), total)
+
+
+def _total(terms: Mapping[tuple[Condition, ...], Expr]) -> Expr:
+    """The sum of each term provided its conditions.
+
+    Terms that start with the same tests of data share them. Otherwise a chain of n selects, whose
+    branches all read one value, would give n * n / 2.
+    """
+    root: dict[object, Any] = {}
+    branches: list[tuple[dict[object, Any], Condition]] = []
+    for conditions, value in terms.items():
+        level, are_of_data = root, all(isinstance(c, Expr) and c.reads for c in conditions)
+        for test in conditions if are_of_data else ():
+            if test not in level:
+                branches.append((level, test))
+            level = level.setdefault(test, {})
+        level[conditions] = value if are_of_data else provided(conditions, value)
+    for level, test in reversed(branches):
+        level[test] = provided([test], reduce(add, level[test].values()))
+    total: Expr = reduce(add, root.values())
+    return total
