@@ -56,7 +56,10 @@ def test_command_writes_a_table_for_each_case_and_names_no_unseen_workload(tmp_p
     names = ["peers", "batch", "compile", "scale", "call", "blur", hidden]
     options = ["--peers", "--small", "--rounds", "2", "--write", tmp_path]
     command = [sys.executable, "-m", "benchmarks", *names, *options]
-    printed = subprocess.check_output(command, cwd=ROOT, text=True, stderr=subprocess.STDOUT)
+    process = subprocess.run(command, cwd=ROOT, text=True, capture_output=True)
+    # A failure shows what was printed but not the command, which has the hidden name.
+    status, printed = process.returncode, process.stdout + process.stderr
+    assert status == 0, printed
     written = (tmp_path / "results.md").read_text()
     assert re.search(r"share of the limit.*\n +blur +71x133 +[\d.]+ +\d+% of", printed)
     for heading in "time over exact", "from the disk cache, s", "results at 10x":
