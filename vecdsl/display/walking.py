@@ -99,9 +99,9 @@ class _Walker:
                         index = [self._value(each, known) for each in indices_of(target)]
                         self._note(name, index, Visit((), time, task, at))
                     time += 1
-                case Update(target, _, value):
+                case Update(target, _, coordinate):
                     (name,) = stored
-                    self._marked.append(self._value(value, known))
+                    self._marked.append(self._value(coordinate, known))
                     if target.attr[1] == self._marks[name][-1]:
                         self._note(name, self._marked, Visit((), time, task, at))
                         self._marked, time = [], time + 1
