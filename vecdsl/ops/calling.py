@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import vecdsl as vd
-from vecdsl.errors import located
+from vecdsl.errors import concise, located
 from vecdsl.jit.definition import Definition
 from vecdsl.jit.kernel import Schedules
 from vecdsl.ops.axes import known
@@ -32,6 +32,7 @@ class Op(vd.Kernel):
 
     __name__: str
 
+    @concise
     def __call__(self, /, *arguments: Any, out: Any = None, **keywords: Any) -> Any:
         # A kernel takes a call with no keywords to have the default constants.
         arguments, keywords = self._definition.bind(arguments, keywords)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from vecdsl.errors import DefinitionError, located
+from vecdsl.errors import DefinitionError, concise, located
 from vecdsl.jit.arguments import cleaned
 from vecdsl.jit.gradients import vjp
 from vecdsl.jit.kernel import Kernel
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _MOST_WORKERS = 8
 
 
+@concise
 def tune(
     kernel: Kernel,
     /,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from vecdsl.errors import DefinitionError, ShapeError, located
+from vecdsl.errors import DefinitionError, ShapeError, concise, located
 from vecdsl.lang.build import cast
 from vecdsl.lang.dtypes import BOOL, INT64, widened
 from vecdsl.lang.expr import TRUE, Expr
@@ -40,6 +40,7 @@ from vecdsl.lang.tracing.value import (
 _COMBINERS: tuple[Combiner, ...] = ("add", "max", "min", "set")
 
 
+@concise
 def func(
     shape: Any = None, f: Body | None = None, *, name: str | None = None, dtype: Any = None
 ) -> Any:
@@ -64,6 +65,7 @@ def func(
     return as_result(results_of(draft, extents, values), isinstance(returned, tuple))
 
 
+@concise
 def recurrence(
     shape: object, dtype: Any, over: object = 0, *, reverse: bool = False, name: str | None = None
 ) -> Callable[[Body], Any]:
@@ -99,6 +101,7 @@ def _axes_named(over: object, names: list[str]) -> tuple[int, ...]:
     return as_axes([names.index(n) if isinstance(n, str) else n for n in given], len(names))
 
 
+@concise
 def scatter(
     shape: object,
     domain: object,
@@ -168,6 +171,7 @@ def _update(returned: object, extents: Sequence[Expr]) -> tuple[tuple[Expr, ...]
     return tuple(map(position, index, extents)), value, truth(condition[0]) if condition else TRUE
 
 
+@concise
 def extend(
     t: object,
     mode: str = "constant",
@@ -182,6 +186,7 @@ def extend(
     return Tensor(shaping.extend(as_value(t), mode, as_value(fill), wanted, name))
 
 
+@concise
 def where(
     condition: object, a: object, b: object, *, name: str | None = None, dtype: Any = None
 ) -> Any:
@@ -212,6 +217,7 @@ def _joined(tensors: Sequence[object]) -> list[Value]:
     return values
 
 
+@concise
 def concatenate(tensors: Sequence[object], axis: int | None = 0) -> Tensor:
     """The tensors one after another along `axis`, or flattened if it is None."""
     values = _joined(tensors)
@@ -220,11 +226,13 @@ def concatenate(tensors: Sequence[object], axis: int | None = 0) -> Tensor:
     return Tensor(shaping.concatenate(values, axis))
 
 
+@concise
 def stack(tensors: Sequence[object], axis: int = 0) -> Tensor:
     """The tensors, all of one shape, along a new axis."""
     return Tensor(shaping.stack(_joined(tensors), axis))
 
 
+@concise
 def asarray(array: object, dtype: Any = None) -> Tensor:
     """A NumPy array as a constant tensor that indices can read. It is copied when first traced."""
     value = as_value(array)
@@ -233,6 +241,7 @@ def asarray(array: object, dtype: Any = None) -> Tensor:
     return Tensor(value) if dtype is None else Tensor(value).astype(dtype)
 
 
+@concise
 def require(condition: object, message: str = "a requirement on sizes failed") -> None:
     """Make the call raise `ShapeError` with `message` unless `condition`, on sizes, holds."""
     value = as_value(condition)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from vecdsl.errors import concise
 from vecdsl.lang.dtypes import is_integer, limits
 from vecdsl.lang.tracing.tensor import Tensor, ufunc
 from vecdsl.lang.tracing.value import as_value
 
 
 def _unary(name: str, doc: str, as_ufunc: str | None = None) -> Callable[[object], Tensor]:
+    @concise
     def function(x: object, /) -> Tensor:
         return ufunc(as_ufunc or name, x)
 
@@ -17,6 +19,7 @@ def _unary(name: str, doc: str, as_ufunc: str | None = None) -> Callable[[object
 
 
 def _binary(name: str, doc: str) -> Callable[[object, object], Tensor]:
+    @concise
     def function(a: object, b: object, /) -> Tensor:
         return ufunc(name, a, b)
 
@@ -25,6 +28,7 @@ def _binary(name: str, doc: str) -> Callable[[object, object], Tensor]:
     return function
 
 
+@concise
 def clip(x: object, min: object = None, max: object = None) -> Tensor:
     """`x` raised to `min`, then lowered to `max`. Either may be None."""
     value = as_value(x)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from vecdsl.errors import DefinitionError, located
+from vecdsl.errors import DefinitionError, concise, located
 from vecdsl.lang.build import cast
 from vecdsl.lang.dtypes import widened
 from vecdsl.lang.expr import FALSE, TRUE, ZERO, Expr, read
@@ -41,6 +41,7 @@ def _naming(body: Body, name: str | None) -> tuple[Naming, str]:
 
 
 def _form(kind: str, doc: str) -> Callable[..., Any]:
+    @concise
     def form(
         domain: object, f: Body | None = None, *, name: str | None = None, dtype: Any = None
     ) -> Any:
@@ -80,6 +81,7 @@ any = _form("any", "Whether `f(*k)` is true somewhere in `domain`.")
 all = _form("all", "Whether `f(*k)` is true everywhere in `domain`.")
 
 
+@concise
 def fold(
     domain: object,
     init: object,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vecdsl.errors import DefinitionError, ShapeError, located
+from vecdsl.errors import DefinitionError, ShapeError, concise, located
 from vecdsl.lang.dtypes import BOOL, FLOAT64, DType
 from vecdsl.lang.expr import Expr, node, size
 from vecdsl.lang.stages import ArrayParameter, NoneParameter, Parameter, ScalarParameter
@@ -20,6 +20,7 @@ class Spec:
     shape: tuple[int | None, ...]
     dtype: DType
 
+    @concise
     def __init__(self, shape: Any, dtype: Any) -> None:
         try:
             sizes = tuple(None if n is None else operator.index(n) for n in as_tuple(shape))

@@ -13,7 +13,7 @@ from vecdsl.lang.dtypes import FLOAT64
 from vecdsl.lang.expr import OPERATIONS, walk
 from vecdsl.lang.stages import Algorithm, ArrayParameter, expressions
 
-_PASSED_THROUGH = ("vecdsl.lang.", "numpy.")
+_PASSED_THROUGH = ("vecdsl.lang.", "vecdsl.errors", "numpy.")
 
 
 @dataclass
