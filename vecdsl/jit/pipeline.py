@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from vecdsl.analysis.accesses import Failure
 from vecdsl.analysis.derived import with_derived_sizes
 from vecdsl.analysis.estimates import guess
+from vecdsl.analysis.narrowing import with_narrow_sums
 from vecdsl.autoschedule import complete
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import Steering
@@ -81,7 +82,7 @@ def _phases(
     variant: Variant, schedule: Schedule
 ) -> tuple[Variant, Mapping[Expr, Expr], list[tuple[Algorithm, Schedule]]]:
     """`variant` with guesses of the sizes that are derived, those, and each phase's schedule."""
-    plain = variant.specialized()
+    plain = with_narrow_sums(variant.specialized())
     algorithm, derived = with_derived_sizes(plain)
     if derived:
         guesses = assumed(plain, variant)
