@@ -51,3 +51,12 @@ def test_negative_integer_exponents_cut_towards_zero(dtype):
     bases = np.array([1, -1, -1, -1, 2, -3, 0, least], dtype)
     exponents = np.array([-5, -5, -4, least, -1, -1, -1, -1], dtype)
     assert power(bases, exponents).tolist() == [1, -1, 1, 1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_wide_integers_round_once_whether_or_not_their_neighbours_are_small(dtype):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-(2**63), 2**63, COUNT) >> np.sort(rng.integers(0, 64, COUNT))
+    x[-100::9] = 2**31
+    converted = vd.kernel(lambda x: x.astype(dtype))(x)
+    np.testing.assert_array_equal(converted, x.astype(dtype), strict=True)

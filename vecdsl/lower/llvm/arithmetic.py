@@ -6,12 +6,23 @@ from collections.abc import Sequence
 import numpy as np
 from llvmlite import ir
 
-from vecdsl.lang.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType, is_float, limits
+from vecdsl.lang.dtypes import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    DType,
+    is_float,
+    limits,
+)
 from vecdsl.lang.expr import Expr
 from vecdsl.lower.llvm import avx512
 from vecdsl.lower.llvm.abi import I32
 from vecdsl.lower.llvm.instructions import (
     alike,
+    any_lane,
     external,
     intrinsic,
     lanes_of,
@@ -41,6 +52,8 @@ def primitive(
         condition, *branches = alike(builder, *operands) if lanes_of(operands[0]) else operands
         return builder.select(condition, *alike(builder, *branches))
     args, dtype = alike(builder, *operands), node.args[0].dtype
+    if node.op == "cast" and _lacks_conversion(args[0], dtype, node.dtype, machine):
+        return _from_index(builder, args[0], node.dtype)
     if node.op == "cast":
         return _cast(builder, args[0], dtype, node.dtype)
     if node.op == "bitcast":
@@ -179,6 +192,24 @@ def _cast(builder: ir.IRBuilder, value: ir.Value, source: DType, dtype: DType) -
     return (builder.trunc if narrows else builder.sext if source.kind == "i" else builder.zext)(
         value, wanted
     )
+
+
+def _lacks_conversion(value: ir.Value, source: DType, dtype: DType, machine: Machine) -> bool:
+    is_avx2 = machine.architecture == "x86_64" and not machine.has_avx512
+    return is_avx2 and source == INT64 and dtype in (FLOAT32, FLOAT64) and lanes_of(value) > 1
+
+
+def _from_index(builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> ir.Value:
+    """Lanes are converted one by one only if some need more than 32 bits."""
+    narrow = _cast(builder, value, INT64, INT32)
+    quick, before = _cast(builder, narrow, INT32, dtype), builder.block
+    is_wide = builder.icmp_signed("!=", builder.sext(narrow, value.type), value)
+    with builder.if_then(any_lane(builder, is_wide), likely=False):
+        slow, last = _cast(builder, value, INT64, dtype), builder.block
+    result = builder.phi(quick.type)
+    result.add_incoming(quick, before)
+    result.add_incoming(slow, last)
+    return result
 
 
 def _saturated(builder: ir.IRBuilder, value: ir.Value, source: DType, dtype: DType) -> ir.Value:
