@@ -247,3 +247,20 @@ def test_a_dear_chain_of_cheap_maps_is_computed_once(monkeypatch):
         return y.sum(1), y.max(1)
 
     assert "allocate y[" in both.lower(data(ROWS, 64)).loops
+
+
+WHOLE = {
+    "least and most": lambda x: (x.min(), x.max()),
+    "of three kinds": lambda x: (x.min(), x.max(), x.sum()),
+    "of columns": lambda x: (x.min(0), x.max(0), x.sum(0)),
+    "in a formula": lambda x: (x.max() - x.min(),),
+}
+
+
+@pytest.mark.parametrize("formula", WHOLE.values(), ids=WHOLE)
+def test_reductions_of_a_whole_array_take_it_from_memory_together(monkeypatch, formula):
+    use_machine(monkeypatch, "avx2")
+    x = data(4 * ROWS, 300)
+    compiled = vd.kernel(formula).compile(x)
+    same(compiled(x), tuple(map(np.asarray, formula(x))))
+    assert compiled.loops.count("parallel for") == 1

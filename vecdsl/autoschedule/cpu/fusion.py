@@ -124,7 +124,8 @@ class Fuser:
         return found - {self._stage.name}
 
     def _with_partners(self, tiling: Tiling) -> Tiling:
-        if self._core.is_contraction or advancing(self._stage) or self._cuts_ranges(tiling):
+        is_scatter = self._cuts_ranges(tiling) and not isinstance(self._stage, Func)
+        if self._core.is_contraction or advancing(self._stage) or is_scatter:
             return tiling
         found = {
             each.name: cut_alike(each, tiling.factors, self._stage, self._model)
@@ -142,7 +143,8 @@ class Fuser:
     def _trial(self, tiling: Tiling, free: Set[str]) -> tuple[Tiling, float]:
         """`tiling` with its members, and the cycles that it saves."""
         model, leader, factors = self._model, self._stage, tiling.factors
-        if self._cuts_ranges(tiling) and not rereads(leader, self._core, model):
+        is_inner = not tiling.partners and not rereads(leader, self._core, model)
+        if self._cuts_ranges(tiling) and is_inner:
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         row = None if tiling.partners else self._row(tiling)
         trial = _Trial(model, self._layouts, leader, self._core, factors[row] if row else 1)

@@ -67,7 +67,8 @@ class Shaper(Directing):
         if len(middle) > 1 and not (steps or row) and self._model.pick(stage, "swap loops", NO_YES):
             middle[-2:] = middle[-1], middle[-2]
         middle_names = [rest[var] for var in middle]
-        shares_terms = any(var in self._ranges for var in tiling.factors) and not is_partner
+        is_shared = is_partner or bool(tiling.partners)
+        shares_terms = any(var in self._ranges for var in tiling.factors) and not is_shared
         if middle and not hoisted and not shares_terms:
             hoisted = self._hoisted(ranges, core)
             ranges = ranges[len(hoisted) :]

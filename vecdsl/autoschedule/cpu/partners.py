@@ -30,18 +30,23 @@ def side_sums(leader: Stage, free: Iterable[Stage], model: Model[Machine]) -> li
 
     The gradients of a scale and a bias are such, when a little arithmetic follows them.
     """
-    size, needed = (
-        model.evaluations(leader, model.whole(leader), False),
-        upstream(leader.name, model),
-    )
+    whole, needed = model.whole(leader), upstream(leader.name, model)
+    sizes = [model.evaluations(leader, whole, in_terms) for in_terms in (False, True)]
     found: list[Stage] = [
         stage
         for stage in free
         if stage.name not in needed and isinstance(stage, Func) and not stage.order
         if _can_share_terms(stage, model.whole(stage), model)
-        if model.evaluations(stage, model.whole(stage), True) == size
+        if model.evaluations(stage, model.whole(stage), True) in sizes
     ]
     return found[:_MOST_SIDE_SUMS]
+
+
+def fellow_sums(leader: Stage, free: Iterable[Stage], model: Model[Machine]) -> list[Stage]:
+    """Reductions that need just what the reduction `leader` does, as a minimum and a maximum."""
+    needed = upstream(leader.name, model)
+    found = side_sums(leader, free, model) if leader.ranges else []
+    return [stage for stage in found if upstream(stage.name, model) == needed]
 
 
 def upstream(name: str, model: Model[Machine]) -> Set[str]:
@@ -98,9 +103,9 @@ def are_twins(
 
 def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> object:
     """What twins have in common. They are cheap maps or plain reductions, for the same readers."""
-    places = {(read.host, read.indices) for read in model.reads_of[stage.name]}
+    places = {(read.host, read.indices) for read in model.reads_of[stage.name] if stage.axes}
     common = core.vector, core.lanes, box, stage.dtypes, places
-    if not stage.axes or core.flat:
+    if core.flat or not (stage.axes or stage.ranges):
         return None
     if is_map(stage):
         is_plain = core.vector is stage.axes[-1].var and not core.unrolled
@@ -108,9 +113,9 @@ def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> objec
         return (*common, {r.source for r in model.reads_by[stage.name]}) if is_plain else None
     if not isinstance(stage, Func) or not isinstance(stage.reduction, Reduce) or stage.order:
         return None
-    is_plain = bool(core.vector) and not (core.is_contraction or core.sweep or core.packed)
+    is_plain = bool(core.vector) and not (core.is_contraction or core.packed)
     is_plain &= core.unrolled.keys() <= {each.var for each in stage.ranges} and _is_even(stage)
-    return (*common, stage.ranges, core.unrolled, core.short) if is_plain else None
+    return (*common, stage.ranges, core.unrolled, core.short, core.sweep) if is_plain else None
 
 
 def _is_even(stage: Func) -> bool:

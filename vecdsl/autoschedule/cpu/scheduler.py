@@ -7,7 +7,7 @@ from itertools import pairwise
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
-from vecdsl.autoschedule.cpu.partners import are_twins, side_sums
+from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
@@ -63,7 +63,8 @@ class CpuScheduler(Scheduler[Machine]):
             elif stage.step:
                 self._shape(stage, model.one_step(stage))
             else:
-                self._lead(stage, whole, free)
+                others = [s for s in kept if s.name in free and not theirs] if stage.ranges else []
+                self._lead(stage, whole, free, fellow_sums(stage, others, model))
         self._shape_caches()
 
     def _lead(
@@ -84,7 +85,9 @@ class CpuScheduler(Scheduler[Machine]):
             boxes[name] = tile_of(model.whole(partner), factors)
             own = core_of(partner, boxes[name], model, {})
             self._shape(partner, model.whole(partner), own, Tiling(factors), is_partner=True)
-            schedule[name].compute_with(stage.name, sites.tile)
+            is_twin = bool(stage.ranges) and self._are_twins(stage.name, name, boxes)
+            last = self._nest(stage.name).loops[-1].name
+            schedule[name].compute_with(stage.name, last if is_twin else sites.tile)
         for name, box in tiling.members.items():
             assert sites.tile is not None
             free.remove(name)
@@ -100,12 +103,16 @@ class CpuScheduler(Scheduler[Machine]):
         model = self._model
         kept = [name for name in model.stages if model.reads_by[name]]
         for first, second in pairwise(kept):
-            if are_twins(first, second, tiling.members, self._cores, model):
-                loops = [self._nest(name).loops for name in (first, second)]
-                is_alike = [l.kind for l in loops[0]] == [l.kind for l in loops[1]]
-                is_alike &= (first in tiling.sliding) == (second in tiling.sliding)
-                if is_alike and model.unless_set(model.stages[second], "join", NO_YES, True):
-                    self._schedule[second].compute_with(first, loops[0][-1].name)
+            is_even = (first in tiling.sliding) == (second in tiling.sliding)
+            if is_even and self._are_twins(first, second, tiling.members):
+                self._schedule[second].compute_with(first, self._nest(first).loops[-1].name)
+
+    def _are_twins(self, first: str, second: str, boxes: Mapping[str, Box]) -> bool:
+        model = self._model
+        if not are_twins(first, second, boxes, self._cores, model):
+            return False
+        ours, theirs = ([l.kind for l in self._nest(name).loops] for name in (first, second))
+        return ours == theirs and model.unless_set(model.stages[second], "join", NO_YES, True)
 
     def _choice(
         self, stage: Stage, whole: Box, free: set[str], siblings: Sequence[Stage]

@@ -23,7 +23,7 @@ _TILES_PER_CORE, _MORE_STRIPS = 8, (1, 4, 16, 64)
 _TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7, 1 << 4)
 # A tile may grow this much when its rows are rounded up, before they are cut.
 _ROUNDING = 1.5
-_LEAST_STRIP_BYTES, _WIDEST_CORE = 256, 64
+_LEAST_STRIP_BYTES, _WIDEST_CORE, _FEWEST_TERMS = 256, 64, 64
 _BLOCK_ROWS, _BLOCK_COLUMNS = 64, (2048, 512)
 # Clearing and adding an element of a scatter's copy takes as long as this many updates in vectors.
 _COPY_OVER_VECTOR = 8
@@ -56,6 +56,9 @@ class Tiler:
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             ranges = [each.var for each in stage.ranges]
             yield from (self._cut(ranges, wanted, points) for points in _TILE_POINTS[:2])
+            if (results := self._model.evaluations(stage, self._whole, False)) > _WIDEST_CORE:
+                # So few terms of each result that all their reads stay in cache for another stage.
+                yield self._cut(ranges, wanted, max(_TILE_POINTS[1] // results, _FEWEST_TERMS))
         elif columns := self._columns(axes):
             yield columns
         elif axes:
