@@ -53,8 +53,8 @@ BUGS = {
     # A partial vector is loaded whole and masked afterwards, which only a guard page can tell.
     "overread": Bug(
         "lower/llvm/memory.py",
-        "self._load_window(mask)",
-        "self._zero_unless(mask, self._load_window(None))",
+        "self._load_masked(pattern, mask)",
+        "self._zero_unless(mask, self._load_window(pattern))",
         r"Spec.*None",
     ),
     # No barrier separates one iteration's reads from the next one's writes.
