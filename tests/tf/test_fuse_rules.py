@@ -53,7 +53,8 @@ CASES = [
     ("Mean", lambda x: tf.reduce_mean(x, [2, 0]), [CUBE]),
     ("Sum", tf.reduce_sum, [CUBE]),
     ("Sum", lambda x: tf.reduce_sum(x, []), [CUBE]),
-    ("Softmax", tf.nn.softmax, [ROWS]),
+    # What TensorFlow makes of the rest of a row with a NaN depends on the CPU.
+    ("Softmax", tf.nn.softmax, [ROWS[::2]]),
     ("LogSoftmax", tf.nn.log_softmax, [ROWS]),
     ("ConcatV2", lambda x, y: tf.concat([x, y], -2), [CUBE, CUBE[:, :1]]),
     ("ExpandDims", lambda x: tf.expand_dims(x, -2), [CUBE]),
@@ -121,6 +122,11 @@ def test_rule_agrees_with_tensorflow(name, function, arrays):
             want = np.zeros_like(got) if want is None else want.numpy()
             compared = ~np.isnan(want) & (is_number | (not scale))
             np.testing.assert_allclose(got[compared], want[compared], rtol=1e-5, atol=1e-5)
+
+
+def test_a_nan_fills_its_row_of_a_softmax():
+    _, kernel = translated("Softmax", tf.nn.softmax, [ROWS])
+    np.testing.assert_array_equal(np.isnan(kernel(ROWS)[0]).sum(axis=1), [0, 4, 0])
 
 
 @pytest.mark.parametrize("dtype, limit", [(np.float32, 9), (np.float64, 26)])
