@@ -81,3 +81,20 @@ def test_a_misaligned_array_is_not_read_in_vectors():
     interface = whole.__cuda_array_interface__ | {"shape": (1027,), "data": (address + 4, False)}
     shifted = SimpleNamespace(__cuda_array_interface__=interface)
     np.testing.assert_array_equal(scheduled(doubled, subjects.VECTORS)(shifted).numpy(), 2 * x[1:])
+
+
+@pytest.mark.parametrize("terms", [0, 1, 5])
+@pytest.mark.parametrize("reduce", [vd.sum, vd.argmin])
+def test_blocks_share_a_range_that_may_be_empty_and_an_index_that_it_ignores(reduce, terms):
+    @vd.kernel
+    def program(a, b):
+        def element(i, j):
+            return reduce(a.shape[1], lambda k: a[j, k]) + b[i, j]
+
+        return vd.func(b.shape, element, name="out")
+
+    s = vd.Schedule("cuda")
+    s["out"].reorder("k", "i", "j").vectorize("j", 8).gpu_blocks("k").gpu_blocks("i")
+    a, b = integers(3, terms), integers(3, 3)
+    kernel = program.with_schedule(s).on(TARGET).compile(vd.Spec((3, None), np.float32), b)
+    np.testing.assert_array_equal(kernel(a, b), program.reference(a, b), strict=True)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from vecdsl.lang.build import add, at_most, cast, product
+from vecdsl.lang.build import add, at_most, cast, maximum, product
 from vecdsl.lang.dtypes import INT32, INT64, is_float
 from vecdsl.lang.expr import ONE, ZERO, Expr, const
 from vecdsl.lang.stages import Accumulator, Range, Reduce
@@ -155,8 +155,12 @@ class _Builder:
         return self._header.point.counts.get(loop.key, loop.counter)
 
     def _room(self, loop: Loop, level: _Level) -> Expr:
-        is_fixed = loop in level.private and loop.kind != "block"
-        return const(loop.width) if is_fixed else self._counting.room(loop)
+        if loop not in level.private:
+            return self._counting.room(loop)
+        # Results may be kept in the first block's states, even if the range is empty.
+        return (
+            maximum(self._counting.room(loop), ONE) if loop.kind == "block" else const(loop.width)
+        )
 
     def _state(self, level: _Level, index: Callable[[Loop], Expr]) -> tuple[Expr, ...]:
         label = (self._header.stage.name, "state", level.number)
