@@ -1,7 +1,9 @@
 """Whatever a tuner sets, the schedule is refused or right. And each choice is explained."""
 
 import random
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import vecdsl as vd
@@ -43,6 +45,20 @@ def test_random_settings_give_other_schedules_and_the_same_result(pipeline):
             pipeline.check(compiled)
             return
     pytest.fail("no setting gave another schedule that is accepted")
+
+
+@pytest.mark.parametrize("settings", [{}, {"sums: inline": False}])
+def test_a_stage_is_not_stored_for_every_index_that_data_could_hold(settings):
+    @vd.kernel
+    def lookup(ends, columns):
+        sums = vd.func(lambda y, x: vd.sum(3, lambda k: y * k + x), name="sums")
+        rows = vd.range(ends[0], ends[1])
+        return vd.func(columns.shape, lambda i: vd.sum(rows, lambda y: sums[y, columns[i]]))
+
+    arrays = np.int16([0, 5]), np.zeros(100_000, np.int16)
+    given = SimpleNamespace(kernel=lookup, arguments=lambda: arrays)
+    schedule = schedule_for(given, Steering(settings))
+    assert ("sums", "inline") in [(each.stage, each.method) for each in schedule.directives]
 
 
 @pytest.mark.parametrize("name", ["blur", "dense", "softmax"])

@@ -16,7 +16,7 @@ _MOST_READS = 64
 # Under a larger window, too many vectors would touch an edge, where lanes gather.
 _MOST_READS_OF_EDGES = 12
 # An element computed by itself may take this many times as long as one of a tile.
-_THIN, _SMALL_BOX = 32, 1024
+_THIN, _SMALL_BOX, _HUGE_BOX = 32, 1024, 1 << 30
 # An expression much larger than this takes longer to compile than it could save.
 _MOST_COST = 2000
 
@@ -35,10 +35,8 @@ def must_inline(stage: Stage, model: Model[Target]) -> bool:
 def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     reads = model.reads_of[stage.name]
     if not is_map(stage):
-        return _is_thinly_read(stage, model)
+        return False
     own = cost(sites.results(stage))
-    if _is_thinly_read(stage, model):
-        return True
     if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
         return _repeats(stage, model) <= _MOST_READS_OF_EDGES
     if own <= 1:
@@ -91,11 +89,15 @@ def count_reads(stage: Stage, model: Model[Target]) -> int:
     return total
 
 
-def _is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
+def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
     """Whether the box that a buffer would hold has far more elements than there are reads."""
     reads = model.reads_of[stage.name]
     hosts = [model.stages[read.host] for read in reads]
-    if not isinstance(stage, Func) or stage.order or stage.step or any(map(is_open_ended, hosts)):
+    if not isinstance(stage, Func) or stage.order or stage.step:
         return False
+    if any(map(is_open_ended, hosts)):
+        # The reads cannot be counted, but with no shape it spans all that data could ask for.
+        elements = math.prod(map(length, model.ends(stage.name)))
+        return not sites.is_shaped(stage) and elements > _HUGE_BOX
     each = [model.footprint(r, model.whole(host)) for r, host in zip(reads, hosts, strict=True)]
     return math.prod(map(length, hull(each))) > _THIN * count_reads(stage, model) + _SMALL_BOX

@@ -39,6 +39,9 @@ class Scheduler(ABC, Generic[T_co]):
         return inlining.pays_to_inline(stage, self._model)
 
     def _chooses_to_inline(self, stage: Stage) -> bool:
+        if inlining.is_thinly_read(stage, self._model):
+            # A tuner may not try the buffer either, which could be larger than the memory.
+            return True
         pays = self._pays_to_inline(stage)
         is_choice = pays or is_map(stage)
         return is_choice and self._model.unless_set(stage, "inline", NO_YES, pays)
