@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from vecdsl.analysis.sites import Domain
-from vecdsl.lang.build import all_of, any_of, at_most, conjuncts, equal, less, replaced
+from vecdsl.lang.build import all_of, any_of, at_most, conjuncts, less, replaced
 from vecdsl.lang.expr import FALSE, ZERO, Expr
 from vecdsl.lang.stages import Algorithm, Func, Scatter, Stage, recurrences_around
 
@@ -62,8 +62,10 @@ def is_earlier(point: Sequence[Expr], step: Sequence[Expr], recurrence: Func) ->
     order, earlier = recurrence.order, FALSE
     assert order is not None
     for axis, now in reversed(list(zip(order.over, step, strict=True))):
-        before = less(now, point[axis]) if order.reverse else less(point[axis], now)
-        earlier = any_of([before, all_of([equal(point[axis], now), earlier])])
+        pair = (now, point[axis]) if order.reverse else (point[axis], now)
+        # Written as "before, or level and earlier", it could not be proved from `at_most` alone.
+        not_after = [] if earlier is FALSE else [at_most(*pair)]
+        earlier = all_of([*not_after, any_of([less(*pair), earlier])])
     return earlier
 
 
