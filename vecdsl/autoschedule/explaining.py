@@ -130,7 +130,7 @@ def _extra(directive: d.Directive) -> str | None:
         case d.ComputeWith(host=host, loop=loop):
             return f"shares the loops of {host!r} down to {loop!r}, since they read the same data"
         case d.CacheWrite():
-            return "goes through a buffer, since it is read again while that is in cache"
+            return "goes through a buffer, which stays in cache and is laid out to suit its reads"
         case d.Defer():
             return "several steps take in their earlier terms together, as a matrix product would"
         case d.Stream(above=above):

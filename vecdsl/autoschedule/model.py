@@ -194,6 +194,9 @@ class Model(Generic[T_co]):
             for (low, high), (first, last) in zip(found, self.ends(read.source), strict=True)
         ]
 
+    def bytes_read(self, read: Read, box: Box) -> int:
+        return self.element_bytes(read.source) * math.prod(map(length, self.footprint(read, box)))
+
     def evaluations(self, stage: Stage, box: Box, in_terms: bool) -> int:
         ranges = [each.var for each in stage.ranges if in_terms]
         return math.prod([length(box[var]) for var in (*[a.var for a in stage.indices], *ranges)])

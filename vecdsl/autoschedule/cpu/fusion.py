@@ -13,6 +13,7 @@ from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
+from vecdsl.autoschedule.cpu.timing import raggedness
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.members import Candidate, members
@@ -20,7 +21,6 @@ from vecdsl.autoschedule.model import (
     Box,
     Factors,
     Model,
-    Read,
     advancing,
     box_bytes,
     length,
@@ -96,7 +96,7 @@ class Fuser:
         if any(model.stages[name].ranges for name in self._near_sources()):
             tilings += map(Tiling, self._tiler.strips())
         trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
-        alone = [self._trial(each, set()) for each in tilings[:1]]
+        alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]
         best = max((*alone, *trials), key=lambda each: each[1], default=best)
         group = [self._stage, *map(model.stages.__getitem__, (*best[0].members, *best[0].partners))]
         work = sum(model.work(stage, model.whole(stage)) for stage in group)
@@ -140,7 +140,7 @@ class Fuser:
     def _cuts_ranges(self, tiling: Tiling) -> bool:
         return any(each.var in tiling.factors for each in self._stage.ranges)
 
-    def _trial(self, tiling: Tiling, free: Set[str]) -> tuple[Tiling, float]:
+    def _trial(self, tiling: Tiling, free: Set[str], fuses: bool = True) -> tuple[Tiling, float]:
         """`tiling` with its members, and the cycles that it saves."""
         model, leader, factors = self._model, self._stage, tiling.factors
         is_inner = not tiling.partners and not rereads(leader, self._core, model)
@@ -148,7 +148,8 @@ class Fuser:
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         row = None if tiling.partners else self._row(tiling)
         trial = _Trial(model, self._layouts, leader, self._core, factors[row] if row else 1)
-        boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, trial.gain)
+        gain = trial.gain if fuses else trial.refusal
+        boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
         saved = sum(gains.values()) - trial.toll
         if not self._core.is_contraction:
@@ -174,7 +175,7 @@ class Fuser:
         if model.size(name) + sum(map(model.size, rows)) <= _CROWDING * machine.last_cache_bytes:
             return cycles
         for source, read in rows.items():
-            is_near = _bytes_read(read, tile, model) <= 2 * machine.l2_bytes
+            is_near = model.bytes_read(read, tile) <= 2 * machine.l2_bytes
             step = length(tile[core.vector]) if is_near else core.lanes
             cycles += (math.ceil(width / step) - 1) * model.size(source) / _AHEAD_BYTES_PER_CYCLE
         is_narrow = length(tile[core.vector]) < width
@@ -246,16 +247,18 @@ class Fuser:
             return tiling
         boxes, sliding = {leader.name: tile_of(self._whole, {**tiling.factors, row: 1})}, set()
         by_rows, by_tiles = 0.0, 0.0
+        rows = min(tiling.factors[row], length(self._whole[row]))
         for name, tile in tiling.members.items():
             stage = model.stages[name]
             box = boxes[name] = model.needed(name, boxes)
             moving = sum(length(box[axis.var]) != length(tile[axis.var]) for axis in stage.axes)
-            if tiling.factors[row] * box_bytes(stage, box) > 1.1 * box_bytes(stage, tile):
+            if rows * box_bytes(stage, box) > 1.1 * box_bytes(stage, tile):
                 if not isinstance(stage, Func) or stage.order or moving > 1:
                     return tiling
                 sliding.add(name)
             by_rows += trial.core(stage, box).time * box_bytes(stage, tile) / box_bytes(stage, box)
             by_tiles += trial.core(stage, tile).time
+            by_rows += _rereading(stage, box, rows, tile, model)
         work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
         pays = work >= _LEAST_FOR_A_ROW * len(boxes) and by_rows <= 1.2 * by_tiles
         if not model.unless_set(leader, "producers by rows", NO_YES, pays):
@@ -280,23 +283,32 @@ class _Trial:
     def core(self, stage: Stage, box: Box) -> Core:
         return core_of(stage, box, self._model, self._layouts)
 
+    def refusal(self, candidate: Candidate) -> float:
+        """A producer that is left out pays for its layout all the same."""
+        stage, whole = candidate.stage, self._model.whole(candidate.stage)
+        self.toll += self.core(stage, whole).time
+        self.toll -= core_of(stage, whole, self._model, self._before).time
+        return 0
+
     def gain(self, candidate: Candidate) -> float:
         model, stage = self._model, candidate.stage
         tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
-        self.toll += once.time - core_of(stage, model.whole(stage), model, self._before).time
+        self.refusal(candidate)
         size: float = model.size(stage.name)
         size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
         warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
         gain = _NEST + size / _BYTES_PER_CYCLE + (1 + warmth) * once.time
-        gain -= candidate.tiles * tiled.time
+        gain -= candidate.tiles * tiled.time * raggedness(stage, tiled, candidate.box, model)
         sources = {read.source: read for read in model.reads_by[stage.name]}
         if stage.ranges and Tiler(stage, once, model).block_of_terms():
             # By itself it would take its sources from memory once.
             for source, read in sources.items():
-                taken = candidate.tiles * _bytes_read(read, candidate.box, model)
+                taken = candidate.tiles * model.bytes_read(read, candidate.box)
                 gain -= max(taken - model.size(source), 0) / _AHEAD_BYTES_PER_CYCLE
+        elif not tiled.is_contraction:
+            gain -= _rereading(stage, candidate.box, candidate.tiles, model.whole(stage), model)
         for source in sources.keys() & self._fetched - {stage.name}:
-            part = _bytes_read(sources[source], candidate.box, model)
+            part = model.bytes_read(sources[source], candidate.box)
             is_near = part / self._parts <= model.target.l2_bytes / 2
             is_far = model.size(source) > model.target.l2_bytes
             gain += model.size(source) / _BYTES_PER_CYCLE / 2 * (is_near and is_far)
@@ -312,8 +324,16 @@ class _Trial:
         return gain
 
 
-def _bytes_read(read: Read, box: Box, model: Model[Machine]) -> int:
-    return model.element_bytes(read.source) * math.prod(map(length, model.footprint(read, box)))
+def _rereading(stage: Stage, part: Box, parts: float, whole: Box, model: Model[Machine]) -> float:
+    """The cycles that a reduction's parts lose by going again through more than the cache holds."""
+    reads = {read.source: read for read in model.reads_by[stage.name] if read.in_terms}
+    cut = {axis.var for axis in stage.indices if length(part[axis.var]) < length(whole[axis.var])}
+    again = 0.0
+    for read in reads.values():
+        total = model.bytes_read(read, whole)
+        if cut - read.variables and total > model.target.l2_bytes:
+            again += max(parts * model.bytes_read(read, part) - total, 0)
+    return again / _AHEAD_BYTES_PER_CYCLE
 
 
 def _narrowness(stage: Stage, box: Box, model: Model[Machine], near: Set[str]) -> float:

@@ -8,7 +8,13 @@ from dataclasses import dataclass
 
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
-from vecdsl.autoschedule.cpu.tiles import CONTRACTION_BLOCK, rereads
+from vecdsl.autoschedule.cpu.tiles import (
+    CONTRACTION_BLOCK,
+    FAR_BYTES,
+    STREAMS,
+    crosses_far_rows,
+    rereads,
+)
 from vecdsl.autoschedule.directing import Directing
 from vecdsl.autoschedule.model import (
     Box,
@@ -29,7 +35,7 @@ from vecdsl.target import Machine
 _BLOCK, _LEAST_BLOCK = 128, 64
 # With fewer, adding a tile to memory takes a noticeable share of the time to compute it.
 _FEWEST_TERMS = 32
-_FAR_BYTES, _FAR_BLOCK = 512, 128
+_FAR_BLOCK = 128
 # The terms that all the elements of a tile take in before the next, where 0 is all of them.
 _BLOCKS = (0, 64, 128, 256, 512)
 
@@ -129,9 +135,11 @@ class Shaper(Directing):
         picked = self._model.pick(self._stage, "block of terms", _BLOCKS) if can_hoist else None
         if picked or (far and picked is None):
             return self._outer_blocks(names, picked or _FAR_BLOCK)
+        at_once = math.prod(core.unrolled.get(var, 1) for var in self._ranges)
+        if picked is None and crosses_far_rows(self._stage, core, self._box, self._model):
+            return self._outer_blocks(names, max(STREAMS // at_once, 1))
         block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
-        block //= math.prod(core.unrolled.get(var, 1) for var in self._ranges)
-        return [], self._blocked(names, max(block, _LEAST_BLOCK))
+        return [], self._blocked(names, max(block // at_once, _LEAST_BLOCK))
 
     def _mark(self, core: Core, lanes: list[str]) -> None:
         if lanes:
@@ -180,7 +188,7 @@ class Shaper(Directing):
             is_large = name not in model.stages and model.size(name) > 2 * model.target.l2_bytes
             if is_one and is_large and core.vector not in read.variables:
                 row = size * math.prod(length(self._box[v]) for v in read.variables - {*terms})
-                is_far = _FAR_BYTES <= size * model.stride_in(read, terms[-1], None) < math.inf
+                is_far = FAR_BYTES <= size * model.stride_in(read, terms[-1], None) < math.inf
                 found += [name] * (is_far and row * _FAR_BLOCK <= model.target.l2_bytes / 2)
         return found
 

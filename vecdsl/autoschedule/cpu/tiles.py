@@ -7,9 +7,11 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import (
+    Box,
     Factors,
     Model,
     advancing,
+    box_bytes,
     element_bytes,
     ignored,
     length,
@@ -31,6 +33,8 @@ _COPY_OVER_VECTOR = 8
 _SOURCES_PER_RESULT = 32
 # A contraction adds at most this many terms in a row.
 CONTRACTION_BLOCK = 1024
+# Memory is fetched ahead along only so many rows at once, if they are this far apart.
+STREAMS, FAR_BYTES = 16, 512
 
 
 class Tiler:
@@ -59,6 +63,11 @@ class Tiler:
             if (results := self._model.evaluations(stage, self._whole, False)) > _WIDEST_CORE:
                 # So few terms of each result that all their reads stay in cache for another stage.
                 yield self._cut(ranges, wanted, max(_TILE_POINTS[1] // results, _FEWEST_TERMS))
+        elif self._core.vector and crosses_far_rows(stage, self._core, self._whole, self._model):
+            width = math.ceil(length(self._whole[self._core.vector]) / cores / self._core.lanes)
+            yield {
+                self._core.vector: min(width, LARGEST_FACTOR // self._core.lanes) * self._core.lanes
+            }
         elif columns := self._columns(axes):
             yield columns
         elif axes:
@@ -197,3 +206,28 @@ def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:
     given = [read for read in reads if read.source not in model.stages]
     large = [read for read in given if model.size(read.source) > model.target.l2_bytes / 2]
     return any(not passed <= read.variables for read in large)
+
+
+def crosses_far_rows(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> bool:
+    """Whether a register tile with few results would take narrow strips down a large array.
+
+    All the strips then take a few of its rows, before any takes the next.
+    """
+    cache, ranges = model.target.l2_bytes, [each.var for each in stage.ranges]
+    if not core.is_contraction or core.vector is None or stage.step or advancing(stage):
+        return False
+    is_short = math.prod(length(box[var]) for var in ranges) <= STREAMS * CONTRACTION_BLOCK
+    is_known = all(model.is_fixed(stage, var) for var in ranges)
+    if not is_short or not is_known or box_bytes(stage, box) > cache / 2:
+        return False
+    return any(
+        read.in_terms
+        and read.source not in core.packed
+        and model.bytes_read(read, box) > 2 * cache
+        and model.stride_in(read, core.vector, None) == 1
+        and all(
+            model.stride_in(read, var, None) * model.element_bytes(read.source) >= FAR_BYTES
+            for var in ranges
+        )
+        for read in model.reads_by[stage.name]
+    )

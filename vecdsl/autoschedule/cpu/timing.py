@@ -28,6 +28,8 @@ _LATER_POSITION, _ANY_POSITION = 5, 9
 _SHORT_CHAIN = 16
 # Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
 _UNHIDDEN = 0.5
+# From beyond the second cache.
+_FAR_BYTES_PER_INSTRUCTION = 8
 
 
 class Timer:
@@ -72,8 +74,8 @@ class Timer:
         extent = math.prod(length(self._box[var]) for var in (*core.flat, vector))
         # A last, partial pass is partly skipped.
         passes = (math.ceil(extent / core.lanes) + math.ceil(extent * count / native) / vectors) / 2
-        if self._ranges and vector in self._axes and extent % core.lanes and not self._has_masks:
-            passes = math.ceil(extent / core.lanes) + _PARTIAL_PASS
+        if self._ranges and vector in self._axes and not self._has_masks:
+            passes = _unmasked_passes(extent, core.lanes)
         if any(r.start.reads and vector in r.start.variables for r in self._stage.ranges):
             # One counter runs through all the lanes' ranges, which as a rule do not overlap.
             passes = 2 * extent / vectors
@@ -95,6 +97,25 @@ class Timer:
             wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING
             outside = max(outside, _LATENCY * height + wait)
         return others / extent * passes * (self._terms * term / self._repeats + outside)
+
+    def rereading(self, core: Core) -> float:
+        """Without a register tile, each row goes again through what the rows have in common."""
+        model, box, time = self._model, self._box, 0.0
+        if core.is_contraction or advancing(self._stage):
+            return 0
+        for read in {each.source: each for each in self.hot}.values():
+            inner, passes = dict(box), 1
+            for var in self._axes:
+                count = math.ceil(length(box[var]) / core.span(var))
+                if var in read.variables:
+                    inner[var] = (sum(box[var]) // 2,) * 2
+                elif var not in ignored(self._stage) and self._overflows(read, inner):
+                    passes *= count
+            time += (passes - 1) * model.bytes_read(read, box) / _FAR_BYTES_PER_INSTRUCTION
+        return time
+
+    def _overflows(self, read: Read, box: Box) -> bool:
+        return self._model.bytes_read(read, box) > self._model.target.l2_bytes
 
     def _term(
         self, core: Core, vectors: int, rows: Mapping[Expr, int], native: int, reacher: Reacher
@@ -155,6 +176,23 @@ class Timer:
             if not is_even or reacher.stride(target, var) != 1:
                 return False
         return True
+
+
+def raggedness(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> float:
+    """How much longer a reduction's tiles take on average than `box`, if its lanes are full."""
+    vector = core.vector
+    if vector is None or not stage.ranges or vector not in [axis.var for axis in stage.indices]:
+        return 1
+    own, whole = length(box[vector]), length(model.whole(stage)[vector])
+    if own % core.lanes or core.flat or core.short or not model.is_fixed(stage, vector):
+        return 1
+    if model.target.has_masked_memory:
+        return math.ceil(whole / core.lanes) * core.lanes / whole
+    return _unmasked_passes(whole, core.lanes) * core.lanes / whole
+
+
+def _unmasked_passes(extent: int, lanes: int) -> float:
+    return math.ceil(extent / lanes) + _PARTIAL_PASS * bool(extent % lanes)
 
 
 def _combining(stage: Stage, with_position: int) -> float:

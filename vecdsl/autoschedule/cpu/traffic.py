@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from vecdsl.analysis import sites
 from vecdsl.analysis.dependences import dependences
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes, length, stepped
 from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.lang.expr import accesses
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.lower import arguments
 from vecdsl.lower.flatten import CACHE_LINE
@@ -16,6 +18,7 @@ from vecdsl.target import Machine
 
 _LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
 _LEAST_SHIFTED_BYTES = 2048
+_LEAST_BATCH = 16
 _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
 # Of the last cache, arrays that take this share push each other out.
@@ -23,7 +26,7 @@ _FULL = 0.75
 
 
 def worth_a_buffer(model: Model[Machine]) -> list[str]:
-    """Outputs that would otherwise be read back from memory, or in strips that evict each other."""
+    """Outputs that would be read back from memory, in strips that clash, or against the grain."""
     stages, found = model.stages, []
     readers = {name: [s for s in stages.values() if name in sources(s)] for name in model.outputs}
     for name in dict.fromkeys(output.stage for output in model.safe.algorithm.outputs):
@@ -31,12 +34,26 @@ def worth_a_buffer(model: Model[Machine]) -> list[str]:
         if can_defer(stage, model) and stage.axes[-1].var in model.independent(stage):
             row = length(model.ends(name)[-1]) * element_bytes(stage)
             found += [name] * model.unless_set(stage, "buffer", NO_YES, row >= _LEAST_ROW_BYTES)
+        elif _wants_its_batch_last(stage, model):
+            found += [name] * model.unless_set(stage, "buffer", NO_YES, True)
         elif is_map(stage) and readers[name] and model.size(name) > model.target.l2_bytes / 2:
             is_alike = all(
                 is_map(s) and model.ends(s.name) == model.ends(name) for s in readers[name]
             )
             found += [name] * model.unless_set(stage, "buffer", NO_YES, is_alike)
     return found
+
+
+def _wants_its_batch_last(stage: Stage, model: Model[Machine]) -> bool:
+    """Whether a recurrence's terms read only itself along a long axis that is not contiguous."""
+    if not advancing(stage) or not stage.ranges or can_defer(stage, model):
+        return False
+    whole, free = model.whole(stage), model.independent(stage)
+    batch = [var for var in free if length(whole[var]) >= _LEAST_BATCH]
+    if not batch or stage.axes[-1].var in free:
+        return False
+    moving = [each for each in accesses(sites.terms(stage)) if batch[-1] in each.variables]
+    return {each.attr[0] for each in moving} == {stage.name}
 
 
 def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:

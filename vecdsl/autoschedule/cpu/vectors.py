@@ -32,6 +32,8 @@ _TURNED_STORE = 4
 _DOUBT_PER_ROW, _DOUBT = 0.03, 0.1
 # What is saved by taking a row from the second cache once for several windows.
 _SHARED_ROWS = 0.25
+# What is lost when values go to the stack and back.
+_SPILLING = 0.5
 
 
 def cores_of(stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> list[Core]:
@@ -108,7 +110,7 @@ class _Chooser:
         reacher = Reacher(model, self._layouts, plain.vector, self._native, plain.short, reads)
         timed = []
         for core in (self._tiles if self._ranges else self._maps)(plain, reacher):
-            time = core.time + timer.vectors(core, self._native, reacher)
+            time = core.time + timer.vectors(core, self._native, reacher) + timer.rereading(core)
             rows = {var: n for var, n in core.unrolled.items() if var not in self._ranges}
             if self._ranges and rows and not core.is_contraction:
                 time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), _MOST_ROWS)
@@ -117,6 +119,7 @@ class _Chooser:
                 time *= 1 + _DOUBT_PER_ROW * (
                     len(self._axes) - 2 - self._axes.index(next(iter(rows)))
                 )
+            time *= 1 + _SPILLING * self._spills(core)
             is_odd = (core.lanes // self._native).bit_count() > 1
             timed.append((time * (1 + _DOUBT_PER_ROW * is_odd), core))
         time, core = min(timed, key=lambda each: each[0])
@@ -131,6 +134,13 @@ class _Chooser:
         doubt /= 3 if core.is_contraction else 1
         core = self._with_several_terms(core)
         return replace(core, time=time * (1 + doubt), wishes=wishes, burden=burden)
+
+    def _spills(self, core: Core) -> bool:
+        """Whether a register tile leaves no room for the terms that are turned for it."""
+        counts = [[n for v, n in core.unrolled.items() if (v in self._ranges) == b] for b in (0, 1)]
+        rows, columns = map(math.prod, counts)
+        held = (rows * self._state_registers + columns) * core.lanes / self._native
+        return core.is_contraction and columns > 1 and held > self._model.target.vector_registers
 
     def _shares_rows(self, core: Core) -> bool:
         """Whether the copies' windows overlap along an axis that the next pass does not move on."""

@@ -1,0 +1,116 @@
+"""Large operands come from memory once, and a reader does not cramp its producer."""
+
+import re
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import same
+from lower.scheduled import buffers, nests, use_machine
+
+each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
+
+
+def spec(*shape):
+    return vd.Spec(shape, "float32")
+
+
+def whole_numbers(*shape):
+    return np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32)
+
+
+def dense(is_turned):
+    @vd.kernel
+    def layer(x, w):
+        weight = (lambda k, j: w[j, k]) if is_turned else (lambda k, j: w[k, j])
+        shape = x.shape[0], w.shape[not is_turned]
+        z = vd.func(
+            shape, lambda i, j: vd.sum(x.shape[1], lambda k: x[i, k] * weight(k, j)), name="z"
+        )
+        return vd.maximum(z, 0)
+
+    return layer
+
+
+@each_machine
+@pytest.mark.parametrize("rows", [2, 3, 7, 12, 19])
+@pytest.mark.parametrize("is_turned", [False, True], ids=["by columns", "by rows"])
+def test_a_layer_on_a_few_rows_is_right(monkeypatch, machine, rows, is_turned):
+    use_machine(monkeypatch, machine)
+    x, w = whole_numbers(rows, 1531), whole_numbers(1531, 2003)
+    given = np.ascontiguousarray(w.T) if is_turned else w
+    same(dense(is_turned)(x, given), np.maximum(x @ w, 0))
+
+
+@pytest.mark.parametrize("rows", [7, 19])
+@pytest.mark.parametrize("is_turned", [False, True], ids=["by columns", "by rows"])
+def test_a_few_rows_share_each_weight(monkeypatch, rows, is_turned):
+    use_machine(monkeypatch, "avx2")
+    loops = dense(is_turned).lower(spec(rows, 3001), spec(3001, 3001)).loops
+    assert re.search(
+        r"(unrolled|vectorized) for z\.ii? in .*\n(.*for .*\n)*.*\bx(_cache)?\[", loops
+    )
+
+
+def test_strips_down_a_large_array_take_a_few_of_its_rows_together(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    loops = dense(False).lower(spec(12, 2003), spec(2003, 3001)).loops
+    assert re.search(r"for z\.ko+ in 0\.\.126:\n(.*\n)*?.* for z\.j\w*o in ", loops)
+
+
+def test_a_pool_leaves_a_convolution_its_register_tile(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def pooled(x, w):
+        @vd.func((x.shape[0], w.shape[0], 59, 59))
+        def z(b, f, i, j):
+            return vd.sum(w.shape[1:], lambda c, u, v: x[b, c, i + u, j + v] * w[f, c, u, v])
+
+        pool = lambda b, f, i, j: vd.max((2, 2), lambda u, v: z[b, f, 2 * i + u, 2 * j + v])
+        return vd.func((*z.shape[:2], 29, 29), pool)
+
+    assert "unrolled for z.f" in pooled.lower(spec(37, 6, 63, 63), spec(10, 6, 5, 5)).loops
+
+
+def test_scans_along_two_axes_go_image_by_image(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def areas(a):
+        @vd.recurrence(a.shape, a.dtype, over="j")
+        def across(across, b, i, j):
+            return a[b, i, j] + vd.where(j == 0, 0, across[b, i, j - 1])
+
+        @vd.recurrence(a.shape, a.dtype, over="i")
+        def down(down, b, i, j):
+            return across[b, i, j] + vd.where(i == 0, 0, down[b, i - 1, j])
+
+        return down
+
+    assert np.prod(buffers(areas.lower(spec(130, 201, 301)))["across"]) < 130 * 201 * 301 // 8
+
+
+@vd.kernel
+def cholesky(a):
+    @vd.recurrence(a.shape, a.dtype, over=("i", "j"))
+    def low(low, b, i, j):
+        rest = a[b, i, j] - vd.sum(j, lambda k: low[b, i, k] * low[b, j, k])
+        return vd.where(j > i, 0, vd.where(j == i, vd.sqrt(rest), rest / low[b, j, j]))
+
+    return low
+
+
+@each_machine
+@pytest.mark.parametrize("batch, order", [(1001, 4), (403, 19)])
+def test_a_batch_of_factorizations_has_lanes_across_it_and_no_checks(
+    monkeypatch, machine, batch, order
+):
+    use_machine(monkeypatch, machine)
+    a = np.random.default_rng(0).uniform(-0.5, 0.5, (batch, order, order))
+    a = a + a.transpose(0, 2, 1) + (order + 1) * np.eye(order)
+    compiled = cholesky.compile(a)
+    np.testing.assert_allclose(compiled(a), np.linalg.cholesky(a), atol=1e-12)
+    assert all("vectorized low.b" in nest for nest in nests(compiled, "low") or [""])
+    assert "raise" not in compiled.loops
