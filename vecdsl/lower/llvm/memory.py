@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from vecdsl.lang.build import replaced
+from vecdsl.lang.build import all_of, conjuncts, replaced
 from vecdsl.lang.dtypes import BOOL
 from vecdsl.lang.expr import TRUE, ZERO, Expr, const
 from vecdsl.lower.flatten import CACHE_LINE
@@ -183,6 +183,9 @@ class Access:
         builder, spread = self._builder, self._spread(pattern)
         vector, wanted = ir.VectorType(self._type, len(spread)), shuffled(builder, mask, spread)
         start, size = self._window_start(pattern), I32(self._load.dtype.itemsize)
+        # Even with no lane wanted, an x86 takes hundreds of cycles over a page not yet touched.
+        if common := [e for e in conjuncts(self._load.args[0]) if not self._frame.varies(e)]:
+            start = builder.select(self._value(all_of(common)), start, _zero(builder.module))
         args = [start, size, wanted, ir.Constant(vector, None)]
         found = self._tagged(intrinsic(builder, "masked.load", vector, args, [vector, POINTER]))
         return shuffled(builder, found, [each - min(pattern) for each in pattern])
