@@ -7,7 +7,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import same
-from lower.scheduled import buffers, nests, use_machine
+from lower.scheduled import buffers, largest_buffer, nests, use_machine
 
 each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
 
@@ -114,3 +114,27 @@ def test_a_batch_of_factorizations_has_lanes_across_it_and_no_checks(
     np.testing.assert_allclose(compiled(a), np.linalg.cholesky(a), atol=1e-12)
     assert all("vectorized low.b" in nest for nest in nests(compiled, "low") or [""])
     assert "raise" not in compiled.loops
+
+
+@vd.kernel
+def filtered(a, c):
+    @vd.recurrence(a.shape, a.dtype, over="i")
+    def low(low, b, i):
+        return a[b, i] + vd.sum(c.size, lambda k: vd.where(i > k, c[k] * low[b, i - 1 - k], 0))
+
+    return low
+
+
+@pytest.mark.parametrize(
+    "kernel, shapes",
+    [(cholesky, [(n, m, m)]) for n in (32, 128, 1000) for m in (24, 64, 120, 256)]
+    + [(filtered, [(n, m), (256,)]) for n in (16, 32, 128, 1000) for m in (2000, 15_000, 50_000)],
+)
+@each_machine
+def test_a_batch_of_recurrences_keeps_its_threads_and_is_not_copied_whole(
+    monkeypatch, machine, kernel, shapes
+):
+    cores = use_machine(monkeypatch, machine).cores
+    lowered = kernel.lower(*[spec(*shape) for shape in shapes])
+    assert all(nest.startswith("parallel") for nest in nests(lowered, "low")) or cores == 1
+    assert largest_buffer(lowered) < np.prod(shapes[0])

@@ -63,7 +63,7 @@ def is_earlier(point: Sequence[Expr], step: Sequence[Expr], recurrence: Func) ->
     assert order is not None
     for axis, now in reversed(list(zip(order.over, step, strict=True))):
         pair = (now, point[axis]) if order.reverse else (point[axis], now)
-        # Written as "before, or level and earlier", it could not be proved from `at_most` alone.
+        # The prover splits no cases, so a guard such as `j <= i` must match a conjunct.
         not_after = [] if earlier is FALSE else [at_most(*pair)]
         earlier = all_of([*not_after, any_of([less(*pair), earlier])])
     return earlier

@@ -94,7 +94,7 @@ class Fuser:
         tilings = [Tiling(factors) for factors in candidates.values()]
         shared = [each for each in map(self._with_partners, tilings) if each.partners]
         if any(model.stages[name].ranges for name in self._near_sources()):
-            tilings += map(Tiling, self._tiler.strips())
+            tilings += map(Tiling, (*self._tiler.strips(), *self._tiler.batches()))
         trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
         alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]
         best = max((*alone, *trials), key=lambda each: each[1], default=best)
@@ -258,7 +258,7 @@ class Fuser:
                 sliding.add(name)
             by_rows += trial.core(stage, box).time * box_bytes(stage, tile) / box_bytes(stage, box)
             by_tiles += trial.core(stage, tile).time
-            by_rows += _rereading(stage, box, rows, tile, model)
+            by_rows += _cost_of_parts(stage, box, rows, tile, model)
         work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
         pays = work >= _LEAST_FOR_A_ROW * len(boxes) and by_rows <= 1.2 * by_tiles
         if not model.unless_set(leader, "producers by rows", NO_YES, pays):
@@ -284,20 +284,29 @@ class _Trial:
         return core_of(stage, box, self._model, self._layouts)
 
     def refusal(self, candidate: Candidate) -> float:
-        """A producer that is left out pays for its layout all the same."""
-        stage, whole = candidate.stage, self._model.whole(candidate.stage)
+        """No gain. A producer that is left out pays for its layout all the same."""
+        self._pay_for_layout(candidate.stage)
+        return 0
+
+    def _pay_for_layout(self, stage: Stage) -> None:
+        whole = self._model.whole(stage)
         self.toll += self.core(stage, whole).time
         self.toll -= core_of(stage, whole, self._model, self._before).time
-        return 0
 
     def gain(self, candidate: Candidate) -> float:
         model, stage = self._model, candidate.stage
         tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
-        self.refusal(candidate)
+        self._pay_for_layout(stage)
         size: float = model.size(stage.name)
         size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
         warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
         gain = _NEST + size / _BYTES_PER_CYCLE + (1 + warmth) * once.time
+        if stage.ranges and advancing(stage) and once.vector in model.independent(stage):
+            # By itself its lanes may take so much of the batch that cores are left idle.
+            tiler = Tiler(stage, once, model)
+            gain += (
+                max(model.target.cores / tiler.count(next(tiler.candidates())) - 1, 0) * once.time
+            )
         gain -= candidate.tiles * tiled.time * raggedness(stage, tiled, candidate.box, model)
         sources = {read.source: read for read in model.reads_by[stage.name]}
         if stage.ranges and Tiler(stage, once, model).block_of_terms():
@@ -306,7 +315,7 @@ class _Trial:
                 taken = candidate.tiles * model.bytes_read(read, candidate.box)
                 gain -= max(taken - model.size(source), 0) / _AHEAD_BYTES_PER_CYCLE
         elif not tiled.is_contraction:
-            gain -= _rereading(stage, candidate.box, candidate.tiles, model.whole(stage), model)
+            gain -= _cost_of_parts(stage, candidate.box, candidate.tiles, model.whole(stage), model)
         for source in sources.keys() & self._fetched - {stage.name}:
             part = model.bytes_read(sources[source], candidate.box)
             is_near = part / self._parts <= model.target.l2_bytes / 2
@@ -324,7 +333,9 @@ class _Trial:
         return gain
 
 
-def _rereading(stage: Stage, part: Box, parts: float, whole: Box, model: Model[Machine]) -> float:
+def _cost_of_parts(
+    stage: Stage, part: Box, parts: float, whole: Box, model: Model[Machine]
+) -> float:
     """The cycles that a reduction's parts lose by going again through more than the cache holds."""
     reads = {read.source: read for read in model.reads_by[stage.name] if read.in_terms}
     cut = {axis.var for axis in stage.indices if length(part[axis.var]) < length(whole[axis.var])}

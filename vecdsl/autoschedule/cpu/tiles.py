@@ -88,6 +88,22 @@ class Tiler:
                     block = {axes[-2]: _BLOCK_ROWS, axes[-1]: width}
                     yield {var: self._rounded(var, block.get(var, 1)) for var in axes}
 
+    def batches(self) -> Iterator[Factors]:
+        """Tiles that hold whole items of a recurrence that is read with its batch outermost."""
+        stage, model = self._stage, self._model
+        axes = [axis.var for axis in stage.indices]
+        for read in model.reads_by[stage.name] if not advancing(stage) else ():
+            source = model.stages.get(read.source)
+            if source is None or not advancing(source) or not source.ranges:
+                continue
+            pairs = zip(read.indices, source.axes, strict=True)
+            free = [index for index, axis in pairs if axis.var in model.independent(source)]
+            if free and free == axes[: len(free)] and not ignored(stage):
+                lanes = model.target.vector_bytes // element_bytes(source)
+                most = max(length(self._whole[free[-1]]) // model.target.cores // lanes, 1)
+                for count in {min(n, most) for n in (1, 2, 4)}:
+                    yield self._thinnest(free) | {free[-1]: self._rounded(free[-1], count * lanes)}
+
     def strips(self) -> Iterator[Factors]:
         """Tiles that take all of one axis, along which a producer may reduce, and fit in cache."""
         stage, machine = self._stage, self._model.target
@@ -211,7 +227,8 @@ def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:
 def crosses_far_rows(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> bool:
     """Whether a register tile with few results would take narrow strips down a large array.
 
-    All the strips then take a few of its rows, before any takes the next.
+    All the strips then take a few of its rows, before any takes the next. Those blocks are added
+    in a row, so there may be no more of them than there are terms in an ordinary block.
     """
     cache, ranges = model.target.l2_bytes, [each.var for each in stage.ranges]
     if not core.is_contraction or core.vector is None or stage.step or advancing(stage):

@@ -28,8 +28,8 @@ _LATER_POSITION, _ANY_POSITION = 5, 9
 _SHORT_CHAIN = 16
 # Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
 _UNHIDDEN = 0.5
-# From beyond the second cache.
-_FAR_BYTES_PER_INSTRUCTION = 8
+# What arrives from beyond the second cache.
+_BYTES_PER_INSTRUCTION = 8
 
 
 class Timer:
@@ -111,7 +111,7 @@ class Timer:
                     inner[var] = (sum(box[var]) // 2,) * 2
                 elif var not in ignored(self._stage) and self._overflows(read, inner):
                     passes *= count
-            time += (passes - 1) * model.bytes_read(read, box) / _FAR_BYTES_PER_INSTRUCTION
+            time += (passes - 1) * model.bytes_read(read, box) / _BYTES_PER_INSTRUCTION
         return time
 
     def _overflows(self, read: Read, box: Box) -> bool:

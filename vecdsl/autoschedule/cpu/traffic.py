@@ -18,7 +18,6 @@ from vecdsl.target import Machine
 
 _LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
 _LEAST_SHIFTED_BYTES = 2048
-_LEAST_BATCH = 16
 _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
 # Of the last cache, arrays that take this share push each other out.
@@ -45,12 +44,17 @@ def worth_a_buffer(model: Model[Machine]) -> list[str]:
 
 
 def _wants_its_batch_last(stage: Stage, model: Model[Machine]) -> bool:
-    """Whether a recurrence's terms read only itself along a long axis that is not contiguous."""
-    if not advancing(stage) or not stage.ranges or can_defer(stage, model):
+    """Whether a recurrence that steps along its rows, and sums over itself, has a batch for lanes.
+
+    Each core needs some vectors of the batch, and one vector's elements must stay in cache.
+    """
+    if not stage.ranges or not advancing(stage) or stage.axes[-1].var not in advancing(stage):
         return False
-    whole, free = model.whole(stage), model.independent(stage)
-    batch = [var for var in free if length(whole[var]) >= _LEAST_BATCH]
-    if not batch or stage.axes[-1].var in free:
+    whole, free, machine = model.whole(stage), model.independent(stage), model.target
+    lanes = machine.vector_bytes // element_bytes(stage)
+    batch = [var for var in free if length(whole[var]) >= 2 * lanes * machine.cores]
+    item = model.size(stage.name) // math.prod(length(whole[var]) for var in free)
+    if not batch or lanes * item > machine.l2_bytes or can_defer(stage, model):
         return False
     moving = [each for each in accesses(sites.terms(stage)) if batch[-1] in each.variables]
     return {each.attr[0] for each in moving} == {stage.name}

@@ -137,10 +137,10 @@ class _Chooser:
 
     def _spills(self, core: Core) -> bool:
         """Whether a register tile leaves no room for the terms that are turned for it."""
-        counts = [[n for v, n in core.unrolled.items() if (v in self._ranges) == b] for b in (0, 1)]
-        rows, columns = map(math.prod, counts)
-        held = (rows * self._state_registers + columns) * core.lanes / self._native
-        return core.is_contraction and columns > 1 and held > self._model.target.vector_registers
+        terms = math.prod(core.unrolled.get(var, 1) for var in self._ranges)
+        rows = math.prod(core.unrolled.values()) // terms
+        held = (rows * self._state_registers + terms) * core.lanes / self._native
+        return core.is_contraction and terms > 1 and held > self._model.target.vector_registers
 
     def _shares_rows(self, core: Core) -> bool:
         """Whether the copies' windows overlap along an axis that the next pass does not move on."""

@@ -184,6 +184,7 @@ class Access:
         vector, wanted = ir.VectorType(self._type, len(spread)), shuffled(builder, mask, spread)
         start, size = self._window_start(pattern), I32(self._load.dtype.itemsize)
         # Even with no lane wanted, an x86 takes hundreds of cycles over a page not yet touched.
+        # So a load whose guard fails for all the lanes alike is aimed at a constant.
         if common := [e for e in conjuncts(self._load.args[0]) if not self._frame.varies(e)]:
             start = builder.select(self._value(all_of(common)), start, _zero(builder.module))
         args = [start, size, wanted, ir.Constant(vector, None)]
