@@ -183,4 +183,4 @@ def test_the_steady_part_of_a_serial_loop_has_no_clamp():
 def test_a_loop_whose_pieces_are_all_full_has_no_masked_version():
     kernel = scheduled(ramp, "g.vectorize('x', 8)")
     assert "masked" not in kernel.lower(data(3, 64)).source
-    assert "masked.store" in kernel.lower(data(3, 67)).source
+    assert "masked.store" in kernel.lower(vd.Spec((3, None), "float32")).source
