@@ -111,3 +111,22 @@ def test_an_output_with_a_buffer_is_placed_like_any_other_stage():
     for got, want in zip(compiled(a), (a * 3, a[:, ::-1] * 3 + 1), strict=True):
         same(got, want)
     assert buffers(compiled)["f"] == (20,)
+
+
+@pytest.mark.parametrize("depth", range(9, 15))
+def test_a_read_too_tangled_to_bound_gets_no_ring_as_long_as_its_type(depth):
+    def place(n):
+        at = n
+        for k in range(depth):
+            at = (at * 2 + n + k) // 5
+        return at % n
+
+    @vd.kernel
+    def late(a):
+        total = vd.recurrence(a.shape, a.dtype, over="t")(
+            lambda total, t: a[t] + vd.where(t > 0, total[t - 1], 0)
+        )
+        return vd.func(1, lambda i: total[place(a.size)])
+
+    a = np.arange(99)
+    same(late.compile(vd.Spec((None,), a.dtype))(a), np.cumsum(a)[[place(99)]])

@@ -12,6 +12,9 @@ from vecdsl.lower.regions import Region
 from vecdsl.schedule.directives import CONCURRENT
 from vecdsl.schedule.nests import Nest
 
+# A larger bound most likely comes from the range of a type, and the whole buffer is smaller.
+LONGEST_RING = 1 << 24
+
 
 def steps_to_keep(
     nest: Nest, region: Region, read: Region | None, scope: Scope, safe: SafeAlgorithm
@@ -29,7 +32,7 @@ def steps_to_keep(
         )
     kept = max([math.inf if wanted is None else wanted, 1, *[each.reach + 1 for each in found]])
     steps = scope.most(whole.extent)
-    if kept >= (math.inf if steps is None else steps):
+    if kept > LONGEST_RING or (steps is not None and kept >= steps):
         return None
     return (axis, int(kept)) if _goes_step_by_step(nest, axis, free_axes(stage, found)) else None
 

@@ -7,6 +7,7 @@ from vecdsl.analysis.scope import Scope
 from vecdsl.forking import cached_property
 from vecdsl.lang.build import mod, rebuild, sub
 from vecdsl.lang.expr import ONE, Expr, const, evaluate, node
+from vecdsl.lower.folding import LONGEST_RING
 from vecdsl.lower.regions import Need, Region, covering
 from vecdsl.lower.statements import (
     Allocate,
@@ -91,7 +92,7 @@ def layout_for(planned: Planned, computed: Sequence[Computed], scope: Scope) -> 
     if others or first.ring is None or first.ring == vector_axis(planned.nest):
         return layout
     most = first.scope.most(first.region[first.ring].extent)
-    if most is None:
+    if most is None or most > LONGEST_RING:
         return layout
     extent, room = 1 << max(most - 1, 0).bit_length(), scope.most(layout.region[first.ring].extent)
     is_smaller = room is None or extent < room
