@@ -166,3 +166,17 @@ def test_second_derivative_where_the_first_is_zero():
         return vd.where(x < 5, (e - 1) ** 2, 0).sum()
 
     gives(vd.vjp(grad(function), 0), np.float64([0, 9]), np.ones(2), want=[2, 0])
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_an_element_counts_only_if_its_guard_holds_somewhere(size):
+    @vd.kernel
+    def shifted(a, ids):
+        wide = vd.extend(a, "edge")
+        picked = vd.func(lambda i: vd.where(ids[i] > 0, 2 * wide[i % 3], 0))
+        return vd.func(a.shape, lambda i: vd.where(i >= 2, picked[a.size - 3], a[i]))
+
+    ones, ids = np.ones(size), np.ones(size, int)
+    want = [1, 1, 2 * (size - 2), 0, 0][:size]
+    for gradient in (vd.vjp(shifted), vd.vjp(shifted).reference):
+        np.testing.assert_array_equal(gradient(ones, ids, ones)[0], want)

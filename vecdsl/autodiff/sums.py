@@ -10,7 +10,7 @@ from vecdsl.analysis.trimming import trimmed
 from vecdsl.autodiff.conditions import Condition, Gate, fixed, provided
 from vecdsl.autodiff.graph import apart
 from vecdsl.autodiff.transposing import Solution, name_of
-from vecdsl.lang.build import add, all_of, rebuild, sub
+from vecdsl.lang.build import add, all_of, less, rebuild, sub
 from vecdsl.lang.expr import FALSE, TRUE, Expr, const, evaluate, var
 from vecdsl.lang.guards import literals
 from vecdsl.lang.stages import Range
@@ -35,7 +35,11 @@ def named(solution: Solution, point: Sequence[Expr]) -> Solution:
 
 
 def sums_of(solution: Solution, point: Sequence[Expr]) -> list[Sum]:
-    solution = _tightened(named(solution, point))
+    loose = named(solution, point)
+    solution = _tightened(loose)
+    # A condition that has become a bound may leave a loop empty, and the element without a term.
+    cut = [own for own, old in zip(solution.loops, loose.loops, strict=True) if own != old]
+    may_be_empty = not all(solution.around.proves(less(own.start, own.stop)) for own in cut)
     counts = [solution.around.simplify(sub(loop.stop, loop.start)) for loop in solution.loops]
     if (
         counts
@@ -50,7 +54,7 @@ def sums_of(solution: Solution, point: Sequence[Expr]) -> list[Sum]:
             }
             copies.append(replace(solution, loops=()).putting(values))
         return [each for copy in copies for each in _sum(copy)]
-    return _sum(solution)
+    return [replace(each, covers=each.covers and not may_be_empty) for each in _sum(solution)]
 
 
 def needed_conditions(solution: Solution) -> list[Condition] | None:
