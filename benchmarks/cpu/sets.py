@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from benchmarks import workloads
+from benchmarks.tuning.applications import programs as applications
 from benchmarks.tuning.images import programs as images
 from benchmarks.tuning.networks import programs as networks
 from benchmarks.tuning.numerics import programs as numerics
 from benchmarks.tuning.sequences import programs as sequences
 from benchmarks.tuning.statistics import programs as statistics
-from benchmarks.unseen import programs as unseen
 from benchmarks.workload import Workload
 
 
@@ -28,6 +28,7 @@ SETS = {
     "standard": Set({"benchmarks.peers": workloads.WORKLOADS}),
     "tuning": Set(
         {
+            "benchmarks.tuning.applications": applications.WORKLOADS,
             "benchmarks.tuning.images": images.WORKLOADS,
             "benchmarks.tuning.networks": networks.WORKLOADS,
             "benchmarks.tuning.numerics": numerics.WORKLOADS,
@@ -35,7 +36,7 @@ SETS = {
             "benchmarks.tuning.statistics": statistics.WORKLOADS,
         }
     ),
-    UNSEEN: Set({"benchmarks.unseen": unseen.WORKLOADS}),
+    UNSEEN: Set({}),
 }
 
 SET_OF = {name: title for title, each in SETS.items() for name in each.workloads}

@@ -6,8 +6,8 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from benchmarks.peers.in_tensorflow import vjp
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import POOL
+from benchmarks.tuning.applications import programs
+from benchmarks.tuning.applications.programs import POOL
 from benchmarks.workload import Function
 
 _LIBRARY = SimpleNamespace(abs=tf.abs, exp=tf.exp, log=tf.math.log, sqrt=tf.sqrt, where=tf.where)

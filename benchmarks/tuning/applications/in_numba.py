@@ -6,8 +6,8 @@ import numpy as np
 from numba import prange
 
 from benchmarks.peers.in_numba import HALF, ONE, STRIP, ZERO, in_parts, serial, span, threaded
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import POOL, SIDE
+from benchmarks.tuning.applications import programs
+from benchmarks.tuning.applications.programs import POOL, SIDE
 from benchmarks.workload import Array, Function
 
 INTEREST, VOLATILITY = np.float32([programs.INTEREST, programs.VOLATILITY])

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from benchmarks.unseen import programs
+from benchmarks.tuning.applications import programs
 from benchmarks.workload import Array, Function
 
 BLOCK = 2**14

@@ -8,8 +8,8 @@ import halide as hl
 
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
 from benchmarks.peers.in_halide.contractions import in_registers
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import FLATNESS, POOL, SIDE
+from benchmarks.tuning.applications import programs
+from benchmarks.tuning.applications.programs import FLATNESS, POOL, SIDE
 from benchmarks.workload import Array, Function
 from vecdsl.runtime.threads import thread_count
 

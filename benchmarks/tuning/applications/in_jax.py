@@ -6,7 +6,7 @@ import jax
 from jax import Array, lax
 from jax import numpy as jnp
 
-from benchmarks.unseen import programs
+from benchmarks.tuning.applications import programs
 from benchmarks.workload import Function
 
 

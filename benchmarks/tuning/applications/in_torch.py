@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import POOL
+from benchmarks.tuning.applications import programs
+from benchmarks.tuning.applications.programs import POOL
 from benchmarks.workload import Function
 
 

@@ -1,0 +1,1 @@
+"""Routines from several fields: finance, vision, learning and linear algebra."""
