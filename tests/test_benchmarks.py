@@ -51,7 +51,6 @@ def test_the_tighter_limit_counts():
     assert limits.least_seconds(ALL["matmul"], "cpu") == (2 * 1024**3 / 1e11, "FMA")
 
 
-@pytest.mark.skipif(not SETS[UNSEEN].workloads, reason="there is no unseen workload")
 def test_command_writes_a_table_for_each_case_and_names_no_unseen_workload(tmp_path):
     hidden = next(iter(SETS[UNSEEN].workloads))
     names = ["peers", "batch", "compile", "scale", "call", "blur", hidden]

@@ -10,6 +10,7 @@ from benchmarks.tuning.networks import programs as networks
 from benchmarks.tuning.numerics import programs as numerics
 from benchmarks.tuning.sequences import programs as sequences
 from benchmarks.tuning.statistics import programs as statistics
+from benchmarks.unseen import programs as unseen
 from benchmarks.workload import Workload
 
 
@@ -36,7 +37,7 @@ SETS = {
             "benchmarks.tuning.statistics": statistics.WORKLOADS,
         }
     ),
-    UNSEEN: Set({}),
+    UNSEEN: Set({"benchmarks.unseen": unseen.WORKLOADS}),
 }
 
 SET_OF = {name: title for title, each in SETS.items() for name in each.workloads}
