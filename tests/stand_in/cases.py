@@ -233,6 +233,61 @@ def test_single_bytes_may_have_any_byte_order(order):
     same(result.numpy(), 2 * data(3, dtype=np.int8))
 
 
+def _exported(array, **changes):
+    return SimpleNamespace(__cuda_array_interface__=array.__cuda_array_interface__ | changes)
+
+
+@pytest.mark.parametrize("stream", [None, 0, 1, 2])
+def test_no_stream_and_the_default_streams_need_no_wait(stream):
+    x = WithInterface(data(3))
+    x.read()
+    same(twice(_exported(x, stream=stream)).numpy(), 2 * data(3))
+    assert (DRIVER.calls["wait"], DRIVER.calls["synchronize"]) == (0, 0)
+
+
+class WithBoth(WithDlpack):
+    """As JAX's, whose interface names no stream."""
+
+    mask = None
+
+    @property
+    def __cuda_array_interface__(self):
+        return self.array.__array_interface__ | {"version": 2, "mask": self.mask}
+
+
+def test_a_mask_is_refused_whichever_protocol_would_serve():
+    x, mask = WithBoth(data(3)), WithInterface(np.ones(3, bool))
+    same(twice(x).numpy(), 2 * data(3))
+    x.mask = mask
+    for masked in x, _exported(x), _exported(x, version=3, stream=None):
+        with pytest.raises(vd.DefinitionError, match="its mask would be ignored"):
+            twice(masked)
+
+
+@pytest.mark.parametrize("version, address", [(3, 0), (2, 0), (1, None), (0, 12345)])
+def test_the_address_of_an_empty_array_is_not_looked_up(version, address):
+    """Before version 2 it could be anything."""
+    x = _exported(WithOldInterface(data(0, 3)), version=version, data=(address, False))
+    same(twice(x).numpy(), data(0, 3))
+
+
+def test_the_stream_of_an_empty_array_is_left_alone():
+    """Nothing tells its card, and an event of one card cannot be recorded on another's stream."""
+    x = _exported(WithInterface(data(0), ordinal=1), data=(0, False))
+    same(twice(x).numpy(), data(0))
+    assert DRIVER.calls["record"] == 0
+
+
+def test_an_empty_out_suits_any_card():
+    x = WithInterface(data(4), ordinal=1)
+    out = _exported(WithInterface(data(0), ordinal=1), data=(0, False))
+    assert vd.kernel(lambda x: x[:0] + 1)(x, out=out) is out
+
+
+def test_an_empty_result_offers_the_null_address():
+    assert twice(vd.to_device(data(0, 3))).__cuda_array_interface__["data"] == (0, False)
+
+
 def test_a_host_array_may_deny_the_interface_with_any_error():
     class OnHost:
         __dlpack__, __dlpack_device__ = data(3).__dlpack__, data(3).__dlpack_device__

@@ -40,7 +40,7 @@ def destinations(out: Any, algorithm: Algorithm) -> tuple[Array, ...]:
 def device_destinations(out: Any, algorithm: Algorithm, device: Device) -> list[Array | View]:
     """The same for a kernel on `device`, which also writes to the arrays that lie there."""
     given = out if isinstance(out, tuple) else (out,)
-    views = [view if view and view.device == device else None for view in map(view_of, given)]
+    views = [view and view.on(device) for view in map(view_of, given)]
     outlines = tuple(
         _outline(view, _name(position, given)) if view else each
         for position, (view, each) in enumerate(zip(views, given, strict=True))

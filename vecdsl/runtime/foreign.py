@@ -54,6 +54,10 @@ def _foreign_view(value: Any) -> View | None:
         if not hasattr(value, "__dlpack_device__"):
             raise refusal(value, str(error), "Convert it to a plain array.") from error
         interface = None
+    # DLPack would drop a mask without a word, so this comes before the choice of a protocol.
+    if interface and interface.get("mask") is not None:
+        advice = "Pass its data and its mask as two arrays."
+        raise refusal(value, "its mask would be ignored", advice)
     # Only from version 3 on does the interface tell of pending work.
     if interface and "stream" in interface and interface["typestr"] in _BY_TYPESTR:
         return _from_interface(value, interface, interface["stream"] or OUR_STREAM)
@@ -66,12 +70,13 @@ def _from_interface(value: Any, interface: Mapping[str, Any], stream: int) -> Vi
     dtype, strides = _BY_TYPESTR.get(interface["typestr"]), interface.get("strides")
     if dtype is None:
         raise refusal(value, f"it holds dtype {interface['typestr']}", _TYPES)
-    if interface.get("mask") is not None:
-        advice = "Pass its data and its mask as two arrays."
-        raise refusal(value, "its mask would be ignored", advice)
     address, is_read_only = interface["data"]
-    address = int(address or 0)
     where = geometry(tuple(interface["shape"]), None if strides is None else tuple(strides), dtype)
+    if not where.nbytes:
+        # Its address tells no card: it is 0, or before version 2 anything. So its stream may be
+        # another card's, and there is no work on its elements to wait for.
+        return View(card(), 0, where, value, OUR_STREAM, not is_read_only)
+    address = int(address or 0)
     device = card(driver().ordinal_of(address))
     # Libraries that name a stream use the primary context. pycuda names none.
     if not interface.get("stream") and driver().context_of(address) not in (None, device.context):

@@ -118,6 +118,14 @@ class View:
             return DENSE
         return strided_layout(self.shape, self.geometry.strides, self.dtype.itemsize)
 
+    def on(self, device: Device) -> "View | None":
+        """The same memory, if it lies on `device`. An empty array lies on every card."""
+        if self.device == device:
+            return self
+        if self.geometry.nbytes or type(self.device) is not type(device):
+            return None
+        return View(device, 0, self.geometry, self.owner, OUR_STREAM, self.writeable)
+
     def downloaded(self) -> NDArray[Any]:
         """An aligned copy on the host."""
         where = self.geometry
