@@ -20,8 +20,7 @@ class Calls:
     def check(self, args, *, in_range, out=None):
         """`out` gives an output its strides. Unless `in_range`, there may be a `BoundsError`."""
         want = _results(self.program.reference, args, in_range)
-        self._compare(args, want, in_range, out)
-        self.passed += 1
+        self.passed += self._compare(args, want, in_range, out)
 
     def check_resized(self, args):
         """The program was drawn for other sizes, so at these it may have no result."""
@@ -39,12 +38,13 @@ class Calls:
             if not got:
                 return False
             _assert_same(got, want)
+        compared = not out
         for side in self.sides:
             places = [Guarded(out(each) if out and each.ndim else each, side) for each in want]
-            self._write([guarded(each, side) for each in args], places, want, in_range)
+            compared |= self._write([guarded(each, side) for each in args], places, want, in_range)
         if not out:
             self._overwrite(args, want, in_range)
-        return True
+        return compared
 
     def _write(self, args, places, want, in_range):
         try:
@@ -56,6 +56,7 @@ class Calls:
         assert all(each.is_blank() for each in places), "the kernel wrote outside out"
         if got:
             _assert_same(written, want)
+        return bool(got)
 
     def _overwrite(self, args, want, in_range):
         """Write the first result over an argument, if a dense one can hold it."""

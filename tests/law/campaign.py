@@ -18,7 +18,7 @@ from pathlib import Path
 
 from law.kinds import KINDS, draw_trial
 from law.tally import Tally
-from law.worker import FAILURES, StoppedError, Worker
+from law.worker import FAILURES, UNJUDGED, StoppedError, Worker
 
 
 def shrinking(worker, trial, verdict):
@@ -76,14 +76,14 @@ class Campaign:
                 verdict = worker.verdict_of(trial)
                 with self.lock:
                     self.tally.count(kind, trial, verdict)
-                if verdict.kind in (*FAILURES, "slow", *["refused"] * options.refusals):
+                if verdict.kind in (*FAILURES, *UNJUDGED, *["refused"] * options.refusals):
                     self._keep(worker, f"{kind}_{options.seed}_{number}", trial, verdict)
 
     def _keep(self, worker, name, trial, verdict):
         path = self.options.folder / f"{verdict.kind}_{name}.py"
         _write(path, trial, verdict)
         print(f"{path}: {verdict.summary}", flush=True)
-        if self.options.shrink and verdict.kind not in ("hang", "slow"):
+        if self.options.shrink and verdict.kind not in ("hang", *UNJUDGED):
             for simpler, found in shrinking(worker, trial, verdict):
                 _write(path, simpler, found)
 

@@ -18,7 +18,7 @@ import ml_dtypes
 import numpy as np
 
 import vecdsl as vd
-from law import arrays, machines, slopes
+from law import arrays, machines, slopes, steps
 from law.calls import Calls
 
 
@@ -71,14 +71,20 @@ class Trial:
         if self.steering is not None:
             schedule = f'machines.steered(program, args, "{self.target}", {self.steering})'
         compiled = self.specs and f".compile({self.specs})"
+        run = [
+            f'kernel = program.with_schedule(s).on("{self.target}"){compiled}',
+            f'calls = Calls(program, kernel, "{self.target}")',
+            *self._calls(),
+        ]
+        # Only drawn directives may ask for too much. From the scheduler, that is a fault.
+        if self.directives:
+            run = ["with steps.limited(args):", *(f"    {line}" for line in run)]
         lines = [
             definition(self.program),
             f'machines.use("{self.machine}", cramped={self.cramped})',
             f"s = {schedule}",
             *map(str, self.directives),
-            f'kernel = program.with_schedule(s).on("{self.target}"){compiled}',
-            f'calls = Calls(program, kernel, "{self.target}")',
-            *self._calls(),
+            *run,
         ]
         return "\n".join(lines) + "\n"
 

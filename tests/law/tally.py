@@ -4,7 +4,7 @@ from collections import Counter
 
 from law.kinds import KINDS
 from law.schedules import DIRECTIVES
-from law.worker import FAILURES
+from law.worker import FAILURES, UNJUDGED
 
 _DIRECTIVES = tuple(dict.fromkeys(name for names in DIRECTIVES.values() for name in names))
 
@@ -18,6 +18,7 @@ class Tally:
     def __init__(self):
         self.drawn, self.accepted, self.cases = Counter(), Counter(), Counter()
         self.verdicts, self.seconds = Counter(), Counter()
+        self.unjudged = {kind: Counter() for kind in UNJUDGED}
         self.streak = self.streak_trials = 0
 
     def count(self, kind, trial, verdict):
@@ -25,6 +26,8 @@ class Tally:
         for row in {"all", kind, *trial.topics}:
             self.drawn[row] += 1
             self.accepted[row] += is_accepted
+            if verdict.kind in UNJUDGED:
+                self.unjudged[verdict.kind][row] += 1
             self.cases[row] += verdict.cases
             self.seconds[row] += verdict.seconds
         self.verdicts[verdict.kind] += 1
@@ -47,10 +50,12 @@ class Tally:
 
     def __str__(self):
         others = sorted(self.drawn.keys() - {*_DIRECTIVES, *KINDS, "all"})
-        lines = [f"{'trials':16}{'drawn':>7}{'accepted':>10}{'rate':>6}{'cases':>8}{'CPU s':>8}"]
+        heading = f"{'trials':16}{'drawn':>7}{'accepted':>10}{'rate':>6}{'cases':>8}{'CPU s':>8}"
+        lines = [heading + "".join(f"{kind:>11}" for kind in UNJUDGED)]
         for rows in (_DIRECTIVES, KINDS, others, ["all"]):
             for row in rows:
                 counts = f"{self.drawn[row]:7}{self.accepted[row]:10}{self.rate(row):6.0%}"
-                lines.append(f"{row:16}{counts}{self.cases[row]:8}{self.seconds[row]:8.0f}")
+                rest = "".join(f"{each[row]:11}" for each in self.unjudged.values())
+                lines.append(f"{row:16}{counts}{self.cases[row]:8}{self.seconds[row]:8.0f}{rest}")
             lines.append("")
         return "\n".join([*lines, self.progress()])

@@ -87,6 +87,16 @@ def test_a_bool_that_is_never_written_is_found():
         Calls(program, lambda a, out: out, "cpu").check(args, in_range=True, out=np.copy)
 
 
+@pytest.mark.parametrize("out", [None, np.copy])
+def test_a_call_with_no_result_is_no_case(out):
+    def failing(a, out=None):
+        raise vd.BoundsError("out of range")
+
+    calls = Calls(vd.kernel(lambda a: a + 1), failing, "cpu")
+    calls.check([np.arange(4)], in_range=False, out=out)
+    assert calls.passed == 0
+
+
 def test_a_failure_shrinks_to_the_directive_that_causes_it():
     class Judge:
         def verdict_of(self, trial):
@@ -99,7 +109,9 @@ def test_a_failure_shrinks_to_the_directive_that_causes_it():
     assert (shrunk.specs, shrunk.out, shrunk.resizings) == ("", "", ())
 
 
-@pytest.mark.parametrize("kind, streak", [("refused", 5), ("slow", 5), ("crash", 2), ("wrong", 2)])
+@pytest.mark.parametrize(
+    "kind, streak", [("refused", 5), ("slow", 5), ("excessive", 5), ("crash", 2), ("wrong", 2)]
+)
 def test_only_a_failure_restarts_the_count(kind, streak):
     tally, trial = Tally(), draw_scheduled(random.Random(0), "cpu")
     for verdict in (Verdict("accepted", cases=3), Verdict(kind), Verdict("accepted", cases=2)):

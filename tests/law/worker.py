@@ -15,9 +15,11 @@ from pathlib import Path
 
 from law.cases import executed
 from law.slopes import RoughError
+from law.steps import ExcessiveError
 from vecdsl.errors import ScheduleError
 
 FAILURES = ("wrong", "error", "crash", "hang")
+UNJUDGED = ("slow", "excessive")
 
 _TICK = 0.1
 _COMPILING = re.compile(
@@ -31,7 +33,8 @@ class Verdict:
     """`summary` is one line, and `cases` counts what an accepted script has checked.
 
     `kind` is accepted, refused, one of `FAILURES`, slow for a compilation that is past its time,
-    or rough where finite differences cannot tell. `seconds` is the CPU time that it took.
+    excessive for a schedule that asks for too many steps to be run, or rough where finite
+    differences cannot tell. `seconds` is the CPU time that it took.
     """
 
     kind: str
@@ -51,6 +54,8 @@ def judge(script):
         scope = executed(script)
     except ScheduleError as error:
         return Verdict("refused", " ".join(str(error).split()))
+    except ExcessiveError as error:
+        return Verdict("excessive", str(error))
     except RoughError as error:
         return Verdict("rough", str(error))
     except Exception as error:
