@@ -125,11 +125,17 @@ def _within_reason(
         at: known.facts.least(known.term(span.stop) - known.term(span.start))
         for at, (axis, span) in enumerate(zip(stage.axes, spans, strict=True))
         if axis.extent is None and span.start and span.stop
-        if any(use.access.args[at].reads for use in uses)
+        if any(_data_decides(use.access.args[at], use.site.stage) for use in uses)
     }
     if math.prod(max(each, 1) for each in lengths.values()) <= _LARGEST_TABLE:
         return tuple(spans)
     return tuple(Span(None, None) if at in lengths else span for at, span in enumerate(spans))
+
+
+def _data_decides(index: Expr, reader: Stage) -> bool:
+    """Whether `index` reads data, or runs over a range whose ends do."""
+    ranges = [r for r in reader.ranges if r.var in index.variables]
+    return bool(index.reads) or any(r.start.reads or r.stop.reads for r in ranges)
 
 
 def _size_conditions(use: Use, found: Survey, sizes: Scope) -> list[Expr]:

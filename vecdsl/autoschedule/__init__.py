@@ -15,7 +15,8 @@ from vecdsl.schedule.copies import streamed, with_copies, with_mirrors, written_
 from vecdsl.schedule.directives import CacheWrite
 from vecdsl.schedule.plan import resolve
 from vecdsl.schedule.schedule import leaving
-from vecdsl.target import Gpu, Target
+from vecdsl.schedule.spelling import can_spell_out, spelled_out, spelled_out_by
+from vecdsl.target import Gpu, Machine, Target
 
 __all__ = ["complete"]
 
@@ -31,8 +32,11 @@ def complete(
     copied = written_through(schedule.directives)
     shaped = {each.stage for each in schedule.directives if not isinstance(each, CacheWrite)}
     left = [name for name in copied if name in algorithm.by_name and name not in shaped]
-    safe = _prepared(algorithm, copied, schedule)
-    if not isinstance(target, Gpu) and not schedule.mentioned:
+    algorithm = spelled_out(algorithm, spelled_out_by(schedule.directives, algorithm))
+    if isinstance(target, Gpu) or schedule.mentioned:
+        safe = _prepared(algorithm, copied, schedule)
+    else:
+        algorithm, safe = _with_few_terms_spelled_out(algorithm, variant, target, steering)
         left = worth_a_buffer(Model(safe, variant, target, steering))
         safe = _prepared(algorithm, left, schedule) if left else safe
     found = _completed(leaving(schedule, left), safe, variant, target, steering)
@@ -42,6 +46,22 @@ def complete(
     if any(advancing(safe.algorithm.by_name[name]) for name in newly):
         safe = _prepared(algorithm, written_through(found.directives), found)
     return found, safe
+
+
+def _with_few_terms_spelled_out(
+    algorithm: Algorithm, variant: Variant, target: Machine, steering: Steering | None
+) -> tuple[Algorithm, SafeAlgorithm]:
+    """Those reductions are, which would be inlined if they were maps."""
+    names = {stage.name for stage in algorithm.stages if can_spell_out(stage)}
+    names -= {output.stage for output in algorithm.outputs}
+    while True:
+        found = spelled_out(algorithm, names)
+        safe = make_safe(found)
+        model = Model(safe, variant, target, steering)
+        kept = names and names - CpuScheduler(Schedule(), model, inlines_confined=False).inlined()
+        if not kept:
+            return found, safe
+        names -= kept
 
 
 def _prepared(algorithm: Algorithm, copied: list[str], schedule: Schedule) -> SafeAlgorithm:

@@ -31,6 +31,11 @@ class Scheduler(ABC, Generic[T_co]):
             steering.work = {s.name: self._model.work(s, self._model.whole(s)) for s in kept}
         return self._schedule
 
+    def inlined(self) -> set[str]:
+        """What `completed` would inline. A scheduler answers only one of the two."""
+        self._inline()
+        return Given(self._schedule, self._model.safe).inlined
+
     @abstractmethod
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         """Readers come first in `kept`. Those that are `free` may be placed in others' loops."""

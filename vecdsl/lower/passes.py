@@ -14,6 +14,7 @@ from vecdsl.lower.simplify import simplified
 from vecdsl.lower.statements import Block
 from vecdsl.lower.turning import turned
 from vecdsl.lower.variant import Variant
+from vecdsl.lower.vouching import vouched
 from vecdsl.schedule.plan import Plan
 from vecdsl.target import Gpu, Target
 
@@ -37,6 +38,7 @@ def flat_loops(
     nest = partitioned(nest, safe.sizes, variant.estimates)
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):
-        return turned(cut(flattened(peeled(nest, safe.sizes), strides), target), target)
+        flat = vouched(flattened(peeled(nest, safe.sizes), strides))
+        return turned(cut(flat, target), target)
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

@@ -1,6 +1,7 @@
 """Which sources a register tile reads from a packed copy."""
 
 import math
+from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine
 
 # How often a copy must be loaded, if its source's lanes are adjacent and if they are apart.
-_LEAST_REUSE, _LEAST_REUSE_IF_APART = 4, 1.5
+_LEAST_REUSE, _LEAST_REUSE_IF_APART, _LEAST_REUSE_AT_ROOT = 4, 1.5, 32
 # What it takes to bring a vector of a narrow strip of wide rows into the first cache.
 _FETCH, _FEW_STRIPS = 2, 2
 
@@ -46,6 +47,26 @@ def packed(
         time=sum(each.copying + each.fetching for each in supplies),
         copying=sum(each.copying for each in copies if not each.is_once),
     )
+
+
+def turned_once(
+    core: Core, stage: Stage, model: Model[Machine], reacher: Reacher
+) -> tuple[str, ...]:
+    """Small arguments whose lanes are apart, and which are read often enough to copy at root."""
+    assert core.vector is not None
+    reads: dict[str, list[Read]] = defaultdict(list)
+    for read in filter(reacher.moves, model.reads_by[stage.name]):
+        reads[read.source].append(read)
+    whole, found = model.whole(stage), []
+    for name, own in reads.items() if not core.short and not core.flat else ():
+        is_small = name not in model.stages and model.size(name) <= model.target.l2_bytes / 2
+        axes = {at for r in own for at, i in enumerate(r.indices) if core.vector in i.variables}
+        is_even = len(axes) == 1 and all(_can_pack(read, core.vector, model) for read in own)
+        ranges = {each.var for each in stage.ranges}
+        loads = sum(model.evaluations(stage, whole, bool(r.variables & ranges)) for r in own)
+        is_reused = loads * model.element_bytes(name) >= _LEAST_REUSE_AT_ROOT * model.size(name)
+        found += [name] * (is_small and is_even and is_reused and all(map(reacher.is_apart, own)))
+    return tuple(found)
 
 
 class _Supplier:

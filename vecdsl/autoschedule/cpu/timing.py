@@ -125,8 +125,7 @@ class Timer:
         time = self._pass(self.hot, self._in_terms, core, vectors, rows, reacher)
         if isinstance(self._stage, Scatter):
             is_run = self._writes_runs(self._stage, core, reacher)
-            # Checking 64-bit indices from data takes long where masks are vectors.
-            lane = _UPDATE + _SCALAR * (3 if self._has_masks else 22)
+            lane = _UPDATE + _SCALAR * 3
             time += vectors * (2 if is_run else lane * native)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
 

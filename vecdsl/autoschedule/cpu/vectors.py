@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
-from vecdsl.autoschedule.cpu.packing import packed
+from vecdsl.autoschedule.cpu.packing import packed, turned_once
 from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.steered import steered_cores
@@ -109,7 +109,7 @@ class _Chooser:
         reads = [*timer.hot, *timer.cold]
         reacher = Reacher(model, self._layouts, plain.vector, self._native, plain.short, reads)
         timed = []
-        for core in (self._tiles if self._ranges else self._maps)(plain, reacher):
+        for core in self._candidates(plain, reacher):
             time = core.time + timer.vectors(core, self._native, reacher) + timer.rereading(core)
             rows = {var: n for var, n in core.unrolled.items() if var not in self._ranges}
             if self._ranges and rows and not core.is_contraction:
@@ -134,6 +134,22 @@ class _Chooser:
         doubt /= 3 if core.is_contraction else 1
         core = self._with_several_terms(core)
         return replace(core, time=time * (1 + doubt), wishes=wishes, burden=burden)
+
+    def _candidates(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
+        stage = self._stage
+        yield from (self._tiles if self._ranges else self._maps)(plain, reacher)
+        is_free = isinstance(stage, Func) and not (stage.step or stage.order)
+        if is_free and (names := turned_once(plain, stage, self._model, reacher)):
+            counts = range(1, self._most_vectors(plain) + 1) if self._ranges else ()
+            for count in [n for n in counts if n != 3] or [self._at_once(plain)]:
+                yield replace(self._fitted(plain, count), packed=names, packed_once=names)
+
+    def _most_vectors(self, plain: Core) -> int:
+        is_even = not is_open_ended(self._stage) and not isinstance(self._stage, Scatter)
+        if plain.short or not (is_even or isinstance(self._reduction, Fold)):
+            return 1
+        room = self._model.target.vector_registers // 2 // self._state_registers
+        return max(min(_MOST_VECTORS, room), 1)
 
     def _spills(self, core: Core) -> bool:
         """Whether a register tile leaves no room for the terms that are turned for it."""
@@ -184,12 +200,7 @@ class _Chooser:
         stage, vector, timer = self._stage, plain.vector, self._timer
         assert vector is not None
         is_even = not is_open_ended(stage) and not isinstance(stage, Scatter)
-        most = (
-            1
-            if plain.short or not (is_even or isinstance(self._reduction, Fold))
-            else _MOST_VECTORS
-        )
-        most = max(min(most, self._model.target.vector_registers // 2 // self._state_registers), 1)
+        most = self._most_vectors(plain)
         counts = [n for n in range(1, most + 1) if n != 3 or vector in self._axes]
         cores = list({(core := self._fitted(plain, n)).lanes: core for n in counts}.values())
         inner = self._inner_terms(vector, reacher) if is_even and not plain.flat else {}

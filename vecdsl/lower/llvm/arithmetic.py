@@ -1,7 +1,6 @@
 """The primitive operations. None of them traps, and none gives poison, whatever its operands."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from llvmlite import ir
@@ -47,13 +46,15 @@ _INTEGER_INSTRUCTIONS = {
 def primitive(
     builder: ir.IRBuilder, node: Expr, operands: Sequence[ir.Value], machine: Machine
 ) -> ir.Value:
-    """The value of `node`, given those of its operands."""
+    """The value of `node`, given those of its operands. `extremes` has min and max of floats."""
     if node.op == "select":
         condition, *branches = alike(builder, *operands) if lanes_of(operands[0]) else operands
         return builder.select(condition, *alike(builder, *branches))
     args, dtype = alike(builder, *operands), node.args[0].dtype
     if node.op == "cast" and _lacks_conversion(args[0], dtype, node.dtype, machine):
         return _from_index(builder, args[0], node.dtype)
+    if node.op == "cast" and dtype in (FLOAT32, FLOAT64) and node.dtype in (INT32, INT64):
+        return _to_index(builder, args[0], dtype, node.dtype, machine)
     if node.op == "cast":
         return _cast(builder, args[0], dtype, node.dtype)
     if node.op == "bitcast":
@@ -71,8 +72,6 @@ def _float(builder: ir.IRBuilder, node: Expr, args: list[ir.Value], machine: Mac
             return builder.fcmp_unordered("!=", *args)
         case op if op in _COMPARISONS:
             return builder.fcmp_ordered(_COMPARISONS[op], *args)
-        case "min" | "max":
-            return _extreme(builder, node, args)
         case "muladd" if not machine.has_fma:
             return builder.fadd(builder.fmul(*args[:2]), args[2])
         case op if op in avx512.INSTRUCTIONS:
@@ -81,16 +80,6 @@ def _float(builder: ir.IRBuilder, node: Expr, args: list[ir.Value], machine: Mac
             return _each_lane(builder, node.attr + ("f" if node.dtype == FLOAT32 else ""), args)
     name = {"abs": "fabs", "muladd": "fma"}.get(node.op, node.op)
     return intrinsic(builder, name, args[0].type, args)
-
-
-def _extreme(builder: ir.IRBuilder, node: Expr, args: list[ir.Value]) -> ir.Value:
-    """A comparison and a select are one instruction on x86, which passes on a NaN in `b` only."""
-    numbers = [arg.op == "const" and not math.isnan(arg.attr) for arg in node.args]
-    a, b = reversed(args) if numbers[1] else args
-    chosen = builder.select(builder.fcmp_ordered("<" if node.op == "min" else ">", a, b), a, b)
-    return (
-        chosen if any(numbers) else builder.select(builder.fcmp_unordered("uno", a, a), a, chosen)
-    )
 
 
 def _each_lane(builder: ir.IRBuilder, name: str, args: list[ir.Value]) -> ir.Value:
@@ -195,17 +184,36 @@ def _cast(builder: ir.IRBuilder, value: ir.Value, source: DType, dtype: DType) -
 
 
 def _lacks_conversion(value: ir.Value, source: DType, dtype: DType, machine: Machine) -> bool:
-    is_avx2 = machine.architecture == "x86_64" and not machine.has_avx512
-    return is_avx2 and source == INT64 and dtype in (FLOAT32, FLOAT64) and lanes_of(value) > 1
+    return machine.is_avx2 and source == INT64 and dtype in (FLOAT32, FLOAT64) and lanes_of(value) > 1
 
 
 def _from_index(builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> ir.Value:
     """Lanes are converted one by one only if some need more than 32 bits."""
     narrow = _cast(builder, value, INT64, INT32)
-    quick, before = _cast(builder, narrow, INT32, dtype), builder.block
+    quick = _cast(builder, narrow, INT32, dtype)
     is_wide = builder.icmp_signed("!=", builder.sext(narrow, value.type), value)
-    with builder.if_then(any_lane(builder, is_wide), likely=False):
-        slow, last = _cast(builder, value, INT64, dtype), builder.block
+    return _unless_any(builder, quick, is_wide, lambda: _cast(builder, value, INT64, dtype))
+
+
+def _to_index(
+    builder: ir.IRBuilder, value: ir.Value, source: DType, dtype: DType, machine: Machine
+) -> ir.Value:
+    """Saturating takes several instructions, so it is done only if some lane may need it."""
+    lanes = lanes_of(value)
+    through = INT32 if _lacks_conversion(value, dtype, source, machine) else dtype
+    whole = builder.fptosi(value, widened(register_type(through), lanes))
+    size = intrinsic(builder, "fabs", value.type, [value])
+    is_large = builder.fcmp_unordered(">=", size, like(value, -float(limits(through)[0])))
+    quick = builder.sext(whole, widened(register_type(dtype), lanes))
+    return _unless_any(builder, quick, is_large, lambda: _saturated(builder, value, source, dtype))
+
+
+def _unless_any(
+    builder: ir.IRBuilder, quick: ir.Value, is_rare: ir.Value, compute: Callable[[], ir.Value]
+) -> ir.Value:
+    before = builder.block
+    with builder.if_then(any_lane(builder, is_rare), likely=False):
+        slow, last = compute(), builder.block
     result = builder.phi(quick.type)
     result.add_incoming(quick, before)
     result.add_incoming(slow, last)

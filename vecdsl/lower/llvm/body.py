@@ -5,7 +5,7 @@ from dataclasses import replace
 from llvmlite import ir
 
 from vecdsl.lang.build import all_of, apply, at_most, cast, less, maximum, minimum
-from vecdsl.lang.dtypes import BOOL, INT32, INT64, limits
+from vecdsl.lang.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, limits
 from vecdsl.lang.expr import TRUE, ZERO, Expr, const, walk
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm import abi
@@ -19,8 +19,11 @@ from vecdsl.lower.llvm.instructions import (
     any_lane,
     external,
     integers,
+    intrinsic,
     lanes_of,
     like,
+    register_type,
+    widened,
 )
 from vecdsl.lower.llvm.transposes import turn
 from vecdsl.lower.statements import (
@@ -74,8 +77,15 @@ class Body:
         self._after: dict[Expr, ir.Block] = {}
 
     def write(self, block: Block) -> None:
-        for statement in block:
-            self._statement(statement, Evaluation(self._frame, own_expressions(statement)))
+        """Checks store nothing, so the statement after them shares what they have read."""
+        run: list[Statement] = []
+        for at, statement in enumerate(block, 1):
+            run.append(statement)
+            if at == len(block) or not isinstance(statement, Check):
+                evaluation = Evaluation(self._frame, [e for s in run for e in own_expressions(s)])
+                for each in run:
+                    self._statement(each, evaluation)
+                run = []
 
     def measure(self, buffer: Buffer, block: Block) -> ir.Value:
         """Write `block`, and give the int64 that it stores in `buffer`."""
@@ -107,8 +117,10 @@ class Body:
                 frame.values[var] = value(named)
                 frame.varying |= {var} if lanes_of(frame.values[var]) else set()
             case Store(targets, values):
-                for target, each in list(zip(targets, map(value, values), strict=True)):
-                    evaluation.access(target).store(each)
+                found = [value(each) for each in values]
+                for target, each, own in zip(targets, values, found, strict=True):
+                    keeps = each.op == "select" and target in each.args[1:]
+                    evaluation.access(target).store(self._whole(own, each) if keeps else own)
             case Update():
                 self._update(statement, evaluation)
             case Turn():
@@ -132,6 +144,15 @@ class Body:
                 )
                 builder.cbranch(goes_on, rest, self._after[loop])
                 builder.position_at_end(rest)
+
+    def _whole(self, value: ir.Value, select: Expr) -> ir.Value:
+        """LLVM would store only the lanes that change. On AVX2 that can take ten times as long."""
+        builder, size, lanes = self._builder, select.dtype.itemsize, lanes_of(value)
+        if size < FLOAT32.itemsize or lanes <= 1 or not self._frame.machine.is_avx2:
+            return value
+        floats = widened(register_type(FLOAT32 if size == FLOAT32.itemsize else FLOAT64), lanes)
+        fenced = intrinsic(builder, "arithmetic.fence", floats, [builder.bitcast(value, floats)])
+        return builder.bitcast(fenced, value.type)
 
     def _branch(self, branch: If, condition: ir.Value) -> None:
         frame, builder = self._frame, self._builder
@@ -210,7 +231,8 @@ class Body:
         if access.lanes_are_apart:
             access.store(value if update.combiner == "set" else combined(access.load(), value))
             return
-        offset, mask = evaluation.value(update.target.args[1]), frame.mask
+        (offset, constant), mask = access.offsets(), frame.mask
+        first = access.address(I64(constant))
         # Through memory, since taking a lane that a counter names out of a register is slow.
         offsets, values = (_LaneReader(frame, each) for each in (offset, access.for_memory(value)))
 
@@ -218,7 +240,7 @@ class Body:
             def held(stored: ir.Value) -> ir.Value:
                 return builder.trunc(stored, abi.I1) if dtype == BOOL else stored
 
-            address, result = access.address(offsets[lane]), held(values[lane])
+            address, result = access.address(offsets[lane], first), held(values[lane])
             if update.combiner != "set":
                 result = combined(held(access.read(address)), result)
             access.write(access.for_memory(result), address)
@@ -273,7 +295,7 @@ class Body:
         )
         first = next(loaded)
         inner.values.update({name: next(loaded) for name in names})
-        inner.buffers.update({buffer: Memory(next(loaded)) for buffer in buffers})
+        inner.buffers.update({b: Memory(next(loaded), frame.buffers[b].elements) for b in buffers})
         for buffer in streamed:
             inner.buffers[buffer] = replace(inner.buffers[buffer], misfit=next(loaded))
         body = self._task(inner)

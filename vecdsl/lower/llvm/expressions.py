@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from llvmlite import ir
 
 from vecdsl.lang.build import negation
+from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lower.llvm.arithmetic import primitive
 from vecdsl.lower.llvm.branches import skippable
+from vecdsl.lower.llvm.extremes import Extreme, extreme, is_large, tested
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import (
     alike,
@@ -33,6 +35,7 @@ class Evaluation:
     def __init__(self, frame: Frame, roots: Sequence[Expr] = ()) -> None:
         self._frame, self._skippable = frame, skippable(roots)
         self._read: ChainMap[Expr, ir.Value] = ChainMap()
+        self._trees: dict[ir.Value, Extreme] = {}
 
     def value(self, root: Expr) -> ir.Value:
         for node in walk([root], self._needs_operands):
@@ -71,11 +74,22 @@ class Evaluation:
         else:
             operands = [self._known(arg) for arg in node.args]
             builder, machine = self._frame.builder, self._frame.machine
+            if node.op in ("min", "max") and is_float(node.dtype):
+                return self._extreme(node, operands)
             if node.op == "select" and (v := select_in_pieces(builder, node, self._known, machine)):
                 return v
         return self._expanded(node, operands) or primitive(
             self._frame.builder, node, operands, self._frame.machine
         )
+
+    def _extreme(self, node: Expr, operands: Sequence[ir.Value]) -> ir.Value:
+        builder = self._frame.builder
+        trees = [self._trees.get(each, Extreme(each, each)) for each in operands]
+        tree = extreme(builder, node, trees)
+        result = tested(builder, tree, 8 * node.dtype.itemsize)
+        if not is_large(tree):
+            self._trees[result] = tree
+        return result
 
     def _loaded(self, load: Expr) -> ir.Value:
         return self.access(load).load()

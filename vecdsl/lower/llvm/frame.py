@@ -16,12 +16,13 @@ from vecdsl.target import Machine
 
 @dataclass(frozen=True)
 class Memory:
-    """`private` is the number of elements, if it lies on this function's stack.
+    """`elements` is their number if known, and so is `private` if on this function's stack.
 
     If there is a `misfit`, a vector whose address has none of its bits is stored past the caches.
     """
 
     pointer: ir.Value
+    elements: int = 0
     private: int = 0
     misfit: ir.Value | None = None
 

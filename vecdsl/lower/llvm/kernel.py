@@ -1,6 +1,7 @@
 """A kernel's two entry points: check the arguments, then give the shapes or run the loops."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -132,7 +133,9 @@ class _Entry:
 
     def take_memory(self, array: Array) -> None:
         data = self._field(array.position, "data")
-        self.frame.buffers[array.buffer] = Memory(data)
+        count = product(array.shape)
+        is_known = array.layout.dense and count.op == "const"
+        self.frame.buffers[array.buffer] = Memory(data, count.attr if is_known else 0)
         size, agreements = array.dtype.itemsize, []
         if self._alignment and array.is_aligned:
             address = node("size", (), INT64, ("given", array.position, "data"))
@@ -156,8 +159,8 @@ class _Entry:
         is_large = less(const(above // array.dtype.itemsize), product(array.shape))
         if is_large is not FALSE:
             misfit = select(is_large, const(CACHE_LINE - 1), const(-1))
-            pointer = self.frame.buffers[array.buffer].pointer
-            self.frame.buffers[array.buffer] = Memory(pointer, misfit=self.value(misfit))
+            memory = self.frame.buffers[array.buffer]
+            self.frame.buffers[array.buffer] = replace(memory, misfit=self.value(misfit))
 
     def _take_scalar(self, position: int, value: Expr) -> None:
         found = self.builder.load(self._field(position, "data"), typ=memory_type(value.dtype))

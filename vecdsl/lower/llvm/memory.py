@@ -6,7 +6,7 @@ from llvmlite import ir
 
 from vecdsl.lang.build import all_of, conjuncts, replaced
 from vecdsl.lang.dtypes import BOOL
-from vecdsl.lang.expr import TRUE, ZERO, Expr, const
+from vecdsl.lang.expr import TRUE, ZERO, Expr
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm.abi import I1, I8, I32, I64, POINTER
 from vecdsl.lower.llvm.frame import Frame
@@ -14,11 +14,13 @@ from vecdsl.lower.llvm.instructions import (
     any_lane,
     intrinsic,
     lanes_of,
+    like,
     memory_type,
     shuffled,
     splat,
     widened,
 )
+from vecdsl.lower.llvm.offsets import FEW_ELEMENTS, in_32_bits, lane_pattern
 
 # Lanes spread over at most this many vectors are reached by whole loads and a shuffle.
 _MOST_VECTORS = 4
@@ -101,6 +103,12 @@ class Access:
             args = [builder.gep(first, [I64(line)], source_etype=I8), I32(0), I32(3), I32(1)]
             intrinsic(builder, "prefetch", ir.VoidType(), args)
 
+    def offsets(self) -> tuple[ir.Value, int]:
+        """Each lane's offset less a constant, and that. They are narrow if the buffer is small."""
+        is_small = self._frame.lanes and 0 < self._memory.elements < FEW_ELEMENTS
+        rest, constant = in_32_bits(self._offset) if is_small else (self._offset, 0)
+        return splat(self._builder, self._value(rest), self._frame.lanes), constant
+
     def address(self, offset: ir.Value, first: ir.Value | None = None) -> ir.Value:
         found = self._builder.gep(first or self._memory.pointer, [offset], source_etype=self._type)
         found.type = widened(POINTER, lanes_of(offset))
@@ -164,20 +172,29 @@ class Access:
                 return self._load_window(first)
             if can_mask:
                 return self._load_masked(pattern, mask)
-        if mask is None or frame.machine.has_masked_memory:
-            return self._gather(self._addresses(), mask)
-        # LLVM would branch on each lane. If any is wanted, the buffer has a first element.
-        builder, offsets = self._builder, self._value(self._offset)
-        first = builder.select(any_lane(builder, mask), self._memory.pointer, _zero(builder.module))
-        places = self.address(self._zero_unless(mask, offsets), first)
-        return self._zero_unless(mask, self._gather(places, None))
+        return self._gather(mask)
 
-    def _gather(self, places: ir.Value, mask: ir.Value | None) -> ir.Value:
-        vector = ir.VectorType(self._type, self._frame.lanes)
-        args = [places, I32(self._load.dtype.itemsize), self._all(mask), ir.Constant(vector, None)]
-        return self._tagged(
-            intrinsic(self._builder, "masked.gather", vector, args, [vector, places.type])
-        )
+    def _gather(self, mask: ir.Value | None) -> ir.Value:
+        builder, frame = self._builder, self._frame
+        vector = ir.VectorType(self._type, frame.lanes)
+        if frame.machine.has_masked_memory:
+            places, size = self._addresses(), I32(self._load.dtype.itemsize)
+            args = [places, size, self._all(mask), ir.Constant(vector, None)]
+            return self._tagged(
+                intrinsic(builder, "masked.gather", vector, args, [vector, places.type])
+            )
+        offsets, constant = self.offsets()
+        first = self.address(I64(constant))
+        if mask is not None:
+            # LLVM would branch on each lane. If any is wanted, the buffer has a first element.
+            offsets = self._zero_unless(mask, builder.add(offsets, like(offsets, constant)))
+            some = any_lane(builder, mask)
+            first = builder.select(some, self._memory.pointer, _zero(builder.module))
+        found = ir.Constant(vector, None)
+        for lane in map(I32, range(frame.lanes)):
+            one = self.read(self.address(builder.extract_element(offsets, lane), first))
+            found = builder.insert_element(found, one, lane)
+        return self._zero_unless(mask, found)
 
     def _load_masked(self, pattern: list[int], mask: ir.Value) -> ir.Value:
         builder, spread = self._builder, self._spread(pattern)
@@ -251,7 +268,8 @@ class Access:
         return [owners.get(at, lanes) for at in range((max(owners) // lanes + 1) * lanes)]
 
     def _addresses(self) -> ir.Value:
-        return self.address(splat(self._builder, self._value(self._offset), self._frame.lanes))
+        offsets, constant = self.offsets()
+        return self.address(offsets, self.address(I64(constant)))
 
     def _mask(self, predicate: ir.Value | None) -> ir.Value | None:
         if predicate is None:
@@ -283,26 +301,6 @@ class Access:
         )
         instruction.set_metadata("tbaa", module.add_metadata([kind, kind, I64(0)]))
         return instruction
-
-
-def lane_pattern(offset: Expr, frame: Frame) -> list[int] | None:
-    """How far each lane's value of `offset` is from the first lane's, if that is constant."""
-    if not frame.varies(offset):
-        return [0] * frame.lanes
-    if offset is frame.lane:
-        return list(range(frame.lanes))
-    if offset.op in ("add", "sub"):
-        first, second = (lane_pattern(arg, frame) for arg in offset.args)
-        sign = 1 if offset.op == "add" else -1
-        return first and second and [a + sign * b for a, b in zip(first, second, strict=True)]
-    if offset.op == "mul" and offset.args[1].op == "const":
-        inner = lane_pattern(offset.args[0], frame)
-        return inner and [each * offset.args[1].attr for each in inner]
-    if offset.reads or offset.variables != {frame.lane}:
-        return None
-    assert frame.lane is not None
-    each = [replaced(offset, {frame.lane: const(lane)}) for lane in range(frame.lanes)]
-    return [e.attr - each[0].attr for e in each] if all(e.op == "const" for e in each) else None
 
 
 def _zero(module: ir.Module) -> ir.Value:

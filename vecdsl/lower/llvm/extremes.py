@@ -1,0 +1,57 @@
+"""The least and the greatest of floats, which pass a NaN on.
+
+A comparison and a select are one instruction on x86, which passes on a NaN in its second operand
+only. So a tree of them is taken with no more care, and then its other leaves are tested in pairs.
+"""
+
+import math
+from functools import reduce
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from vecdsl.lang.expr import Expr
+from vecdsl.lower.llvm.instructions import alike, lanes_of, like, widened
+
+_MOST_UNTESTED = 32
+
+
+class Extreme(NamedTuple):
+    """The result is NaN if any of the leaves `untested` is, and otherwise `plain`.
+
+    `plain` is NaN if the leaf `passed` is.
+    """
+
+    plain: ir.Value
+    passed: ir.Value
+    untested: tuple[ir.Value, ...] = ()
+
+
+def extreme(builder: ir.IRBuilder, node: Expr, operands: list[Extreme]) -> Extreme:
+    """A reduction's state is the first operand, so it is passed on and waits for no test."""
+    numbers = [arg.op == "const" and not math.isnan(arg.attr) for arg in node.args]
+    kept, other = reversed(operands) if numbers[0] else operands
+    a, b = alike(builder, other.plain, kept.plain)
+    plain = builder.select(builder.fcmp_ordered("<" if node.op == "min" else ">", a, b), a, b)
+    lost = () if any(numbers) else (other.passed, *other.untested)
+    leaves = [each for each in (*kept.untested, *lost) if each is not kept.passed]
+    return Extreme(plain, kept.passed, tuple(dict.fromkeys(leaves)))
+
+
+def is_large(tree: Extreme) -> bool:
+    """Each node of a tree has its own tests, which LLVM drops if they are not used."""
+    return len(tree.untested) > _MOST_UNTESTED
+
+
+def tested(builder: ir.IRBuilder, tree: Extreme, bits: int) -> ir.Value:
+    """A float with all its `bits` set is a NaN. To set them is cheaper than to select."""
+    if not tree.untested:
+        return tree.plain
+    plain, *leaves = alike(builder, tree.plain, *tree.untested)
+    pairs = zip(leaves[::2], [*leaves[1::2], leaves[-1]], strict=False)
+    is_nan = reduce(builder.or_, [builder.fcmp_unordered("uno", a, b) for a, b in pairs])
+    if not lanes_of(plain):
+        return builder.select(is_nan, like(plain, math.nan), plain)
+    whole = widened(ir.IntType(bits), lanes_of(plain))
+    marked = builder.or_(builder.bitcast(plain, whole), builder.sext(is_nan, whole))
+    return builder.bitcast(marked, plain.type)
