@@ -20,7 +20,7 @@ from vecdsl.runtime.device_calls import DeviceCode
 from vecdsl.runtime.device_entry import DeviceEntry
 from vecdsl.runtime.devices import Device
 from vecdsl.runtime.entry import Entry, bind
-from vecdsl.runtime.loader import Library
+from vecdsl.runtime.native import kernel_library
 from vecdsl.runtime.signature import ArraySlot, Signature, Slot
 from vecdsl.schedule import Schedule
 from vecdsl.target import current
@@ -38,7 +38,7 @@ class Loaded:
 
     def __init__(self, variant: Variant, code: Code) -> None:
         self.variant, self._failures = variant, code.failures
-        self.library = Library(code.elf)
+        self.library = kernel_library(code.elf)
         self._constants = tuple(constant.data for constant in variant.algorithm.constants)
 
     def error(self, status: int, arguments: Sequence[Example]) -> Exception:

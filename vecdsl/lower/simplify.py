@@ -39,7 +39,8 @@ def simplified(block: Block, scope: Scope) -> Block:
             case For():
                 result += _loop(statement, scope)
             case If():
-                result += _branch(statement, scope)
+                for each in _branch(statement, scope):
+                    result[-1:] = _joined(result[-1], each) if result else [each]
             case Check(failed=never) | Break(condition=never) if never is FALSE:
                 pass
             case _:
@@ -70,6 +71,15 @@ def _branch(branch: If, scope: Scope) -> Block:
     if not otherwise and (inner := _only_branch(then)) and not inner.condition.reads:
         return (If(all_of([condition, inner.condition]), inner.then),)
     return (If(condition, then, otherwise),) if then or otherwise else ()
+
+
+def _joined(first: Statement, second: Statement) -> Block:
+    """Stages that share their loops have the same guard, which can then become a bound."""
+    if isinstance(first, If) and isinstance(second, If) and first.condition is second.condition:
+        is_plain = not (first.otherwise or second.otherwise or first.condition.reads)
+        if is_plain and first.condition is not TRUE:
+            return (If(first.condition, (*scoped(first.then), *scoped(second.then))),)
+    return first, second
 
 
 def _only_branch(block: Block) -> If | None:

@@ -16,6 +16,7 @@ from vecdsl.runtime import cache
 from vecdsl.runtime.capsules import capsule_pointer
 from vecdsl.runtime.entry_ir import define_entry
 from vecdsl.runtime.loader import Library
+from vecdsl.runtime.temporaries_ir import STAND_INS, define_temporaries
 from vecdsl.runtime.threads_ir import define_pool
 from vecdsl.target import Machine, host
 
@@ -49,6 +50,11 @@ def library() -> Library:
     return permanent("runtime", _define_runtime, _numpy_functions())
 
 
+def kernel_library(code: bytes) -> Library:
+    """A kernel's code, whose large temporaries are kept from one call to the next."""
+    return Library(code, {name: library().address(own) for name, own in STAND_INS.items()})
+
+
 def permanent(
     name: str, define: Callable[[ir.Module, Machine], None], imports: Mapping[str, int]
 ) -> Library:
@@ -78,6 +84,7 @@ def permanent(
 def _define_runtime(module: ir.Module, machine: Machine) -> None:
     define_pool(module, machine.architecture)
     define_entry(module, machine.architecture)
+    define_temporaries(module)
 
 
 def _numpy_functions() -> dict[str, int]:

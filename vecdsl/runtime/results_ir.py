@@ -43,7 +43,7 @@ def _define_malloc(module: ir.Module, kept: ir.Value) -> ir.Function:
     with b.loop(I64(MOST_KEPT)) as index:
         slot = b.element(POINTER, kept, index)
         block = slot.get()
-        spare = b.sub(_size(b, block), size)
+        spare = b.sub(b.block_size(block), size)
         with b.if_then(b.icmp_unsigned("<=", spare, b.lshr(size, I64(3)))):
             slot.set(NULL)
             b.ret(block)
@@ -74,7 +74,7 @@ def _define_free(module: ir.Module, kept: ir.Value) -> ir.Function:
             following = slot.get()
             slot.set(moving.get())
             moving.set(following)
-        with_it = b.add(total.get(), _size(b, slot.get()))
+        with_it = b.add(total.get(), b.block_size(slot.get()))
         with b.if_else(b.test(with_it, "<=", MOST_KEPT_BYTES)) as (fits, too_large):
             with fits:
                 total.set(with_it)
@@ -94,11 +94,6 @@ def _define_plain(module: ir.Module) -> list[ir.Function]:
         b.ret(b.call_c(name, POINTER, *b.parameters[1:]))
         functions.append(b.function)
     return functions
-
-
-def _size(b: Routine, block: ir.Value) -> ir.Value:
-    """0 for null."""
-    return b.call_c("malloc_usable_size", I64, block)
 
 
 def _variable(module: ir.Module, name: str, of: ir.Type) -> ir.Value:

@@ -94,6 +94,10 @@ class Routine(ir.IRBuilder):  # type: ignore[misc]
             ir.Function(self.module, ir.FunctionType(result, parameters, fixed is not None), name)
         return self.call(self.module.globals[name], arguments)
 
+    def block_size(self, block: ir.Value) -> ir.Value:
+        """The bytes of a block from `malloc`, or 0 for null."""
+        return self.call_c("malloc_usable_size", I64, block)
+
     def call_address(
         self, address: ir.Value, type: ir.FunctionType, *arguments: ir.Value
     ) -> ir.Value:

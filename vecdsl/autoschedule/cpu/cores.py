@@ -1,6 +1,7 @@
 """The innermost loops of a stage: which one has lanes, and what is kept in registers."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -17,7 +18,8 @@ class Core:
     Each lane of `vector` may stand for all of a `short` last axis, which is then fused with it.
     Or `vector` is fused with the `flat` variables before it, along which memory runs on too.
     With a `sweep`, that many elements along `vector` lie inside the reduction's loops, so that
-    memory is read in rows. The sources in `packed` are copied once for each strip of lanes,
+    memory is read in rows, as many at once as terms are unrolled.
+    The sources in `packed` are copied once for each strip of lanes,
     and a copy serves all of the axes in `sharing`. Those also in `packed_once` are copied at root.
 
     `time` is an estimate for the box that it was chosen for, in simple vector instructions, of
@@ -47,6 +49,10 @@ class Core:
             if var is self.vector
             else {**self.unrolled, **self.short, **self.flat}.get(var, 1)
         )
+
+    def copies(self, variables: Iterable[Expr]) -> int:
+        """How many are unrolled along `variables` together."""
+        return math.prod(self.unrolled.get(var, 1) for var in variables)
 
     def spans(self, var: Expr) -> bool:
         return var is self.vector or var in self.unrolled or var in self.short or var in self.flat

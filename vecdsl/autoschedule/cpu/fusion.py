@@ -93,8 +93,10 @@ class Fuser:
         candidates = {tuple(each.items()): each for each in self._tiler.candidates()}
         tilings = [Tiling(factors) for factors in candidates.values()]
         shared = [each for each in map(self._with_partners, tilings) if each.partners]
+        more = [*self._tiler.across()]
         if any(model.stages[name].ranges for name in self._near_sources()):
-            tilings += map(Tiling, (*self._tiler.strips(), *self._tiler.batches()))
+            more += [*self._tiler.strips(), *self._tiler.batches()]
+        tilings += map(Tiling, more)
         trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
         alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]
         best = max((*alone, *trials), key=lambda each: each[1], default=best)
@@ -152,6 +154,7 @@ class Fuser:
         boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
         saved = sum(gains.values()) - trial.toll
+        saved -= self._tiler.idleness(tiling.factors) * sum(trial.times[name] for name in gains)
         if not self._core.is_contraction:
             saved -= _narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         saved -= self._cost_of_strips(tiling, boxes[leader.name])
@@ -270,7 +273,7 @@ class Fuser:
 class _Trial:
     """Weighs producers, readers first. `toll` is what the layouts that they are given cost them.
 
-    A tile could be computed in `rows` parts, one after another.
+    `times` are what they would take by themselves. A tile could be computed in `rows` parts.
     """
 
     def __init__(
@@ -279,6 +282,7 @@ class _Trial:
         self._model, self._before, self._layouts = model, layouts, {**core.wishes, **layouts}
         self._fetched = {read.source for read in model.reads_by[leader.name]}
         self._slack, self.toll, self._parts = _SLACK * core.time, 0.0, max(rows / _WINDOW, 1)
+        self.times: dict[str, float] = {}
 
     def core(self, stage: Stage, box: Box) -> Core:
         return core_of(stage, box, self._model, self._layouts)
@@ -301,12 +305,11 @@ class _Trial:
         size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
         warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
         gain = _NEST + size / _BYTES_PER_CYCLE + (1 + warmth) * once.time
-        if stage.ranges and advancing(stage) and once.vector in model.independent(stage):
+        if advancing(stage):
             # By itself its lanes may take so much of the batch that cores are left idle.
             tiler = Tiler(stage, once, model)
-            gain += (
-                max(model.target.cores / tiler.count(next(tiler.candidates())) - 1, 0) * once.time
-            )
+            gain += tiler.idleness(next(tiler.candidates(), {})) * once.time
+        self.times[stage.name] = once.time
         gain -= candidate.tiles * tiled.time * raggedness(stage, tiled, candidate.box, model)
         sources = {read.source: read for read in model.reads_by[stage.name]}
         if stage.ranges and Tiler(stage, once, model).block_of_terms():

@@ -23,6 +23,7 @@ from vecdsl.autoschedule.model import (
     element_bytes,
     ignored,
     length,
+    tile_of,
 )
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import Expr
@@ -64,12 +65,12 @@ class Shaper(Directing):
         sweep, lanes = self._lanes(core)
         copies = {var: self._inner_part(var, factor) for var, factor in core.unrolled.items()}
         last = self._ignored(core)
-        far = self._far_rows(core)
+        far = self._far_rows(core, tile_of(self._box, tiling.factors))
         hoisted, ranges = self._terms(core, far)
-        ranges += [copies.pop(var) for var in self._ranges if var in copies]
+        (sweep if sweep else ranges).extend(copies.pop(v) for v in self._ranges if v in copies)
 
         strip = rest.get(core.vector) if core.packed and core.vector else None
-        middle = sorted(rest, key=lambda var: self._rank(var, core, steps))
+        middle = sorted(rest, key=lambda var: (var is not tiling.row, self._rank(var, core, steps)))
         if len(middle) > 1 and not (steps or row) and self._model.pick(stage, "swap loops", NO_YES):
             middle[-2:] = middle[-1], middle[-2]
         middle_names = [rest[var] for var in middle]
@@ -135,7 +136,7 @@ class Shaper(Directing):
         picked = self._model.pick(self._stage, "block of terms", _BLOCKS) if can_hoist else None
         if picked or (far and picked is None):
             return self._outer_blocks(names, picked or _FAR_BLOCK)
-        at_once = math.prod(core.unrolled.get(var, 1) for var in self._ranges)
+        at_once = core.copies(self._ranges)
         if picked is None and crosses_far_rows(self._stage, core, self._box, self._model):
             return self._outer_blocks(names, max(STREAMS // at_once, 1))
         block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
@@ -171,7 +172,7 @@ class Shaper(Directing):
         reads = [read for read in model.reads_by[self._stage.name] if read.in_terms]
         return -min(filter(None, [model.stride(r, var, self._box) for r in reads]), default=0)
 
-    def _far_rows(self, core: Core) -> list[str]:
+    def _far_rows(self, core: Core, tile: Box) -> list[str]:
         """Large sources of which each term takes a few elements from another row.
 
         Those rows would come from memory one by one, so a block of them is copied first.
@@ -187,7 +188,7 @@ class Shaper(Directing):
             is_one = read.in_terms and sum(each.source == name for each in reads) == 1
             is_large = name not in model.stages and model.size(name) > 2 * model.target.l2_bytes
             if is_one and is_large and core.vector not in read.variables:
-                row = size * math.prod(length(self._box[v]) for v in read.variables - {*terms})
+                row = size * math.prod(length(tile[v]) for v in read.variables - {*terms})
                 is_far = FAR_BYTES <= size * model.stride_in(read, terms[-1], None) < math.inf
                 found += [name] * (is_far and row * _FAR_BLOCK <= model.target.l2_bytes / 2)
         return found

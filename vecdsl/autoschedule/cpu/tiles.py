@@ -71,7 +71,7 @@ class Tiler:
         elif columns := self._columns(axes):
             yield columns
         elif axes:
-            if self._core.packed:
+            if self._core.packed and (self._core.sharing or self._core.is_contraction):
                 yield self._strips(axes, wanted // 2)
             yield from (self._cut(axes, wanted, points) for points in _TILE_POINTS)
             if len(axes) > 1 and not self._core.flat:
@@ -122,6 +122,30 @@ class Tiler:
             )
             if width * element_bytes(stage) >= _LEAST_STRIP_BYTES:
                 yield {**self._thinnest(axes[:at]), axes[-1]: self._rounded(axes[-1], width)}
+
+    def across(self) -> Iterator[Factors]:
+        """Tiles that take all of the axes along which a producer reduces or advances."""
+        stage, model = self._stage, self._model
+        axes = [axis.var for axis in stage.indices]
+        choices = {}
+        for read in model.reads_by[stage.name] if not (advancing(stage) or ignored(stage)) else ():
+            if (source := model.stages.get(read.source)) and (source.ranges or advancing(source)):
+                pairs = zip(read.indices, source.axes, strict=True)
+                moving = [index for index, axis in pairs if axis.var in model.independent(source)]
+                choices[tuple(v for v in axes if any(v in i.variables for i in moving))] = None
+        for free in [[*each] for each in choices if each and [*each] != axes[: len(each)]]:
+            joined = {*self._core.flat, self._core.vector} if self._core.flat else set()
+            if joined.isdisjoint(free) or joined.issubset(free):
+                column = element_bytes(stage) * model.evaluations(stage, self._whole, False)
+                column //= math.prod(length(self._whole[var]) for var in free)
+                yield self._cut(free, 2 * model.target.cores, model.target.l2_bytes // 4 // column)
+
+    def idleness(self, factors: Factors) -> float:
+        """How long cores wait for the last tiles, as a share of how long they work."""
+        cores = self._model.target.cores
+        tiles = math.prod(max(length(self._whole[var]) / n, 1) for var, n in factors.items())
+        rounds = tiles // cores + min(tiles % cores, 1)
+        return rounds * cores / tiles - 1
 
     def count(self, factors: Factors) -> int:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())

@@ -17,6 +17,7 @@ from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, expressions, is_open_ended
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.turning import LONGEST_DENSE_ROW
+from vecdsl.schedule.plan import is_map
 from vecdsl.schedule.widths import MOST_LANES, natural_lanes
 from vecdsl.target import Machine
 
@@ -24,7 +25,7 @@ _MOST_VECTORS, _MOST_ROWS, _FEW_TERMS, _SHORTEST_FOR_LANES = 4, 12, 32, 4
 _COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_COPIED_COST = 8, 8, 1024
 _CHEAP_UPDATE, _CHEAP_TERM, _LONG_ROW = 12, 16, 1 << 16
 _SMALL_TILE, _BULKY, _TERMS_AT_ONCE, _LONG_SUM = 16, 8, 4, 128
-_SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP = 8 << 10, 64
+_SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP, _SCATTERED_LANES = 8 << 10, 64, 32, 16
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What it takes to store a vector of a temporary across its rows.
 _TURNED_STORE = 4
@@ -145,15 +146,16 @@ class _Chooser:
                 yield replace(self._fitted(plain, count), packed=names, packed_once=names)
 
     def _most_vectors(self, plain: Core) -> int:
-        is_even = not is_open_ended(self._stage) and not isinstance(self._stage, Scatter)
-        if plain.short or not (is_even or isinstance(self._reduction, Fold)):
+        if plain.short or (is_open_ended(self._stage) and not isinstance(self._reduction, Fold)):
             return 1
+        if isinstance(self._stage, Scatter):
+            return max(_SCATTERED_LANES // self._native, 1) if plain.vector in self._ranges else 1
         room = self._model.target.vector_registers // 2 // self._state_registers
         return max(min(_MOST_VECTORS, room), 1)
 
     def _spills(self, core: Core) -> bool:
         """Whether a register tile leaves no room for the terms that are turned for it."""
-        terms = math.prod(core.unrolled.get(var, 1) for var in self._ranges)
+        terms = core.copies(self._ranges)
         rows = math.prod(core.unrolled.values()) // terms
         held = (rows * self._state_registers + terms) * core.lanes / self._native
         return core.is_contraction and terms > 1 and held > self._model.target.vector_registers
@@ -166,7 +168,13 @@ class _Chooser:
         return any(index.variables & rows and index.variables & terms for index in indices)
 
     def _with_several_terms(self, core: Core) -> Core:
-        """Beside a small register tile's few instructions, counting and branching show."""
+        """Beside a small register tile's few instructions, counting and branching show.
+
+        In a sweep, so do the loads and stores of the states.
+        """
+        is_wide = self._extent(core) >= _WIDE_SWEEP * self._native
+        if core.sweep and is_wide and self._reduces and not core.unrolled:
+            return replace(core, unrolled={self._ranges[-1]: _TERMS_AT_ONCE})
         if not core.is_contraction or core.unrolled.keys() & {*self._ranges}:
             return core
         last, size = self._ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self._native
@@ -326,13 +334,12 @@ class _Chooser:
         return count
 
     def _updates(self) -> dict[Expr, int]:
-        """Counting and branching would take as long as a scatter's cheap update."""
+        """Counting and branching would take as long as a scatter's cheap update, or a look-up."""
         stage = self._stage
-        is_cheap = (
-            isinstance(stage, Scatter) and self._model.cost(stage.name, True) <= _CHEAP_UPDATE
-        )
-        is_long = is_cheap and self._ranges and self._length(self._ranges[-1]) >= _FEW_TERMS
-        return {self._ranges[-1]: _MOST_AT_ONCE} if is_long else {}
+        loops = self._ranges if isinstance(stage, Scatter) else self._axes * is_map(stage)
+        is_cheap = self._model.cost(stage.name, bool(self._ranges)) <= _CHEAP_UPDATE
+        is_long = is_cheap and loops and self._length(loops[-1]) >= _FEW_TERMS
+        return {loops[-1]: _MOST_AT_ONCE} if is_long else {}
 
     def _is_short(self, var: Expr) -> bool:
         """Whether a last axis would leave lanes empty, and can be fused with the one before."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from llvmlite import ir
 
@@ -26,11 +27,12 @@ class Allocator:
         self._heap: dict[Buffer, tuple[ir.Value, ir.Value]] = {}
 
     def allocate(self, statement: Allocate, extents: Sequence[ir.Value]) -> None:
-        memory, count = None, 0
+        memory, count = None, None
         if all(extent.op == "const" for extent in statement.extents):
             count = math.prod(max(extent.attr, 0) for extent in statement.extents)
             memory = self._on_stack(statement, count)
-        memory = memory or Memory(self._on_heap(statement, extents), count)
+        memory = memory or self._on_heap(statement, extents)
+        memory = memory if count is None else replace(memory, elements=I64(count))
         self._frame.buffers[statement.buffer] = memory
 
     def free(self, buffer: Buffer) -> None:
@@ -53,12 +55,12 @@ class Allocator:
             self._shared[key] = self._frame.slot(
                 ir.ArrayType(I8, size), CACHE_LINE if size >= CACHE_LINE else 8
             )
-        return Memory(self._shared[key], count, count)
+        return Memory(self._shared[key], private=count)
 
     def _has_room(self, size: int) -> bool:
         return self._stack_bytes + size <= _STACK_BUDGET
 
-    def _on_heap(self, statement: Allocate, extents: Sequence[ir.Value]) -> ir.Value:
+    def _on_heap(self, statement: Allocate, extents: Sequence[ir.Value]) -> Memory:
         frame, builder = self._frame, self._frame.builder
         if statement.buffer not in self._heap:
             self._heap[statement.buffer] = frame.slot(POINTER), frame.slot(I64)
@@ -78,7 +80,8 @@ class Allocator:
             self.free(statement.buffer)
             self._acquire(size, block)
             builder.store(size, capacity)
-        return builder.load(block, typ=POINTER)
+        count = builder.udiv(size, I64(statement.dtype.itemsize))
+        return Memory(builder.load(block, typ=POINTER), count)
 
     def _acquire(self, size: ir.Value, block: ir.Value) -> None:
         """Store the address of `size` fresh bytes in `block`."""

@@ -274,12 +274,16 @@ class Body:
         buffers = list(
             dict.fromkeys(n.attr for n in used if n.op == "load" and n.attr in frame.buffers)
         )
-        streamed = [b for b in buffers if frame.buffers[b].misfit is not None]
+        fields = [
+            (buffer, name, value)
+            for buffer in buffers
+            for name, value in vars(frame.buffers[buffer]).items()
+            if isinstance(value, ir.Value) and not isinstance(value, ir.Constant)
+        ]
         captured: list[ir.Value] = [
             start,
             *[frame.values[n] for n in names],
-            *[frame.buffers[b].pointer for b in buffers],
-            *[frame.buffers[b].misfit for b in streamed],
+            *[value for _, _, value in fields],
         ]
         layout = ir.LiteralStructType([each.type for each in captured])
 
@@ -295,9 +299,9 @@ class Body:
         )
         first = next(loaded)
         inner.values.update({name: next(loaded) for name in names})
-        inner.buffers.update({b: Memory(next(loaded), frame.buffers[b].elements) for b in buffers})
-        for buffer in streamed:
-            inner.buffers[buffer] = replace(inner.buffers[buffer], misfit=next(loaded))
+        inner.buffers.update({b: replace(frame.buffers[b], private=0) for b in buffers})
+        for buffer, name, _ in fields:
+            inner.buffers[buffer] = replace(inner.buffers[buffer], **{name: next(loaded)})
         body = self._task(inner)
         body._serial(loop, inner.builder.add(first, begin), inner.builder.add(first, end))
         body.finish()

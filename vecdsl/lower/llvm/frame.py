@@ -16,13 +16,13 @@ from vecdsl.target import Machine
 
 @dataclass(frozen=True)
 class Memory:
-    """`elements` is their number if known, and so is `private` if on this function's stack.
+    """`elements` is their number if they have no gaps, and `private` if on this function's stack.
 
     If there is a `misfit`, a vector whose address has none of its bits is stored past the caches.
     """
 
     pointer: ir.Value
-    elements: int = 0
+    elements: ir.Value | None = None
     private: int = 0
     misfit: ir.Value | None = None
 

@@ -133,9 +133,8 @@ class _Entry:
 
     def take_memory(self, array: Array) -> None:
         data = self._field(array.position, "data")
-        count = product(array.shape)
-        is_known = array.layout.dense and count.op == "const"
-        self.frame.buffers[array.buffer] = Memory(data, count.attr if is_known else 0)
+        count = self.value(product(array.shape)) if array.layout.dense else None
+        self.frame.buffers[array.buffer] = Memory(data, count)
         size, agreements = array.dtype.itemsize, []
         if self._alignment and array.is_aligned:
             address = node("size", (), INT64, ("given", array.position, "data"))

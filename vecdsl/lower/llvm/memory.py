@@ -105,7 +105,9 @@ class Access:
 
     def offsets(self) -> tuple[ir.Value, int]:
         """Each lane's offset less a constant, and that. They are narrow if the buffer is small."""
-        is_small = self._frame.lanes and 0 < self._memory.elements < FEW_ELEMENTS
+        count = self._memory.elements
+        is_known = self._frame.lanes and isinstance(count, ir.Constant)
+        is_small = is_known and count.constant < FEW_ELEMENTS
         rest, constant = in_32_bits(self._offset) if is_small else (self._offset, 0)
         return splat(self._builder, self._value(rest), self._frame.lanes), constant
 
@@ -170,6 +172,9 @@ class Access:
             )
             if not has_one and (first := self._first_lanes(mask)) and self._is_short(first):
                 return self._load_window(first)
+            is_native = has_one or (can_mask and frame.machine.has_masked_memory)
+            if not is_native and self._is_short(pattern) and self._memory.elements is not None:
+                return self._load_inside(pattern, mask)
             if can_mask:
                 return self._load_masked(pattern, mask)
         return self._gather(mask)
@@ -207,6 +212,32 @@ class Access:
         args = [start, size, wanted, ir.Constant(vector, None)]
         found = self._tagged(intrinsic(builder, "masked.load", vector, args, [vector, POINTER]))
         return shuffled(builder, found, [each - min(pattern) for each in pattern])
+
+    def _load_inside(self, pattern: list[int], mask: ir.Value) -> ir.Value:
+        """With no masked load to hand, all the lanes are read unless one lies outside the buffer."""
+        frame, builder, base = self._frame, self._builder, self._value(self._base)
+        ends = [builder.add(base, I64(end(pattern))) for end in (min, max)]
+        is_inside = builder.and_(
+            *[builder.icmp_unsigned("<", end, self._memory.elements) for end in ends]
+        )
+        vector = ir.VectorType(self._type, frame.lanes)
+        slot, offsets = frame.slot(vector, CACHE_LINE), self._value(self._offset)
+        with builder.if_else(is_inside, likely=True) as (inside, outside):
+            with inside, frame.nested():
+                whole, first = self._load_window(pattern), builder.block
+            with outside:
+                builder.store(ir.Constant(vector, None), slot)
+                with (
+                    frame.counting(I64(0), I64(frame.lanes)) as (lane, _),
+                    frame.only(builder.extract_element(mask, lane)),
+                ):
+                    one = self.read(self.address(builder.extract_element(offsets, lane)))
+                    builder.store(one, self.address(lane, slot))
+                some, second = builder.load(slot, typ=vector), builder.block
+        found = builder.phi(vector)
+        found.add_incoming(whole, first)
+        found.add_incoming(some, second)
+        return self._zero_unless(mask, found)
 
     def _load_window(self, pattern: list[int]) -> ir.Value:
         """Everything from the first of these lanes' elements to the last, and then them out of it.
