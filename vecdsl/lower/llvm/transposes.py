@@ -15,6 +15,8 @@ from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import joined, lanes_of, shuffled
 from vecdsl.lower.statements import Turn, element
 
+_COLOURS = 3
+
 
 def turn(frame: Frame, statement: Turn, evaluation: Evaluation) -> None:
     (_store if statement.stores else _load)(_Block(frame, statement, evaluation))
@@ -30,6 +32,8 @@ class _Block:
         is_full = statement.rows is const(statement.width)
         self.is_dense = is_full and statement.stride is const(self.columns)
         self.pitch = self.columns if self.is_dense else 1 << (self.columns - 1).bit_length()
+        # LLVM has its own, shorter way with the three bytes of pixels, if it sees them whole.
+        self.is_pixels = self.is_dense and self.columns == _COLOURS and dtype.itemsize == 1
         self.parts = range(0, statement.width, self.lanes)
 
     def row(self, row: int, column: int = 0) -> Expr:
@@ -54,6 +58,11 @@ class _Block:
 def _load(block: _Block) -> None:
     builder, lanes, columns, parts = block.builder, block.lanes, block.columns, []
     for top in block.parts:
+        if block.is_pixels:
+            whole = block.read(block.row(top), lanes * columns)
+            starts, stop = range(columns), lanes * columns
+            parts.append([shuffled(builder, whole, range(at, stop, columns)) for at in starts])
+            continue
         if block.is_dense:
             vectors = [block.read(block.row(top, at * lanes), lanes) for at in range(columns)]
         else:
@@ -72,6 +81,11 @@ def _store(block: _Block) -> None:
     held += held[-1:] * (block.pitch - columns)
     for top in block.parts if block.is_dense else reversed(block.parts):
         vectors = [shuffled(builder, each, range(top, top + lanes)) for each in held]
+        if block.is_pixels:
+            first, second = joined(builder, vectors[:2]), joined(builder, vectors[2:] * 2)
+            picks = [at % columns * lanes + at // columns for at in range(lanes * columns)]
+            block.write(block.row(top), shuffled(builder, first, picks, second))
+            continue
         vectors = _transposed(builder, vectors, block.pitch, lanes)
         if block.is_dense:
             for at, vector in enumerate(vectors):
