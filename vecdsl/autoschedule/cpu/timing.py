@@ -125,7 +125,7 @@ class Timer:
         time = self._pass(self.hot, self._in_terms, core, vectors, rows, reacher)
         if isinstance(self._stage, Scatter):
             is_run = self._writes_runs(self._stage, core, reacher)
-            lane = _UPDATE + _SCALAR * (3 if self._has_masks else 12)
+            lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)
             time += vectors * (2 if is_run else lane * native)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
 
