@@ -209,6 +209,18 @@ def test_a_func_that_two_axes_of_int16_index_gets_no_buffer_wherever_it_is_place
     same(scheduled(warp, "e.compute_root()")(a, at), a[at[:, 0] % 3, at[:, 1] % 4])
 
 
+def test_nor_does_one_that_is_read_along_ranges_which_end_at_int16_data():
+    @vd.kernel
+    def corner_sums(a, ends):
+        e = vd.extend(a, "wrap", name="e")
+        return vd.func(len(ends), lambda i: vd.sum((ends[i, 0], ends[i, 1]), lambda y, x: e[y, x]))
+
+    a, ends = np.arange(12).reshape(3, 4), np.int16([[2, 3], [0, 5], [3, 8]])
+    kernel = scheduled(corner_sums, "e.compute_root()")
+    assert "32767" not in kernel.lower(a, ends).loops
+    same(kernel(a, ends), np.array([18, 0, 132]))
+
+
 def test_extents_with_many_clamps_become_sizes_and_stay_right():
     def slopes(x, concatenate=np.concatenate):
         for _ in range(2):

@@ -11,10 +11,12 @@ from autoschedule.pipelines import PIPELINES
 from example_kernels import data, same
 from lower.scheduled import (
     buffers,
+    each_machine,
     largest_buffer,
     nests,
     open_sizes,
     scheduled,
+    spec,
     stores,
     use_machine,
 )
@@ -22,12 +24,6 @@ from lower.subjects import blur, blur_numpy, diamond, diamond_numpy, matmul, pai
 from vecdsl import target
 
 each_pipeline = pytest.mark.parametrize("pipeline", PIPELINES.values(), ids=PIPELINES)
-# Choices depend on the number of cores, and a named machine has the same on every host.
-each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
-
-
-def spec(*shape):
-    return vd.Spec(shape, "float32")
 
 
 @each_pipeline

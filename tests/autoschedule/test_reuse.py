@@ -7,13 +7,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import same
-from lower.scheduled import buffers, largest_buffer, nests, use_machine
-
-each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
-
-
-def spec(*shape):
-    return vd.Spec(shape, "float32")
+from lower.scheduled import buffers, each_machine, largest_buffer, nests, spec, use_machine
 
 
 def whole_numbers(*shape):
@@ -138,3 +132,42 @@ def test_a_batch_of_recurrences_keeps_its_threads_and_is_not_copied_whole(
     lowered = kernel.lower(*[spec(*shape) for shape in shapes])
     assert all(nest.startswith("parallel") for nest in nests(lowered, "low")) or cores == 1
     assert largest_buffer(lowered) < np.prod(shapes[0])
+
+
+@each_machine
+def test_a_softmax_over_channels_keeps_its_exponentials_in_cache(monkeypatch, machine):
+    use_machine(monkeypatch, machine)
+
+    def softmax(library, x):
+        e = library.exp(x - x.max(1, keepdims=True))
+        return e / e.sum(1, keepdims=True)
+
+    x = whole_numbers(4, 21, 157, 157)
+    compiled = vd.kernel(lambda x: softmax(vd, x)).compile(x)
+    assert largest_buffer(compiled) < x.size / 32
+    np.testing.assert_allclose(compiled(x), softmax(np, x), rtol=1e-5)
+    assert nests(compiled, next(iter(buffers(compiled))))[0].count(".i1") == 0
+
+
+def test_a_small_reader_does_not_put_a_large_reduction_on_one_core(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    scale = vd.kernel(lambda x: vd.rsqrt((x * x).sum((1, 2))))
+    counts = re.findall(r"parallel for \S+ in 0\.\.(\d+)", scale.lower(spec(9, 121, 121, 30)).loops)
+    assert max(map(int, counts)) >= 8
+
+
+def test_a_long_chain_of_functions_is_cut_inside_a_tile_if_registers_are_few(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    chain = lambda library, x: library.exp(-library.tanh(library.log1p(abs(x))))
+    x = whole_numbers(1 << 20)
+    compiled = vd.kernel(lambda x: chain(vd, x)).compile(x)
+    assert 0 < largest_buffer(compiled) <= x.size / 16
+    np.testing.assert_allclose(compiled(x), chain(np, x), rtol=1e-5)
+
+
+@each_machine
+@pytest.mark.parametrize("how", ["sum", "max", "argmin"])
+def test_a_wide_sweep_takes_in_rows_that_are_left_over(monkeypatch, machine, how):
+    use_machine(monkeypatch, machine)
+    x = whole_numbers(1003, 2101)
+    same(vd.kernel(lambda x: getattr(x, how)(0))(x), getattr(x, how)(0))

@@ -43,7 +43,7 @@ def test_an_awkward_shape_gets_lanes_that_never_gather(monkeypatch, machine, fun
     compiled = vd.kernel(function).compile(*args)
     same(compiled(*args), np.asarray(function(*args)))
     assert "vectorized" in compiled.loops
-    assert machine or not target.host().has_avx512 or "masked.gather" not in compiled.source
+    assert machine or not target.host().has_avx512 or "gather" not in compiled.source
 
 
 @each_machine

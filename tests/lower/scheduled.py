@@ -11,6 +11,13 @@ import vecdsl as vd
 from example_kernels import data, same
 from vecdsl import target
 
+# Choices depend on the number of cores, and a named machine has the same on every host.
+each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
+
+
+def spec(*shape):
+    return vd.Spec(shape, "float32")
+
 
 class _Stages:
     def __init__(self, schedule):

@@ -42,7 +42,7 @@ def test_lanes_that_lie_close_together_are_loaded_without_a_gather(index, gather
     numpy = lambda a, b: a[index(np.arange(len(b)))] - b
     cases = [[np.arange(601, dtype=np.float32), (n,)] for n in (48, 1, 7, 53)]
     lowered = agrees(scheduled(picked, "g.vectorize('x', 8)"), numpy, *cases)
-    assert ("masked.gather" in lowered.source) == gathers
+    assert ("gather" in lowered.source) == gathers
 
 
 @pytest.mark.parametrize("mode", ["edge", "wrap", "reflect", "symmetric"])
@@ -59,14 +59,14 @@ def test_the_lanes_at_an_edge_run_by_themselves_so_that_none_gathers(mode, dtype
 
     cases = [[data(n, dtype=dtype)] for n in (101, 1, 2, 5, 15, 16, 17, 18, 33, 34, 35)]
     lowered = agrees(scheduled(around, "g.vectorize('x', 16)"), numpy, *cases)
-    assert "masked.gather" not in lowered.source
+    assert "gather" not in lowered.source
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float64"])
 def test_data_chooses_what_each_lane_loads(dtype):
     cases = [[data(9).astype(int).astype(dtype), data(n, dtype=np.int16) + 4] for n in (21, 1, 8)]
     lowered = agrees(scheduled(take, "taken.vectorize('i', 8)"), np.take, *cases)
-    assert "masked.gather" in lowered.source
+    assert "gather" in lowered.source
 
 
 VIEWS = {

@@ -38,7 +38,7 @@ def test_adjacent_columns_need_no_gather_or_scatter(monkeypatch, machine, dtype,
     use_machine(monkeypatch, machine)
     cases = [[data(*each, dtype=dtype)] for each in (shape, (1, 1), (37, 19), (5, 40))]
     source = agrees(scheduled(flipped, text), flipped_numpy, *cases).source
-    assert "masked.gather" not in source
+    assert "gather" not in source
     assert "masked.scatter" not in source
 
 
@@ -81,5 +81,5 @@ def test_lanes_may_run_on_into_the_next_row(channels):
     a = data(45, channels)
     compiled = scheduled(ramp, text).compile(a)
     same(compiled(a), ramp_numpy(a))
-    assert "masked.gather" not in compiled.source
+    assert "gather" not in compiled.source
     assert np.array_equal(compiled(a[::-1]), ramp_numpy(a[::-1]))

@@ -52,3 +52,28 @@ def test_dropped_results_are_used_again_up_to_a_limit(fresh_process):
     faults, megabytes = map(int, fresh_process(source).split())
     assert faults < 100
     assert megabytes <= 256
+
+
+def test_large_temporaries_are_used_again_up_to_a_limit(fresh_process):
+    source = """
+        import resource
+        import numpy as np, vecdsl as vd
+
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() >> 20
+
+        s = vd.Schedule()
+        s["ramp"].compute_root()
+        total = vd.kernel(lambda n: vd.func(n, lambda i: i, name="ramp").sum()).with_schedule(s)
+        total(5), total(5 << 20)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for _ in range(10):
+            total(5 << 20)
+        new, before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before, resident()
+        for n in range(1 << 19, 12 << 20, 1 << 19):
+            assert total(n) == n * (n - 1) // 2
+        print(new, resident() - before)
+    """
+    faults, megabytes = map(int, fresh_process(source).split())
+    assert faults < 100
+    assert megabytes < 256

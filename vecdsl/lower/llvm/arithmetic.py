@@ -184,7 +184,9 @@ def _cast(builder: ir.IRBuilder, value: ir.Value, source: DType, dtype: DType) -
 
 
 def _lacks_conversion(value: ir.Value, source: DType, dtype: DType, machine: Machine) -> bool:
-    return machine.is_avx2 and source == INT64 and dtype in (FLOAT32, FLOAT64) and lanes_of(value) > 1
+    return (
+        machine.is_avx2 and source == INT64 and dtype in (FLOAT32, FLOAT64) and lanes_of(value) > 1
+    )
 
 
 def _from_index(builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> ir.Value:

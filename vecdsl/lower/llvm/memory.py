@@ -198,7 +198,7 @@ class Access:
         found = ir.Constant(vector, None)
         for lane in map(I32, range(frame.lanes)):
             one = self.read(self.address(builder.extract_element(offsets, lane), first))
-            found = builder.insert_element(found, one, lane)
+            found = builder.insert_element(found, one, lane, "gathered")
         return self._zero_unless(mask, found)
 
     def _load_masked(self, pattern: list[int], mask: ir.Value) -> ir.Value:
@@ -214,7 +214,7 @@ class Access:
         return shuffled(builder, found, [each - min(pattern) for each in pattern])
 
     def _load_inside(self, pattern: list[int], mask: ir.Value) -> ir.Value:
-        """With no masked load to hand, all the lanes are read unless one lies outside the buffer."""
+        """With no masked load to hand, all lanes are read, unless one lies outside the buffer."""
         frame, builder, base = self._frame, self._builder, self._value(self._base)
         ends = [builder.add(base, I64(end(pattern))) for end in (min, max)]
         is_inside = builder.and_(

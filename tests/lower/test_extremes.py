@@ -1,0 +1,52 @@
+"""Trees of minima and maxima pass on a NaN from any leaf, and states are stored whole."""
+
+import re
+from functools import reduce
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data
+from lower.scheduled import each_machine, scheduled, use_machine
+
+
+def middle(library, a, b, c, *_):
+    low, high = library.minimum(a, b), library.maximum(a, b)
+    return library.maximum(low, library.minimum(high, c))
+
+
+TREES = {
+    "middle": middle,
+    "chain": lambda library, *x: reduce(library.maximum, x),
+    "chain from the right": lambda library, *x: reduce(lambda a, b: library.minimum(b, a), x),
+    "numbers": lambda library, a, b, *_: library.minimum(
+        library.maximum(-1, a), library.minimum(library.maximum(b, a), 2)
+    ),
+    "a node that is used twice": lambda library, a, b, c, *_: (
+        library.minimum(library.maximum(a, b), c) + library.maximum(a, b)
+    ),
+    "a constant NaN": lambda library, a, b, *_: library.maximum(library.minimum(a, np.nan), b),
+}
+
+
+@each_machine
+@pytest.mark.parametrize("tree", TREES.values(), ids=TREES)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+@pytest.mark.parametrize("text", ["g", "g.vectorize('i', 16)"])
+def test_a_nan_at_any_leaf_is_passed_on(monkeypatch, machine, tree, dtype, text):
+    use_machine(monkeypatch, machine)
+    x = np.random.default_rng(0).integers(-9, 9, (70, 90)).astype(dtype)
+    np.fill_diagonal(x, np.nan)
+    element = lambda a, i: tree(vd, *[a[n, i] for n in range(len(x))])
+    kernel = vd.kernel(lambda a: vd.func(a.shape[1], lambda i: element(a, i), name="g"))
+    np.testing.assert_array_equal(scheduled(kernel, text)(x), tree(np, *x))
+
+
+def test_states_in_memory_get_no_masked_store_without_avx512(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    best = lambda a: vd.func(a.shape[1], lambda j: vd.argmax(99, lambda k: a[k, j]), name="g")
+    kernel = scheduled(vd.kernel(best), "g.split('j', 16).reorder('k', 'jo').vectorize('ji')")
+    x = data(99, 512)
+    assert not re.search(r"maskmov", kernel.lower(x).assembly)
+    np.testing.assert_array_equal(kernel(x), x.argmax(0))
