@@ -156,6 +156,13 @@ def test_a_small_reader_does_not_put_a_large_reduction_on_one_core(monkeypatch):
     assert max(map(int, counts)) >= 8
 
 
+def test_sums_for_each_channel_of_each_image_take_whole_cache_lines(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    sums = vd.kernel(lambda x, y: vd.sigmoid((x * y).sum((1, 2)).named("total")))
+    loops = sums.lower(spec(31, 45, 45, 52), spec(31, 45, 45, 52)).loops
+    assert not re.search(r"unrolled for total\.i0", loops)
+
+
 def test_a_long_chain_of_functions_is_cut_inside_a_tile_if_registers_are_few(monkeypatch):
     use_machine(monkeypatch, "avx2")
     chain = lambda library, x: library.exp(-library.tanh(library.log1p(abs(x))))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import Reach, Reacher
 from vecdsl.autoschedule.directing import adds_floats
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length
+from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length, tile_of
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended
@@ -28,8 +28,8 @@ _LATER_POSITION, _ANY_POSITION = 5, 9
 _SHORT_CHAIN = 16
 # Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
 _UNHIDDEN = 0.5
-# What arrives from beyond the second cache.
-_BYTES_PER_INSTRUCTION = 8
+# What arrives from beyond the second cache, and what a short run costs beside its own bytes.
+_BYTES_PER_INSTRUCTION, _FETCHED_BYTES = 8, 64
 
 
 class Timer:
@@ -113,6 +113,21 @@ class Timer:
                     passes *= count
             time += (passes - 1) * model.bytes_read(read, box) / _BYTES_PER_INSTRUCTION
         return time
+
+    def striping(self, core: Core, reacher: Reacher) -> float:
+        """Without a sweep, each strip of lanes takes a little of each row from beyond the cache."""
+        model, box, vector = self._model, self._box, core.vector
+        if vector is None or vector not in self._axes or core.lanes >= length(box[vector]):
+            return 0
+        if core.sweep or core.short or core.is_contraction or advancing(self._stage):
+            return 0
+        given = [read for read in self.hot if read.source not in reacher.wishes]
+        reads = {r.source: r for r in given if reacher.stride(r, vector) == 1}.values()
+        rows = tile_of(box, {var: core.span(var) for var in self._axes if var is not vector})
+        if sum(model.bytes_read(read, rows) for read in reads) <= model.target.l2_bytes:
+            return 0
+        elements = sum(model.bytes_read(r, box) / model.element_bytes(r.source) for r in reads)
+        return elements / core.lanes * _FETCHED_BYTES / _BYTES_PER_INSTRUCTION
 
     def _overflows(self, read: Read, box: Box) -> bool:
         return self._model.bytes_read(read, box) > self._model.target.l2_bytes

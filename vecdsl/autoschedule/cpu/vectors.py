@@ -112,6 +112,7 @@ class _Chooser:
         timed = []
         for core in self._candidates(plain, reacher):
             time = core.time + timer.vectors(core, self._native, reacher) + timer.rereading(core)
+            time += timer.striping(core, reacher)
             rows = {var: n for var, n in core.unrolled.items() if var not in self._ranges}
             if self._ranges and rows and not core.is_contraction:
                 time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), _MOST_ROWS)
@@ -233,7 +234,8 @@ class _Chooser:
                     few = {} if is_contraction or is_bulky else inner
                     left = [r for r in timer.hot if r.source not in tall.packed]
                     turned = self._turned_terms(left, vector, reacher)
-                    if not turned or core is cores[0]:
+                    bulk = rows * math.prod(turned.values()) * self._bulk(True) * len(moving)
+                    if not turned or (core is cores[0] and bulk <= _MOST_COPIED_COST):
                         yield replace(tall, unrolled={row: rows, **(turned or few)})
 
     @property

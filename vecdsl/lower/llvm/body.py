@@ -43,6 +43,7 @@ from vecdsl.lower.statements import (
     Update,
     own_expressions,
     statements,
+    targets_of,
     variable,
 )
 
@@ -104,6 +105,7 @@ class Body:
 
     def _statement(self, statement: Statement, evaluation: Evaluation) -> None:
         frame, builder, value = self._frame, self._builder, evaluation.value
+        frame.stored = {target.attr for target in targets_of(statement)}
         match statement:
             case For(kind="vectorized"):
                 self._vectorized(statement, evaluation)

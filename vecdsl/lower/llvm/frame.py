@@ -51,6 +51,8 @@ class Frame:
         self.prefix_length: int | None = None
         """The number of its lanes, if that is known too."""
         self.has_streamed = False
+        self.stored: set[Buffer] = set()
+        """The buffers that the statement at hand stores to."""
         self._exits: list[tuple[ir.Value, ir.Block]] = []
 
     def varies(self, expr: Expr) -> bool:

@@ -105,11 +105,10 @@ class Access:
 
     def offsets(self) -> tuple[ir.Value, int]:
         """Each lane's offset less a constant, and that. They are narrow if the buffer is small."""
-        count = self._memory.elements
-        is_known = self._frame.lanes and isinstance(count, ir.Constant)
-        is_small = is_known and count.constant < FEW_ELEMENTS
-        rest, constant = in_32_bits(self._offset) if is_small else (self._offset, 0)
-        return splat(self._builder, self._value(rest), self._frame.lanes), constant
+        count, lanes = self._memory.elements, self._frame.lanes
+        is_small = isinstance(count, ir.Constant) and count.constant < FEW_ELEMENTS
+        rest, constant = in_32_bits(self._offset) if is_small and lanes else (self._offset, 0)
+        return splat(self._builder, self._value(rest), lanes), constant
 
     def address(self, offset: ir.Value, first: ir.Value | None = None) -> ir.Value:
         found = self._builder.gep(first or self._memory.pointer, [offset], source_etype=self._type)
@@ -170,7 +169,9 @@ class Access:
                 and self._load.dtype.itemsize >= 4
                 and frame.machine.architecture == "x86_64"
             )
-            if not has_one and (first := self._first_lanes(mask)) and self._is_short(first):
+            # What was just stored in pieces is quickly read back only in the same pieces.
+            is_plain = not has_one or self._load.attr in frame.stored
+            if is_plain and (first := self._first_lanes(mask)) and self._is_short(first):
                 return self._load_window(first)
             is_native = has_one or (can_mask and frame.machine.has_masked_memory)
             if not is_native and self._is_short(pattern) and self._memory.elements is not None:
