@@ -59,8 +59,8 @@ class Machine:
         return self.enabled_features.issuperset(_AVX512)
 
     @property
-    def is_avx2(self) -> bool:
-        """Whether it is an x86 without AVX-512, which includes those older than AVX2."""
+    def is_narrow_x86(self) -> bool:
+        """Whether it is an x86 without AVX-512."""
         return self.architecture == "x86_64" and not self.has_avx512
 
     @property

@@ -1,5 +1,7 @@
 """A reduction of very few terms is part of the expression that reads it."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 
@@ -69,3 +71,23 @@ def test_a_small_argument_that_every_row_reads_across_is_turned_once(monkeypatch
     compiled = table.compile(a, b)
     assert [extents[0] for extents in buffers(compiled).values()] == [3]
     np.testing.assert_allclose(compiled(a, b), np.linalg.norm(a[:, None] - b, axis=2), rtol=1e-6)
+
+
+@pytest.mark.parametrize("is_replayed", [False, True])
+def test_the_code_of_a_chain_of_them_grows_with_its_length(is_replayed):
+    @vd.kernel
+    def hops(x, neighbours, *, count):
+        def hop(t):
+            return vd.func(lambda i: vd.sum(4, lambda k: t[neighbours[i, k]]))
+
+        last = reduce(lambda t, _: hop(t), range(count), x)
+        return vd.func(x.size, lambda i: last[i])
+
+    def lines(count):
+        args = spec(1000), vd.Spec((1000, 4), "int32")
+        lowered = hops.lower(*args, count=count)
+        if is_replayed:
+            lowered = hops.with_schedule(lowered.schedule).lower(*args, count=count)
+        return lowered.source.count("\n")
+
+    assert lines(6) < 2 * lines(3)

@@ -43,6 +43,12 @@ def test_a_nan_at_any_leaf_is_passed_on(monkeypatch, machine, tree, dtype, text)
     np.testing.assert_array_equal(scheduled(kernel, text)(x), tree(np, *x))
 
 
+@pytest.mark.parametrize("extreme", [vd.minimum, vd.maximum])
+def test_of_two_zeros_it_is_the_second(extreme):
+    zeros = np.float32([0.0, -0.0] * 20)
+    assert np.signbit(vd.kernel(lambda a, b: extreme(a, b))(-zeros, zeros)).tolist() == [0, 1] * 20
+
+
 def test_states_in_memory_get_no_masked_store_without_avx512(monkeypatch):
     use_machine(monkeypatch, "avx2")
     best = lambda a: vd.func(a.shape[1], lambda j: vd.argmax(99, lambda k: a[k, j]), name="g")

@@ -15,7 +15,7 @@ from vecdsl.schedule.copies import streamed, with_copies, with_mirrors, written_
 from vecdsl.schedule.directives import CacheWrite
 from vecdsl.schedule.plan import resolve
 from vecdsl.schedule.schedule import leaving
-from vecdsl.schedule.spelling import can_spell_out, spelled_out, spelled_out_by
+from vecdsl.schedule.spelling import spellable, spelled_out, spelled_out_by
 from vecdsl.target import Gpu, Machine, Target
 
 __all__ = ["complete"]
@@ -51,17 +51,18 @@ def complete(
 def _with_few_terms_spelled_out(
     algorithm: Algorithm, variant: Variant, target: Machine, steering: Steering | None
 ) -> tuple[Algorithm, SafeAlgorithm]:
-    """Those reductions are, which would be inlined if they were maps."""
-    names = {stage.name for stage in algorithm.stages if can_spell_out(stage)}
-    names -= {output.stage for output in algorithm.outputs}
-    while True:
+    """A small reduction is spelled out only if it would then be inlined."""
+    inner = algorithm.by_name.keys() - {output.stage for output in algorithm.outputs}
+    names = spellable(inner, algorithm)
+    while names:
         found = spelled_out(algorithm, names)
         safe = make_safe(found)
         model = Model(safe, variant, target, steering)
-        kept = names and names - CpuScheduler(Schedule(), model, inlines_confined=False).inlined()
-        if not kept:
+        inlined = CpuScheduler(Schedule(), model, inlines_confined=False).inlined()
+        if names <= inlined:
             return found, safe
-        names -= kept
+        names &= inlined
+    return algorithm, make_safe(algorithm)
 
 
 def _prepared(algorithm: Algorithm, copied: list[str], schedule: Schedule) -> SafeAlgorithm:

@@ -10,31 +10,48 @@ from functools import partial, reduce
 from vecdsl.lang.build import apply, replaced, substitute
 from vecdsl.lang.dtypes import is_half
 from vecdsl.lang.expr import TRUE, Expr, const, state
-from vecdsl.lang.stages import Accumulator, Algorithm, Func, Reduce, Stage
+from vecdsl.lang.stages import Accumulator, Algorithm, Func, Reduce, Stage, sources
 from vecdsl.schedule import directives as d
 
-MOST_TERMS = 4
+_MOST_TERMS = 4
+# Along a chain of inlined stages, the copies of a term multiply.
+_MOST_COPIES = 16
 
 
-def can_spell_out(stage: Stage) -> bool:
+def spellable(names: Collection[str], algorithm: Algorithm) -> set[str]:
+    """Those of `names` that can be spelled out together."""
+    found, copies = set[str](), dict[str, int]()
+    for stage in algorithm.stages if names else ():
+        inner = max([copies.get(source, 1) for source in sources(stage)], default=1)
+        count = _terms(stage) if stage.name in names else 0
+        if 0 < count <= _MOST_TERMS and count * inner <= _MOST_COPIES:
+            found.add(stage.name)
+            inner *= count
+        # Even a loop at each read repeats what is inlined into it.
+        copies[stage.name] = inner
+    return found
+
+
+def _terms(stage: Stage) -> int:
+    """0 unless it is a plain reduction of a constant number."""
     if not isinstance(stage, Func) or stage.order or not isinstance(stage.reduction, Reduce):
-        return False
+        return 0
     ranges, parts = stage.ranges, stage.reduction.accumulators
     if any(end.op != "const" for each in ranges for end in (each.start, each.stop)):
-        return False
+        return 0
     counts = [max(each.stop.attr - each.start.attr, 0) for each in ranges]
     is_plain = all(len(each.terms) == 1 and not is_half(each.terms[0].dtype) for each in parts)
-    return is_plain and stage.reduction.guard is TRUE and 0 < math.prod(counts) <= MOST_TERMS
+    return math.prod(counts) if is_plain and stage.reduction.guard is TRUE else 0
 
 
-def spelled_out_by(directives: Sequence[d.Directive], algorithm: Algorithm) -> list[str]:
+def spelled_out_by(directives: Sequence[d.Directive], algorithm: Algorithm) -> set[str]:
     """The stages that can be, are inlined, and have no loop that any directive needs."""
     counts = Counter(each.stage for each in directives)
     counts.update(
         e.host for e in directives if isinstance(e, d.ComputeAt | d.StoreAt | d.ComputeWith)
     )
-    lone = [e.stage for e in directives if isinstance(e, d.Inline) and counts[e.stage] == 1]
-    return [n for n in lone if n in algorithm.by_name and can_spell_out(algorithm.by_name[n])]
+    lone = {e.stage for e in directives if isinstance(e, d.Inline) and counts[e.stage] == 1}
+    return spellable(lone, algorithm)
 
 
 def spelled_out(algorithm: Algorithm, names: Collection[str]) -> Algorithm:

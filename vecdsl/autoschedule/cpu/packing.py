@@ -53,12 +53,13 @@ def turned_once(
     core: Core, stage: Stage, model: Model[Machine], reacher: Reacher
 ) -> tuple[str, ...]:
     """Small arguments whose lanes are apart, and which are read often enough to copy at root."""
-    assert core.vector is not None
+    if core.vector is None or core.short or core.flat:
+        return ()
     reads: dict[str, list[Read]] = defaultdict(list)
     for read in filter(reacher.moves, model.reads_by[stage.name]):
         reads[read.source].append(read)
     whole, found = model.whole(stage), []
-    for name, own in reads.items() if not core.short and not core.flat else ():
+    for name, own in reads.items():
         is_small = name not in model.stages and model.size(name) <= model.target.l2_bytes / 2
         axes = {at for r in own for at, i in enumerate(r.indices) if core.vector in i.variables}
         is_even = len(axes) == 1 and all(_can_pack(read, core.vector, model) for read in own)

@@ -127,8 +127,10 @@ class Tiler:
         """Tiles that take all of the axes along which a producer reduces or advances."""
         stage, model = self._stage, self._model
         axes = [axis.var for axis in stage.indices]
+        if advancing(stage) or ignored(stage):
+            return
         choices: dict[tuple[Expr, ...], None] = {}
-        for read in model.reads_by[stage.name] if not (advancing(stage) or ignored(stage)) else ():
+        for read in model.reads_by[stage.name]:
             if (source := model.stages.get(read.source)) and (source.ranges or advancing(source)):
                 pairs = zip(read.indices, source.axes, strict=True)
                 moving = [index for index, axis in pairs if axis.var in model.independent(source)]

@@ -338,7 +338,9 @@ class _Chooser:
     def _updates(self) -> dict[Expr, int]:
         """Counting and branching would take as long as a scatter's cheap update, or a look-up."""
         stage = self._stage
-        loops = self._ranges if isinstance(stage, Scatter) else self._axes * is_map(stage)
+        if not is_map(stage) and not isinstance(stage, Scatter):
+            return {}
+        loops = self._axes if is_map(stage) else self._ranges
         is_cheap = self._model.cost(stage.name, bool(self._ranges)) <= _CHEAP_UPDATE
         is_long = is_cheap and loops and self._length(loops[-1]) >= _FEW_TERMS
         return {loops[-1]: _MOST_AT_ONCE} if is_long else {}

@@ -51,10 +51,10 @@ def primitive(
         condition, *branches = alike(builder, *operands) if lanes_of(operands[0]) else operands
         return builder.select(condition, *alike(builder, *branches))
     args, dtype = alike(builder, *operands), node.args[0].dtype
-    if node.op == "cast" and _lacks_conversion(args[0], dtype, node.dtype, machine):
-        return _from_index(builder, args[0], node.dtype)
     if node.op == "cast" and dtype in (FLOAT32, FLOAT64) and node.dtype in (INT32, INT64):
         return _to_index(builder, args[0], dtype, node.dtype, machine)
+    if node.op == "cast" and _lacks_conversion(args[0], {dtype, node.dtype}, machine):
+        return _from_index(builder, args[0], node.dtype)
     if node.op == "cast":
         return _cast(builder, args[0], dtype, node.dtype)
     if node.op == "bitcast":
@@ -183,10 +183,10 @@ def _cast(builder: ir.IRBuilder, value: ir.Value, source: DType, dtype: DType) -
     )
 
 
-def _lacks_conversion(value: ir.Value, source: DType, dtype: DType, machine: Machine) -> bool:
-    return (
-        machine.is_avx2 and source == INT64 and dtype in (FLOAT32, FLOAT64) and lanes_of(value) > 1
-    )
+def _lacks_conversion(value: ir.Value, dtypes: set[DType], machine: Machine) -> bool:
+    """Whether a vector cannot be converted between these two types at once."""
+    is_wide = dtypes in ({INT64, FLOAT32}, {INT64, FLOAT64})
+    return is_wide and machine.is_narrow_x86 and lanes_of(value) > 1
 
 
 def _from_index(builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> ir.Value:
@@ -202,7 +202,7 @@ def _to_index(
 ) -> ir.Value:
     """Saturating takes several instructions, so it is done only if some lane may need it."""
     lanes = lanes_of(value)
-    through = INT32 if _lacks_conversion(value, dtype, source, machine) else dtype
+    through = INT32 if _lacks_conversion(value, {source, dtype}, machine) else dtype
     whole = builder.fptosi(value, widened(register_type(through), lanes))
     size = intrinsic(builder, "fabs", value.type, [value])
     is_large = builder.fcmp_unordered(">=", size, like(value, -float(limits(through)[0])))

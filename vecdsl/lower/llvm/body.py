@@ -150,7 +150,7 @@ class Body:
     def _whole(self, value: ir.Value, select: Expr) -> ir.Value:
         """LLVM would store only the lanes that change. On AVX2 that can take ten times as long."""
         builder, size, lanes = self._builder, select.dtype.itemsize, lanes_of(value)
-        if size < FLOAT32.itemsize or lanes <= 1 or not self._frame.machine.is_avx2:
+        if size < FLOAT32.itemsize or lanes <= 1 or not self._frame.machine.is_narrow_x86:
             return value
         floats = widened(register_type(FLOAT32 if size == FLOAT32.itemsize else FLOAT64), lanes)
         fenced = intrinsic(builder, "arithmetic.fence", floats, [builder.bitcast(value, floats)])

@@ -28,9 +28,9 @@ class Extreme(NamedTuple):
 
 
 def extreme(builder: ir.IRBuilder, node: Expr, operands: list[Extreme]) -> Extreme:
-    """A reduction's state is the first operand, so it is passed on and waits for no test."""
+    """Of two zeros it is the second, as in NumPy, unless that is a constant."""
     numbers = [arg.op == "const" and not math.isnan(arg.attr) for arg in node.args]
-    kept, other = reversed(operands) if numbers[0] else operands
+    other, kept = reversed(operands) if numbers[1] else operands
     a, b = alike(builder, other.plain, kept.plain)
     plain = builder.select(builder.fcmp_ordered("<" if node.op == "min" else ">", a, b), a, b)
     lost = () if any(numbers) else (other.passed, *other.untested)
