@@ -1,5 +1,7 @@
 """Loads and stores in vectors: runs, strides, reversals and gathers, and none outside a buffer."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -137,3 +139,13 @@ def test_a_partial_vector_of_known_length_needs_no_gather_without_masked_loads(m
     compiled = scheduled(halved, "g.vectorize('x', 32)").compile(a)
     same(compiled(a), a[::2])
     assert "masked" not in compiled.source
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+def test_a_last_vector_of_one_lane_is_stored_as_a_number(monkeypatch, dtype):
+    use_machine(monkeypatch, "avx2")
+    kernel = vd.kernel(lambda a: vd.func(a.size, lambda x: vd.where(a[x] > 0, a[x], 3), name="g"))
+    a = data(17, dtype=dtype)
+    compiled = scheduled(kernel, "g.vectorize('x', 8)").compile(a)
+    assert not re.search(r"shufflevector .*, <1 x i32> <", compiled.source)
+    same(compiled(a), np.where(a > 0, a, 3).astype(dtype))

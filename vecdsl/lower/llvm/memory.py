@@ -66,7 +66,10 @@ class Access:
                 value = builder.select(mask, value, self._load_window(pattern))
             self.write(value, self._window_start(pattern))
         elif (first := self._first_lanes(mask)) and first == list(range(len(first))):
-            self._write_plainly(shuffled(builder, value, first), self._window_start(first))
+            # LLVM 22 can abort on a shuffle that takes a vector of one lane out of a select.
+            lone = builder.extract_element(value, I32(0))
+            part = lone if len(first) == 1 else shuffled(builder, value, first)
+            self._write_plainly(part, self._window_start(first))
         elif pattern is not None and self._can_mask_window(pattern):
             lanes = self._spread(pattern)
             value, mask = (shuffled(builder, each, lanes) for each in (value, self._all(mask)))
