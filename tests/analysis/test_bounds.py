@@ -245,3 +245,23 @@ def test_a_scalar_reduction_is_out_of_range_only_where_it_is_chosen(wanted):
         same(kernel(A[:1], A[:0]), A[:0])
         with pytest.raises(vd.BoundsError):
             kernel(A[:3], A)
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_so_is_one_that_reads_through_funcs_with_no_shape(depth):
+    @vd.kernel
+    def repeated(a, count):
+        def scaled(inner):
+            return vd.func(lambda j: inner[j] * 2)
+
+        source = a
+        for _ in range(depth):
+            source = scaled(source)
+        least = lambda: vd.min(a.size, lambda k: source[count - 2])
+        return vd.func(count, lambda i: vd.max(count, lambda k: a[0] + i) + least())
+
+    for kernel in repeated, repeated.compile(*open_sizes(A), 0):
+        same(kernel(A, 0), np.zeros(0, np.int64))
+        same(kernel(A, 2), A[0] * (1 + 2**depth) + np.arange(2))
+        with pytest.raises(vd.BoundsError):
+            kernel(A, 1)

@@ -71,8 +71,13 @@ def make_safe(algorithm: Algorithm) -> SafeAlgorithm:
     """A scalar that can fail has no shape to be in range over, so it counts where it is read."""
     safe, outputs = _safe(algorithm, ()), {output.stage for output in algorithm.outputs}
     scalars = {stage.name for stage in algorithm.stages if not stage.axes} - outputs
-    can_fail = any(failure.stage in scalars for failure in safe.failures)
-    return _safe(algorithm, scalars) if can_fail else safe
+    # What has no shape either can fail on a scalar's behalf.
+    failing = {failure.stage for failure in safe.failures}
+    shapeless = {stage.name for stage in algorithm.stages if not sites.is_shaped(stage)}
+    for stage in algorithm.stages:
+        if failing and any(each in failing and each in shapeless for each in sources(stage)):
+            failing.add(stage.name)
+    return _safe(algorithm, scalars) if failing & scalars else safe
 
 
 def _safe(algorithm: Algorithm, scalars: Collection[str]) -> SafeAlgorithm:

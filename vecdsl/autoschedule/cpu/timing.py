@@ -140,6 +140,7 @@ class Timer:
         time = self._pass(self.hot, self._in_terms, core, vectors, rows, reacher)
         if isinstance(self._stage, Scatter):
             is_run = self._writes_runs(self._stage, core, reacher)
+            # Where masks are vectors, it takes longer to check indices and take them apart.
             lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)
             time += vectors * (2 if is_run else lane * native)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
