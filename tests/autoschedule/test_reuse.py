@@ -178,3 +178,19 @@ def test_a_wide_sweep_takes_in_rows_that_are_left_over(monkeypatch, machine, how
     use_machine(monkeypatch, machine)
     x = whole_numbers(1003, 2101)
     same(vd.kernel(lambda x: getattr(x, how)(0))(x), getattr(x, how)(0))
+
+
+def test_a_packed_copy_that_leaves_the_first_cache_is_shared_by_a_register_tile(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def strided(x, w):
+        wide = vd.extend(x, name="wide")
+        term = lambda b, i, j, f, u, v, c: wide[b, 2 * i + u - 1, 2 * j + v - 1, c] * w[u, v, c, f]
+        return vd.func(
+            (8, 56, 56, 64),
+            lambda b, i, j, f: vd.sum((3, 3, 64), lambda u, v, c: term(b, i, j, f, u, v, c)),
+        )
+
+    shapes = (8, 112, 112, 64), (3, 3, 64, 64), (8, 56, 56, 64)
+    assert "unrolled for d_wide." in vd.vjp(strided).lower(*[spec(*e) for e in shapes]).loops

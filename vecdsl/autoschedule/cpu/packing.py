@@ -52,7 +52,10 @@ def packed(
 def turned_once(
     core: Core, stage: Stage, model: Model[Machine], reacher: Reacher
 ) -> tuple[str, ...]:
-    """Small arguments whose lanes are apart, and which are read often enough to copy at root."""
+    """Small arguments whose lanes are apart, and which are read often enough to copy at root.
+
+    No register tile shares their loads, so they must stay close to the first cache.
+    """
     if core.vector is None or core.short or core.flat:
         return ()
     reads: dict[str, list[Read]] = defaultdict(list)
@@ -60,7 +63,7 @@ def turned_once(
         reads[read.source].append(read)
     whole, found = model.whole(stage), []
     for name, own in reads.items():
-        is_small = name not in model.stages and model.size(name) <= model.target.l2_bytes / 2
+        is_small = name not in model.stages and model.size(name) <= 2 * model.target.l1_bytes
         axes = {at for r in own for at, i in enumerate(r.indices) if core.vector in i.variables}
         is_even = len(axes) == 1 and all(_can_pack(read, core.vector, model) for read in own)
         ranges = {each.var for each in stage.ranges}
