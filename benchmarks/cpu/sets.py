@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from benchmarks import workloads
 from benchmarks.tuning.applications import programs as applications
+from benchmarks.tuning.assorted import programs as assorted
 from benchmarks.tuning.images import programs as images
 from benchmarks.tuning.networks import programs as networks
 from benchmarks.tuning.numerics import programs as numerics
@@ -30,6 +31,7 @@ SETS = {
     "tuning": Set(
         {
             "benchmarks.tuning.applications": applications.WORKLOADS,
+            "benchmarks.tuning.assorted": assorted.WORKLOADS,
             "benchmarks.tuning.images": images.WORKLOADS,
             "benchmarks.tuning.networks": networks.WORKLOADS,
             "benchmarks.tuning.numerics": numerics.WORKLOADS,

@@ -6,8 +6,8 @@ import numpy as np
 from numba import prange
 
 from benchmarks.peers.in_numba import HALF, ONE, ZERO, in_parts, serial, span, threaded
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import HEIGHT, TAPS, WIDTH
+from benchmarks.tuning.assorted import programs
+from benchmarks.tuning.assorted.programs import HEIGHT, TAPS, WIDTH
 from benchmarks.workload import Array, Function
 
 RADIAN, DIAMETER, FAR, FOUR = np.float32([programs.RADIAN, programs.DIAMETER, programs.FAR, 4])

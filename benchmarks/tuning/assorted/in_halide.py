@@ -8,8 +8,8 @@ import halide as hl
 
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
 from benchmarks.peers.in_halide.contractions import in_registers
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import FAR, HEIGHT, TAPS, WIDTH
+from benchmarks.tuning.assorted import programs
+from benchmarks.tuning.assorted.programs import FAR, HEIGHT, TAPS, WIDTH
 from benchmarks.workload import Array, Function
 from benchmarks.workloads.matmul import ROWS, columns
 from vecdsl.runtime.threads import thread_count

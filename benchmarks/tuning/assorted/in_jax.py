@@ -6,8 +6,8 @@ import jax
 from jax import Array, lax
 from jax import numpy as jnp
 
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import FAR, HEIGHT, WIDTH
+from benchmarks.tuning.assorted import programs
+from benchmarks.tuning.assorted.programs import FAR, HEIGHT, WIDTH
 from benchmarks.workload import Function
 
 

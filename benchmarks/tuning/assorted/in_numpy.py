@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.unseen import programs
+from benchmarks.tuning.assorted import programs
 from benchmarks.workload import Array, Function
 
 

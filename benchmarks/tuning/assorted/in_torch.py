@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.peers.in_torch import Stepped
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import BINOMIAL, FAR, HEIGHT, WIDTH
+from benchmarks.tuning.assorted import programs
+from benchmarks.tuning.assorted.programs import BINOMIAL, FAR, HEIGHT, WIDTH
 from benchmarks.workload import Function
 
 

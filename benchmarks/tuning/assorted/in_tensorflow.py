@@ -7,8 +7,8 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from benchmarks.peers.in_tensorflow import vjp
-from benchmarks.unseen import programs
-from benchmarks.unseen.programs import BINOMIAL, FAR, HEIGHT, WIDTH
+from benchmarks.tuning.assorted import programs
+from benchmarks.tuning.assorted.programs import BINOMIAL, FAR, HEIGHT, WIDTH
 from benchmarks.workload import Function
 
 _LIBRARY = SimpleNamespace(sin=tf.sin, cos=tf.cos, arcsin=tf.asin, sqrt=tf.sqrt)

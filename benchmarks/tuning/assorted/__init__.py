@@ -1,0 +1,1 @@
+"""Steps from geography, learning, chemistry, tracking and graphics."""
