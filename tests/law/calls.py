@@ -7,6 +7,8 @@ import numpy as np
 
 import vecdsl as vd
 from law.arrays import Guarded, guarded
+from vecdsl.lang.dtypes import is_float
+from vecdsl.lang.stages import Func, Reduce, Scatter
 
 
 class Calls:
@@ -14,12 +16,14 @@ class Calls:
 
     def __init__(self, program, kernel, target):
         self.program, self.kernel, self.passed = program, kernel, 0
+        self.has_signed_zeros = False
         # A device gets copies, and the emulator checks every access to them.
         self.sides = ("start", "end") if target == "cpu" else ("end",)
 
     def check(self, args, *, in_range, out=None):
         """`out` gives an output its strides. Unless `in_range`, there may be a `BoundsError`."""
         want = _results(self.program.reference, args, in_range)
+        self.has_signed_zeros = not _may_reorder_zeros(self.program._traced(tuple(args), {})[0])
         self.passed += self._compare(args, want, in_range, out)
 
     def check_resized(self, args):
@@ -37,7 +41,7 @@ class Calls:
             assert want or not got, "the reference raises BoundsError, and the kernel does not"
             if not got:
                 return False
-            _assert_same(got, want)
+            _assert_same(got, want, self.has_signed_zeros)
         compared = not out
         for side in self.sides:
             places = [Guarded(out(each) if out and each.ndim else each, side) for each in want]
@@ -55,7 +59,7 @@ class Calls:
         written = [each.taken() for each in places]
         assert all(each.is_blank() for each in places), "the kernel wrote outside out"
         if got:
-            _assert_same(written, want)
+            _assert_same(written, want, self.has_signed_zeros)
         return bool(got)
 
     def _overwrite(self, args, want, in_range):
@@ -65,7 +69,7 @@ class Calls:
             place = next(each for each in args if _can_hold(each, want[0]))
             out = _out([place, *map(np.empty_like, want[1:])])
             if got := _results(self.kernel, args, in_range, out=out):
-                _assert_same(got, want)
+                _assert_same(got, want, self.has_signed_zeros)
 
 
 def _can_hold(argument, result):
@@ -87,7 +91,18 @@ def _results(kernel, args, in_range, **out):
     return [np.asarray(each, order="C") for each in (found if type(found) is tuple else [found])]
 
 
-def _assert_same(got, want):
+def _may_reorder_zeros(algorithm):
+    """Which of two zeros is the greatest, or is left in a scatter, depends on their order."""
+    reductions = [each.reduction for each in algorithm.stages if isinstance(each, Func)]
+    parts = [part for each in reductions if isinstance(each, Reduce) for part in each.accumulators]
+    kinds = [each.terms[0].dtype for each in parts if each.combiner in ("min", "max")]
+    kinds += [
+        kind for each in algorithm.stages if isinstance(each, Scatter) for kind in each.dtypes
+    ]
+    return any(map(is_float, kinds))
+
+
+def _assert_same(got, want, has_signed_zeros):
     for a, b in zip(got, want, strict=True):
         assert (a.dtype, a.shape) == (b.dtype, b.shape), (a.dtype, a.shape, b.dtype, b.shape)
         if a.tobytes() == b.tobytes():
@@ -98,3 +113,6 @@ def _assert_same(got, want):
         elif b.dtype == ml_dtypes.bfloat16:
             a, b = a.astype(np.float32), b.astype(np.float32)
         np.testing.assert_array_equal(a, b)
+        if has_signed_zeros and is_float(b.dtype):
+            signs = (np.signbit(each) & (each == 0) for each in (a, b))
+            np.testing.assert_array_equal(*signs, "the sign of a zero")

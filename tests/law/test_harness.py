@@ -87,6 +87,12 @@ def test_a_bool_that_is_never_written_is_found():
         Calls(program, lambda a, out: out, "cpu").check(args, in_range=True, out=np.copy)
 
 
+def test_a_zero_with_the_wrong_sign_is_found():
+    program, args = vd.kernel(lambda a: -a), [np.zeros(3)]
+    with pytest.raises(AssertionError, match="the sign of a zero"):
+        Calls(program, vd.kernel(lambda a: 0 - a), "cpu").check(args, in_range=True)
+
+
 @pytest.mark.parametrize("out", [None, np.copy])
 def test_a_call_with_no_result_is_no_case(out):
     def failing(a, out=None):

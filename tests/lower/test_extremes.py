@@ -49,6 +49,18 @@ def test_of_two_zeros_it_is_the_second(extreme):
     assert np.signbit(vd.kernel(lambda a, b: extreme(a, b))(-zeros, zeros)).tolist() == [0, 1] * 20
 
 
+@pytest.mark.parametrize("name", ["minimum", "maximum"])
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+@pytest.mark.parametrize("text", ["g.vectorize('i', 16)", "g.unroll('i', 2)"])
+def test_a_constant_zero_counts_as_any_other(name, zero, text):
+    x, extreme = np.float32([0.0, -0.0, np.nan, 1, -1] * 9), getattr(vd, name)
+    both = lambda a: (extreme(a, zero), extreme(zero, a), extreme(extreme(a, -a), zero))
+    kernel = vd.kernel(lambda a: vd.func(a.size, lambda i: both(a[i]), name="g"))
+    for got, want in zip(scheduled(kernel, text)(x), kernel.reference(x), strict=True):
+        np.testing.assert_array_equal(got, want)
+        np.testing.assert_array_equal(np.signbit(got[x == 0]), np.signbit(want[x == 0]))
+
+
 def test_states_in_memory_get_no_masked_store_without_avx512(monkeypatch):
     use_machine(monkeypatch, "avx2")
     best = lambda a: vd.func(a.shape[1], lambda j: vd.argmax(99, lambda k: a[k, j]), name="g")

@@ -28,11 +28,12 @@ class Extreme(NamedTuple):
 
 
 def extreme(builder: ir.IRBuilder, node: Expr, operands: list[Extreme]) -> Extreme:
-    """Of two zeros it is the second, as in NumPy, unless that is a constant."""
+    """Of two zeros it is the second, as in NumPy. Beside a number, the other operand is kept."""
     numbers = [arg.op == "const" and not math.isnan(arg.attr) for arg in node.args]
     other, kept = reversed(operands) if numbers[1] else operands
     a, b = alike(builder, other.plain, kept.plain)
-    plain = builder.select(builder.fcmp_ordered("<" if node.op == "min" else ">", a, b), a, b)
+    beats = ("<" if node.op == "min" else ">") + "=" * (numbers[1] and node.args[1].attr == 0)
+    plain = builder.select(builder.fcmp_ordered(beats, a, b), a, b)
     lost = () if any(numbers) else (other.passed, *other.untested)
     leaves = [each for each in (*kept.untested, *lost) if each is not kept.passed]
     return Extreme(plain, kept.passed, tuple(dict.fromkeys(leaves)))
