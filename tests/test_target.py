@@ -11,7 +11,7 @@ def test_the_host_is_described():
     host = target.host()
     assert host.architecture == os.uname().machine
     assert host.vector_bytes in (16, 32, 64)
-    assert host.cores == len(os.sched_getaffinity(0))
+    assert 1 <= host.cores <= len(os.sched_getaffinity(0))
     assert 4096 <= host.l1_bytes <= host.l2_bytes
 
 
@@ -23,6 +23,16 @@ def test_cores_follow_affinity_and_not_the_thread_count(fresh_process):
         print(target.host().cores)
     """
     assert fresh_process(source, VECDSL_NUM_THREADS="7") == "1"
+
+
+def test_a_container_limits_the_cores_but_keeps_the_name_that_records_have(fresh_process):
+    source = """
+        from vecdsl import target
+        from vecdsl.jit.records.record import kind_of_machine
+        target._cpu_quotas = lambda root: [1]
+        print(target.host().cores, kind_of_machine(target.host()).partition("threads: ")[2])
+    """
+    assert fresh_process(source, VECDSL_NUM_THREADS="") == f"1 1 of {len(os.sched_getaffinity(0))}"
 
 
 @pytest.mark.parametrize("name", MACHINES)

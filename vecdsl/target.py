@@ -1,8 +1,11 @@
 """What the compiler knows about the CPU or the GPU that it generates code for."""
 
 import functools
+import math
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, TypeAlias
 
@@ -118,7 +121,16 @@ MACHINES: dict[str, Machine] = {
 
 @functools.cache
 def host() -> Machine:
-    """The machine that this process runs on."""
+    """The part of the machine that a container's limits leave to this process."""
+    whole = hardware()
+    cores = min([whole.cores, *_cpu_quotas(Path("/"))])
+    last_cache_bytes = min(whole.last_cache_bytes, cores * _MOST_CACHE_PER_CORE)
+    return replace(whole, cores=cores, last_cache_bytes=last_cache_bytes)
+
+
+@functools.cache
+def hardware() -> Machine:
+    """The machine that this process runs on, with the cores in its affinity."""
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     enabled = {name for name, present in features.items() if present}
     vector_bytes, vector_registers = _vector_unit(triple, enabled)
@@ -147,6 +159,36 @@ def current() -> Machine:
         way_out = f"Unset it, or choose from: {', '.join(usable)}" if usable else "Unset it."
         raise TargetError(located(f"VECDSL_MACHINE is {name!r}, {cause}.\n  {way_out}"))
     return MACHINES[name]
+
+
+def usable_cpus() -> int:
+    """As many as affinity and container limits allow."""
+    return min([len(os.sched_getaffinity(0)), *_cpu_quotas(Path("/"))])
+
+
+def _cpu_quotas(root: Path) -> Iterator[int]:
+    """The quota of each control group around this process that has one, in CPUs, rounded up."""
+    try:
+        memberships = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
+    except OSError:
+        return
+    for membership in memberships:
+        _, controllers, path = membership.split(":", 2)
+        if not controllers:
+            mount, files = root / "sys/fs/cgroup", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        # A container may see its own group at the mount point, which is the last of the parents.
+        group = Path(path.lstrip("/"))
+        for level in (group, *group.parents):
+            # "No limit" is spelled `max` in version 2 and -1 in version 1.
+            with suppress(OSError, ValueError):
+                text = " ".join((mount / level / name).read_text() for name in files)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield math.ceil(quota / period)
 
 
 def _runs_on_host(machine: Machine) -> bool:

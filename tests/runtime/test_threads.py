@@ -11,6 +11,7 @@ from llvmlite import ir
 
 import vecdsl as vd
 from native_kernels import TASK, parallel_for, visits_each_once
+from vecdsl import target
 from vecdsl.errors import TargetError
 from vecdsl.lower.llvm.codegen import assembly
 from vecdsl.runtime import threads
@@ -229,7 +230,7 @@ def test_the_thread_count_comes_from_the_environment_or_the_limits(monkeypatch):
     monkeypatch.setenv("VECDSL_NUM_THREADS", "")
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(6)))
     for quotas, count in ([], 6), ([8], 6), ([8, 3], 3):
-        monkeypatch.setattr(threads, "_cpu_quotas", lambda root, quotas=quotas: quotas)
+        monkeypatch.setattr(target, "_cpu_quotas", lambda root, quotas=quotas: quotas)
         assert threads.thread_count() == count
 
 
@@ -256,4 +257,4 @@ def test_control_group_quotas(tmp_path, membership, files, quotas):
     for name, text in (tree | {"proc/self/cgroup": membership + "\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(threads._cpu_quotas(tmp_path)) == quotas
+    assert list(target._cpu_quotas(tmp_path)) == quotas

@@ -2,12 +2,9 @@
 
 import ctypes
 import functools
-import math
 import os
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
+from vecdsl import target
 from vecdsl.errors import TargetError, located
 from vecdsl.runtime import native
 from vecdsl.runtime.threads_ir import MAX_THREADS
@@ -39,7 +36,7 @@ def thread_count() -> int:
     """VECDSL_NUM_THREADS, or else as many CPUs as affinity and container limits allow."""
     setting = _setting()
     if not setting:
-        return min(len(os.sched_getaffinity(0)), MAX_THREADS, *_cpu_quotas(Path("/")))
+        return min(target.usable_cpus(), MAX_THREADS)
     if not (setting.isdecimal() and 1 <= int(setting) <= MAX_THREADS):
         raise TargetError(
             located(
@@ -52,28 +49,3 @@ def thread_count() -> int:
 
 def _setting() -> str:
     return os.environ.get("VECDSL_NUM_THREADS", "").strip()
-
-
-def _cpu_quotas(root: Path) -> Iterator[int]:
-    """The quota of each control group around this process that has one, in CPUs, rounded up."""
-    try:
-        memberships = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
-    except OSError:
-        return
-    for membership in memberships:
-        _, controllers, path = membership.split(":", 2)
-        if not controllers:
-            mount, files = root / "sys/fs/cgroup", ["cpu.max"]
-        elif "cpu" in controllers.split(","):
-            mount, files = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        else:
-            continue
-        # A container may see its own group at the mount point, which is the last of the parents.
-        group = Path(path.lstrip("/"))
-        for level in (group, *group.parents):
-            # "No limit" is spelled `max` in version 2 and -1 in version 1.
-            with suppress(OSError, ValueError):
-                text = " ".join((mount / level / name).read_text() for name in files)
-                quota, period = map(int, text.split())
-                if quota > 0:
-                    yield math.ceil(quota / period)

@@ -27,7 +27,7 @@ from vecdsl.lang.stages import Algorithm, ArrayParameter, transformed
 from vecdsl.lower.variant import DENSE, Layout, Variant
 from vecdsl.runtime.threads import thread_count
 from vecdsl.schedule import Schedule
-from vecdsl.target import Gpu, Target
+from vecdsl.target import Gpu, Target, hardware, host
 
 Shapes: TypeAlias = tuple[tuple[Any, ...] | None, ...]
 """One for each parameter, which is None unless that is an array."""
@@ -102,6 +102,8 @@ def kind_of_machine(target: Target, is_emulated: bool = False) -> str:
     """Times count only among machines for which this is the same."""
     if isinstance(target, Gpu):
         return f"{'emulated ' * is_emulated}{target.architecture}, {target.cores} multiprocessors"
+    # A container's limit shows in the number of threads, and stored records name it only there.
+    target = hardware() if target is host() else target
     caches = (target.l1_bytes, target.l2_bytes, target.last_cache_bytes)
     return (
         f"{target.cpu}, {8 * target.vector_bytes}-bit vectors, "
