@@ -21,11 +21,26 @@ from vecdsl.schedule.plan import is_map
 from vecdsl.schedule.widths import MOST_LANES, natural_lanes
 from vecdsl.target import Machine
 
-_MOST_VECTORS, _MOST_ROWS, _FEW_TERMS, _SHORTEST_FOR_LANES = 4, 12, 32, 4
-_COST_PER_VECTOR, _MOST_AT_ONCE, _MOST_COPIED_COST = 6, 8, 1024
-_CHEAP_UPDATE, _CHEAP_TERM, _LONG_ROW = 12, 16, 1 << 16
-_SMALL_TILE, _BULKY, _TERMS_AT_ONCE, _LONG_SUM = 16, 8, 4, 128
-_SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP, _SCATTERED_LANES = 8 << 10, 64, 32, 16
+# The width and the height of a register tile.
+_MOST_VECTORS, _MOST_ROWS = 4, 12
+# A map interleaves one vector for each so many operations, up to a limit.
+_COST_PER_VECTOR, _MOST_AT_ONCE = 6, 8
+# The operations in all the copies of a loop's body.
+_MOST_COPIED_COST = 1024
+# This few terms are unrolled whole.
+_FEW_TERMS = 32
+# Beside this few operations, a scatter's counting shows, and so does a term's trip to memory.
+_CHEAP_UPDATE, _CHEAP_TERM = 12, 16
+# The partial vectors at the ends of a row this long do not matter.
+_LONG_ROW = 1 << 16
+# Terms are unrolled in a tile of this few vectors, unless each has this many operations.
+_SMALL_TILE, _BULKY = 16, 8
+# How many, and the length of a sum at which those left over do not matter.
+_TERMS_AT_ONCE, _LONG_SUM = 4, 128
+# A sweep's states stay in the first cache. It is wide from so many vectors.
+_SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
+# A scatter works out this many places before it goes to them.
+_SCATTERED_LANES = 16
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What it takes to store a vector of a temporary across its rows.
 _TURNED_STORE = 4
