@@ -7,11 +7,12 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, doubled, same
-from vecdsl.jit import envelope
+from vecdsl import parsing
 from vecdsl.schedule import limits
 
 PRELUDE = """
 import resource
+import time
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,6 @@ import vecdsl as vd
 from lower.scheduled import scheduled
 from lower.subjects import blur, ramp
 
-resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 spec, long = vd.Spec((4096, 4096), np.float32), np.ones(5_000_000, np.int8)
 attempt = lambda text: scheduled(ramp, text).compile(spec)
@@ -33,6 +33,23 @@ s["f"].compute_at("g", "yo")
 on_a_gpu = blur.with_schedule(s).on("cuda")
 huge = Path("huge.vd")
 huge.write_bytes(b"[" + b"[]," * 20_000_000 + b"0]")
+
+
+@vd.kernel
+def pyramid(x):
+    for n in range(20):
+        x = (x[0::2] + x[1::2]).named(f"level{n}")
+    return x
+
+
+flat = vd.Schedule()
+for n in range(19):
+    flat[f"level{n}"].inline()
+
+
+def allow(seconds):
+    # The process is killed once it has used that much more time on a CPU.
+    resource.setrlimit(resource.RLIMIT_CPU, (round(time.process_time()) + seconds, 60))
 """
 
 REFUSALS = {
@@ -41,6 +58,8 @@ REFUSALS = {
     "vd.kernel(lambda x: x.reshape(long)).compile(long)": "at most 32 axes, not 5000000",
     "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "at most 64 axes, not 65",
     "vd.load(huge)": "too large to be a saved kernel: it has 40,000,001 values. The limit is",
+    "vd.Schedule.from_json(huge.read_text())": "too large to be a schedule: it has 40,000,001",
+    "pyramid.with_schedule(flat).compile(np.ones(1 << 20))": "8192 copies of 'level6'",
     """attempt("g.unroll('y', 256).unroll('x', 256)")""": "limit is 4096",
     """attempt("g.unroll('y', 256).vectorize('x', 256).unroll('xo', 16)")""": (
         "4096 copies of 'g', each of 256 lanes. The limit is 65536 lanes in all"
@@ -52,6 +71,7 @@ REFUSALS = {
 
 def test_refusals_under_a_cap_on_time_and_memory(fresh_process):
     template = """
+        allow(5)
         try:
             {}
         except vd.Error as error:
@@ -78,9 +98,9 @@ def test_32_axes_work_also_after_saving(tmp_path):
 def test_what_is_too_large_to_load_is_not_saved_and_an_array_is_one_value(tmp_path, monkeypatch):
     table, path = data(10_000), tmp_path / "kernel.vd"
     compiled = vd.kernel(lambda x: x * table).compile(table)
-    monkeypatch.setattr(envelope, "MOST_VALUES", 1000)
+    monkeypatch.setattr(parsing, "MOST_VALUES", 1000)
     compiled.save(path)
-    monkeypatch.setattr(envelope, "MOST_VALUES", 50)
+    monkeypatch.setattr(parsing, "MOST_VALUES", 50)
     with pytest.raises(vd.FormatError, match="cannot write a saved kernel: .* The limit is 50"):
         compiled.save(path)
     monkeypatch.undo()

@@ -1,4 +1,4 @@
-"""The limits in docs/schedules.md, from both sides."""
+"""The limits in docs/errors.md, from both sides."""
 
 import re
 

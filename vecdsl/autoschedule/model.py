@@ -1,7 +1,7 @@
 """What the automatic schedule knows of an algorithm: guessed sizes, costs, and who reads what."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -22,6 +22,7 @@ from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Stage, used_by_terms
 from vecdsl.lower import arguments
 from vecdsl.lower.variant import DENSE, Variant
+from vecdsl.schedule.limits import check_inlined
 from vecdsl.target import Target
 
 R = TypeVar("R")
@@ -97,7 +98,10 @@ class Model(Generic[T_co]):
 
     def inline(self, stage: Stage) -> None:
         own, loads = cost(sites.results(stage)), accesses(sites.results(stage))
-        for read in self.reads_of.pop(stage.name, {}):
+        reads = self.reads_of.pop(stage.name, {})
+        if len(loads) > 1:
+            check_inlined(stage.name, Counter(read.host for read in reads))
+        for read in reads:
             del self.reads_by[read.host][read]
             self._costs[read.host, read.in_terms] += own - 1
             point = dict(zip([axis.var for axis in stage.axes], read.indices, strict=True))

@@ -11,12 +11,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from vecdsl import parsing
 from vecdsl.errors import FormatError, located
 
 T = TypeVar("T")
-
-# Parsing takes time and memory for each value. An array, however large, is one value.
-MOST_VALUES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Envelope:
     def seal(self, kernel: object) -> bytes:
         header = {"format": self.format, "version": self.version, "sha256": _checksum(kernel)}
         data = _compact(header | {self.field: kernel})
-        if excess := _excess(data):
+        if excess := parsing.excess(data):
             raise FormatError(located(f"cannot write {self.noun}: {excess} Split it up."))
         return data
 
@@ -57,7 +55,7 @@ class Envelope:
             raise self.damaged(f"{what} needs exactly the fields {', '.join(fields)}")
 
     def _kernel(self, data: bytes) -> Any:
-        if excess := _excess(data):
+        if excess := parsing.excess(data):
             raise FormatError(f"it is too large to be {self.noun}: {excess}")
         try:
             file = json.loads(data)
@@ -76,13 +74,6 @@ class Envelope:
         if file.get("sha256") != _checksum(file.get(self.field)):
             raise self.damaged("its checksum does not match")
         return file.get(self.field)
-
-
-def _excess(data: bytes) -> str | None:
-    """Each value follows a comma or an opening bracket, so they can be counted without parsing."""
-    if (values := sum(map(data.count, b",[{"))) > MOST_VALUES:
-        return f"it has {values:,} values. The limit is {MOST_VALUES:,}."
-    return None
 
 
 def _compact(data: object, sort_keys: bool = False) -> bytes:

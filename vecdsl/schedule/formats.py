@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, TypeAlias
 
+from vecdsl import parsing
 from vecdsl.errors import FormatError, located
 from vecdsl.schedule.directives import (
     CacheRead,
@@ -83,6 +84,8 @@ def from_json(text: str | bytes) -> tuple[Any, list[Chain]]:
     """The target and the chains. Their form is checked, and their values are not."""
     if not isinstance(text, str | bytes | bytearray):
         raise FormatError(located(f"a schedule's JSON is text, not {type(text).__name__}."))
+    if excess := parsing.excess(text):
+        raise FormatError(located(f"the text is too large to be a schedule: {excess}"))
     try:
         data = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except (ValueError, RecursionError) as error:

@@ -82,6 +82,17 @@ def check_loops(nest: Nest, around: Sequence[Loop]) -> None:
         )
 
 
+def check_inlined(name: str, copies: Mapping[str, int]) -> None:
+    """`copies` are by host. A chain of stages that each read several elements multiplies them."""
+    for host, count in copies.items():
+        if count > MOST_COPIES:
+            raise refusal(
+                "",
+                f"inlining would make {count} copies of {name!r} in {host!r}.",
+                f"The limit is {MOST_COPIES}. Store it, or a stage between the two.",
+            )
+
+
 def check_threads(
     nest: Nest, around: Sequence[tuple[Nest, Loop]], lengths: Mapping[Expr, float]
 ) -> None:
