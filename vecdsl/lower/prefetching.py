@@ -9,7 +9,7 @@ from vecdsl.schedule.directives import Prefetch
 
 
 def prefetching(block: Block, asked: Sequence[Prefetch]) -> Block:
-    """Only a statement's last plain read of a source counts."""
+    """Only a statement's last plain read of a source counts, and none inside that statement."""
     if not asked:
         return block
     result: list[Statement] = []
@@ -19,9 +19,8 @@ def prefetching(block: Block, asked: Sequence[Prefetch]) -> Block:
             for load in loads_of(statement)
             if load.args[0] is TRUE and not any(arg.reads for arg in load.args)
         ]
-        for each in asked:
-            result += [Fetch(load, each.ahead) for load in plain if load.attr[0] == each.source][
-                -1:
-            ]
-        result.append(with_blocks(statement, partial(prefetching, asked=asked)))
+        last = {load.attr[0]: load for load in plain}
+        result += [Fetch(last[each.source], each.ahead) for each in asked if each.source in last]
+        inside = [each for each in asked if each.source not in last]
+        result.append(with_blocks(statement, partial(prefetching, asked=inside)))
     return tuple(result)

@@ -16,7 +16,7 @@ from vecdsl.autoschedule.model import (
     ignored,
     length,
 )
-from vecdsl.lang.expr import Expr
+from vecdsl.lang.expr import Expr, accesses
 from vecdsl.lang.stages import Reduce, Scatter, Stage
 from vecdsl.schedule.directives import LARGEST_FACTOR
 from vecdsl.target import Machine
@@ -198,7 +198,10 @@ class Tiler:
                 # In order, the last write wins, which is the one that the gradient goes to.
                 return False
             size = math.prod(map(length, model.ends(stage.name)))
-            copies = size * model.target.cores * (_COPY_OVER_VECTOR if self._core.vector else 1)
+            places = accesses([index for write in stage.writes for index in write.index])
+            is_one_by_one = any(self._core.vector in each.variables for each in places)
+            copies = size * model.target.cores
+            copies *= _COPY_OVER_VECTOR if self._core.vector and not is_one_by_one else 1
             is_known = all(model.is_fixed(stage, each.var) for each in stage.ranges)
             return model.evaluations(stage, self._whole, True) * (1 if is_known else 4) > copies
         return isinstance(stage.reduction, Reduce) and bool(stage.ranges)

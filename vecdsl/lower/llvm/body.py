@@ -248,11 +248,8 @@ class Body:
             access.write(access.for_memory(result), address)
 
         def those_in_the_mask() -> None:
-            with (
-                frame.counting(I64(0), I64(frame.lanes)) as (counter, _),
-                frame.only(abi.I1(1) if mask is None else builder.extract_element(mask, counter)),
-            ):
-                one(counter)
+            with frame.each_lane(mask) as lane:
+                one(lane)
 
         if frame.lanes > _MOST_UNROLLED_LANES:
             those_in_the_mask()

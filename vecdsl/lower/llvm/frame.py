@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 from vecdsl.lang.expr import Expr
-from vecdsl.lower.llvm.abi import I32, I64, POINTER
+from vecdsl.lower.llvm.abi import I1, I32, I64, POINTER
 from vecdsl.lower.llvm.instructions import alike, any_lane
 from vecdsl.lower.statements import Buffer
 from vecdsl.target import Machine
@@ -111,6 +111,27 @@ class Frame:
         following = builder.add(counter, I64(1), flags=["nsw"])
         counter.add_incoming(following, builder.block)
         builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
+        builder.position_at_end(after)
+
+    @contextmanager
+    def each_lane(self, mask: ir.Value | None) -> Iterator[ir.Value]:
+        """A loop over the lanes in `mask`, in order. Only its end is a branch to predict."""
+        if mask is None:
+            with self.counting(I64(0), I64(self.lanes)) as (lane, _):
+                yield lane
+            return
+        builder, word = self.builder, ir.IntType(max(self.lanes, 64))
+        bits = builder.zext(builder.bitcast(mask, ir.IntType(self.lanes)), word)
+        before, body, after = builder.block, *(builder.append_basic_block() for _ in range(2))
+        builder.cbranch(builder.icmp_unsigned("!=", bits, word(0)), body, after)
+        builder.position_at_end(body)
+        left = builder.phi(word)
+        left.add_incoming(bits, before)
+        with self.nested():
+            yield builder.trunc(builder.cttz(left, I1(1)), I64)
+        rest = builder.and_(left, builder.sub(left, word(1)))
+        left.add_incoming(rest, builder.block)
+        builder.cbranch(builder.icmp_unsigned("!=", rest, word(0)), body, after)
         builder.position_at_end(after)
 
     def fail_if(self, condition: ir.Value, status: ir.Value | int) -> None:

@@ -231,10 +231,7 @@ class Access:
                 whole, first = self._load_window(pattern), builder.block
             with outside:
                 builder.store(ir.Constant(vector, None), slot)
-                with (
-                    frame.counting(I64(0), I64(frame.lanes)) as (lane, _),
-                    frame.only(builder.extract_element(mask, lane)),
-                ):
+                with frame.each_lane(mask) as lane:
                     one = self.read(self.address(builder.extract_element(offsets, lane)))
                     builder.store(one, self.address(lane, slot))
                 some, second = builder.load(slot, typ=vector), builder.block
