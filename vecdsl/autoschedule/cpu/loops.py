@@ -43,10 +43,15 @@ _BLOCKS = (0, 64, 128, 256, 512)
 
 @dataclass(frozen=True)
 class Sites:
-    """The loops at which producers can be placed."""
+    """The loops at which producers can be placed.
+
+    One step of `terms` is one pass of the core, and one of `elements` is all its passes.
+    """
 
     tile: str | None
     row: str | None
+    elements: str | None
+    terms: str | None
 
 
 class Shaper(Directing):
@@ -67,6 +72,7 @@ class Shaper(Directing):
         last = self._ignored(core)
         far = self._far_rows(core, tile_of(self._box, tiling.factors))
         hoisted, ranges = self._terms(core, far)
+        terms = ranges[-1] if ranges else None
         (sweep if sweep else ranges).extend(copies.pop(v) for v in self._ranges if v in copies)
 
         strip = rest.get(core.vector) if core.packed and core.vector else None
@@ -102,7 +108,7 @@ class Shaper(Directing):
             self._s.cache_read(source, at=strip or (hoisted[-1] if hoisted else tile or order[0]))
         for source in far if hoisted else ():
             self._s.cache_read(source, at=hoisted[-1])
-        return Sites(tile, row)
+        return Sites(tile, row, middle_names[-1] if middle else tile, terms)
 
     def _lanes(self, core: Core) -> tuple[list[str], list[str]]:
         """The loop over the vectors of a sweep, if any, and the loops that make up the lanes."""

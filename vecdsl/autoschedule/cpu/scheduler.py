@@ -9,6 +9,7 @@ from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
 from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
+from vecdsl.autoschedule.cpu.terms import feed_of
 from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
 from vecdsl.autoschedule.model import Box, Model, advancing, length, tile_of
@@ -32,6 +33,8 @@ class CpuScheduler(Scheduler[Machine]):
         super().__init__(schedule, model, inlines_confined)
         self._layouts: dict[str, int] = {}
         self._cores: dict[str, Core] = {}
+        # For a stage in a reduction's own loop, the place for copies that serve all its terms.
+        self._packed_at: dict[str, tuple[str, str]] = {}
 
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         model, given = self._model, self.given
@@ -72,7 +75,9 @@ class CpuScheduler(Scheduler[Machine]):
     ) -> None:
         model, schedule = self._model, self._schedule
         core, tiling = self._choice(stage, whole, free, siblings)
-        sites = self._shape(stage, whole, core, tiling, at_root=True)
+        feed = feed_of(stage, core, tiling, model, self._layouts)
+        feed = feed if feed and model.unless_set(stage, "producer by terms", NO_YES, True) else None
+        sites = self._shape(stage, whole, feed.leading if feed else core, tiling, at_root=True)
         boxes = {
             stage.name: tile_of(
                 whole, {**tiling.factors, **({tiling.row: 1} if tiling.row else {})}
@@ -91,6 +96,13 @@ class CpuScheduler(Scheduler[Machine]):
         for name, box in tiling.members.items():
             assert sites.tile is not None
             free.remove(name)
+            if feed and name == feed.name:
+                assert sites.terms is not None
+                assert sites.elements is not None
+                schedule[name].compute_at(stage.name, sites.terms)
+                self._shape(model.stages[name], feed.box, feed.core)
+                self._packed_at[name] = stage.name, sites.elements
+                continue
             schedule[name].compute_at(stage.name, sites.row or sites.tile)
             if name in tiling.sliding:
                 schedule[name].store_at(stage.name, sites.tile)
@@ -222,6 +234,8 @@ class CpuScheduler(Scheduler[Machine]):
             own, reader = self._schedule[name], self._cores.get(asked.stage)
             if is_at_root := reader and asked.source in reader.packed_once:
                 own.compute_root()
+            elif reader and asked.source in reader.packed and asked.stage in self._packed_at:
+                own.compute_at(*self._packed_at[asked.stage])
             if rank and model.safe.domains[asked.source].is_bounded:
                 outermost = self._shape_copy(name, asked.source, max(axes, default=rank - 1))
                 if is_at_root and rank > 1 and model.size(asked.source) > model.target.l2_bytes / 2:
