@@ -35,6 +35,16 @@ def test_shifted_copies_share_an_atom():
     assert rules.floordiv(x + 9, Term(4), facts) - rules.floordiv(x + 1, Term(4), facts) == Term(2)
 
 
+def test_a_block_that_divides_the_divisor_has_one_quotient():
+    within, beyond = (
+        Facts().assuming(y - low, Term(low + n) - y) for low, n in ((16, 15), (0, 16))
+    )
+    assert rules.floordiv(x * 16 + y, Term(48), within) == rules.floordiv(x + 1, Term(3), within)
+    remainder = rules.mod(x + 1, Term(3), within) * 16 + y - 16
+    assert rules.mod(x * 16 + y, Term(48), within) == remainder
+    assert y.variables <= rules.floordiv(x * 16 + y, Term(48), beyond).variables
+
+
 def test_linear_terms_do_not_import_sympy(fresh_process):
     source = """
         import sys

@@ -18,6 +18,9 @@ def floordiv(dividend: Term, divisor: Term, facts: Facts) -> Term:
     whole, rest = _multiples(dividend, divisor.constant)
     if (quotient := _fixed_quotient(rest, divisor.constant, facts)) is not None:
         return whole + quotient
+    if split := _in_blocks(rest, divisor.constant, facts):
+        size, blocks, _ = split
+        return whole + floordiv(blocks, Term(divisor.constant // size), facts)
     common = math.gcd(divisor.constant, *rest.body.values())
     rest = _multiples(rest, common)[0]
     return whole + compound("div", [rest, Term(divisor.constant // common)])
@@ -31,7 +34,21 @@ def mod(dividend: Term, divisor: Term, facts: Facts) -> Term:
     rest = _multiples(dividend, divisor.constant)[1]
     if (quotient := _fixed_quotient(rest, divisor.constant, facts)) is not None:
         return rest - quotient * divisor.constant
+    if split := _in_blocks(rest, divisor.constant, facts):
+        size, blocks, within = split
+        return mod(blocks, Term(divisor.constant // size), facts) * size + within
     return compound("mod", [rest, divisor])
+
+
+def _in_blocks(term: Term, divisor: int, facts: Facts) -> tuple[int, Term, Term] | None:
+    """`term` as `size * blocks + within`, where `size` divides `divisor` and exceeds `within`.
+
+    So the lanes of one vector have one quotient, if their number divides the divisor.
+    """
+    size = max((math.gcd(each, divisor) for each in term.body.values()), default=1)
+    blocks, within = _multiples(term, size)
+    carry = _fixed_quotient(within, size, facts) if within.body else None
+    return None if carry is None else (size, blocks + carry, within - carry * size)
 
 
 def _multiples(term: Term, divisor: int) -> tuple[Term, Term]:
