@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from vecdsl.lang.build import add, all_of, less, maximum, minimum, mul, select
-from vecdsl.lang.expr import ZERO, Expr, const
-from vecdsl.lower.nests.counting import Counting, quotient_up, variable_like
+from vecdsl.lang.build import add, all_of, floordiv, less, maximum, minimum, mul, select
+from vecdsl.lang.expr import ONE, ZERO, Expr, const
+from vecdsl.lower.nests.counting import Counting, variable_like
 from vecdsl.lower.statements import (
     Allocate,
     Block,
@@ -126,9 +126,9 @@ def _loop(layer: Layer, body: Block) -> For:
     if not layer.chunks:
         return For(layer.counter, ZERO, layer.extent, body, layer.kind, layer.width)
     chunk, count = chunk_of(layer.counter), const(layer.chunks)
-    share = quotient_up(maximum(layer.extent, ZERO), count)
-    start = mul(chunk, share)
-    own = For(layer.counter, maximum(start, ZERO), minimum(add(start, share), layer.extent), body)
+    total = maximum(layer.extent, ZERO)
+    start, stop = (floordiv(mul(each, total), count) for each in (chunk, add(chunk, ONE)))
+    own = For(layer.counter, maximum(start, ZERO), minimum(stop, layer.extent), body)
     return For(chunk, ZERO, count, (*layer.opening, own, *layer.closing), layer.kind)
 
 
