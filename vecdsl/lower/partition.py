@@ -186,30 +186,61 @@ def _rolled(block: Block) -> Block:
     return tuple(result)
 
 
-def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
-    # The variable of a loop that runs once is a constant, which has no atom.
-    scope, atom = place.scope, next(iter(inner.scope.term(loop.var).atoms), None)
-    low, high = place.value(loop.start), place.value(loop.stop)
-    enough = max(_LEAST_SHARE * (high - low), 1)
-    first, last, granted, invariant, unsolved = loop.start, loop.stop, [], [], False
-    for term in terms:
+class _Steady:
+    """The part of a loop from `first` up to `last` in which the conditions `granted` hold.
+
+    Those that are `invariant` or `unsolved` give no bound, and must be tested.
+    """
+
+    def __init__(self, loop: For, terms: list[Term], place: _Place, inner: _Place) -> None:
+        self._loop, self._place, self._inner = loop, place, inner
+        self.first, self.last = loop.start, loop.stop
+        self._low, self._high = place.value(loop.start), place.value(loop.stop)
+        self._enough = max(_LEAST_SHARE * (self._high - self._low), 1)
+        self.granted, self.invariant, self.unsolved = list[Expr](), list[Expr](), list[Expr]()
+        left = [term for term in terms if not self._settles(term)]
+        # A wish for the lanes that a row's end cuts short is simpler once the vector is full.
+        within = inner.scope.assuming(*self.granted) if left else inner.scope
+        for term in left:
+            wish = place.scope.expr(term)
+            # A row that is shifted by a remainder, to be streamed, measures faster in one loop.
+            is_shifted = any(each.op == "mod" for each in walk([wish]))
+            simpler = within.term(wish)
+            if is_shifted or not (within.facts.proves(simpler) or self._settles(simpler)):
+                self.unsolved.append(at_most(ZERO, wish))
+        self.granted += self.unsolved
+
+    def _settles(self, term: Term) -> bool:
+        """Grants a wish or turns it down, unless it is worth a test in each iteration."""
+        var, scope = self._loop.var, self._place.scope
         condition = at_most(ZERO, scope.expr(term))
+        # The variable of a loop that runs once is a constant, which has no atom.
+        atom = next(iter(self._inner.scope.term(var).atoms), None)
         solved = None if atom is None else rules.solve(term, atom, scope.facts)
-        if solved is None or loop.var in solved[1].variables:
-            if inner.is_usual(condition):
-                granted.append(condition)
-                invariant += [] if loop.var in term.variables else [condition]
-                unsolved |= loop.var in term.variables
-            continue
-        bound = scope.expr(solved[1])
-        least, most = min(values := place.values(bound)), max(values)
-        if solved[0] > 0 and high - max(low, least) >= enough:
-            first, low = maximum(first, bound), max(low, least)
-        elif solved[0] < 0 and min(high, most + 1) - low >= enough:
-            last, high = minimum(last, add(bound, ONE)), min(high, most + 1)
+        if solved is not None and var not in solved[1].variables:
+            self.granted += [condition] * self._narrows(solved[0], scope.expr(solved[1]))
+        elif self._inner.is_usual(condition):
+            if var in term.variables:
+                return False
+            self.granted.append(condition)
+            self.invariant.append(condition)
+        return True
+
+    def _narrows(self, side: int, bound: Expr) -> bool:
+        least, most = min(values := self._place.values(bound)), max(values)
+        if side > 0 and self._high - max(self._low, least) >= self._enough:
+            self.first, self._low = maximum(self.first, bound), max(self._low, least)
+        elif side < 0 and min(self._high, most + 1) - self._low >= self._enough:
+            self.last, self._high = minimum(self.last, add(bound, ONE)), min(self._high, most + 1)
         else:
-            continue
-        granted.append(condition)
+            return False
+        return True
+
+
+def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
+    scope, part = place.scope, _Steady(loop, terms, place, inner)
+    first, last, granted = part.first, part.last, part.granted
+    invariant, unsolved = part.invariant, part.unsolved
     if len(granted) == (0 if loop.kind == "block" else len(invariant)):
         return (loop,)
     steady = simplified(loop.body, inner.scope.assuming(*granted))
@@ -222,16 +253,24 @@ def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
         elif is_lone and len(granted) == 1:
             rest = simplified(rest, inner.scope.assuming(negation(granted[0])))
         return (replace(loop, body=(If(all_of(granted), steady, rest),)),)
-    wanted = all_of(invariant)
-    before = minimum(first, loop.stop)
-    after = select(wanted, maximum(before, last), before)
+    middle = replace(loop, start=scope.simplify(first), stop=scope.simplify(last), body=steady)
+    return _in_parts(loop, middle, invariant, scope)
+
+
+def _in_parts(loop: For, middle: For, invariant: list[Expr], scope: Scope) -> Block:
+    """`middle` stands for its part of `loop` if the `invariant` conditions hold.
+
+    The edges of a short loop are much of it, so they get versions for that case too.
+    """
+    wanted, before = all_of(invariant), minimum(middle.start, loop.stop)
+    after, length = maximum(before, middle.stop), scope.most(sub(loop.stop, loop.start))
+    if invariant and length is not None and length <= _LONGEST_SHORT_LOOP:
+        parts = _in_parts(loop, middle, [], scope.assuming(*invariant))
+        return (If(wanted, parts, (loop,)),)
     return (
         *simplified((replace(loop, stop=before),), scope),
-        *when(
-            invariant,
-            (replace(loop, start=scope.simplify(first), stop=scope.simplify(last), body=steady),),
-        ),
-        *simplified((replace(loop, start=after),), scope),
+        *when(invariant, (middle,)),
+        *simplified((replace(loop, start=select(wanted, after, before)),), scope),
     )
 
 

@@ -7,6 +7,7 @@ from vecdsl.lower.cuda.launches import divided
 from vecdsl.lower.cuda.mapping import Host
 from vecdsl.lower.cutting import cut
 from vecdsl.lower.flatten import flattened
+from vecdsl.lower.naming import with_names
 from vecdsl.lower.partition import partitioned
 from vecdsl.lower.peeling import peeled
 from vecdsl.lower.realize import realized
@@ -35,6 +36,7 @@ def flat_loops(
         *arguments.inputs(safe.algorithm, variant),
         *arguments.outputs(safe.algorithm, variant),
     ]
+    nest = nest if isinstance(target, Gpu) else with_names(nest)
     nest = partitioned(nest, safe.sizes, variant.estimates)
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):

@@ -17,6 +17,7 @@ from vecdsl.lower.scoping import assuming, declaring, inside
 from vecdsl.lower.simplify import simplified
 from vecdsl.lower.statements import (
     Block,
+    Check,
     Fetch,
     For,
     If,
@@ -55,7 +56,7 @@ def _has_edges(loop: Statement) -> bool:
     """An accumulator does not count, since it would have to leave its registers."""
     if not isinstance(loop, For) or loop.kind != "vectorized" or loop.stop.reads:
         return False
-    if not all(isinstance(each, Store | Fetch) for each in loop.body):
+    if not all(isinstance(each, Store | Fetch | Check) for each in loop.body):
         return False
     loads = [load for each in loop.body for load in loads_of(each)]
     stored = {target.attr for each in loop.body for target in targets_of(each)}
