@@ -9,7 +9,7 @@ from lower.scheduled import agrees, each_machine, scheduled, use_machine
 from vecdsl.lang.build import add, cast, less, mul, negation, replaced, sub
 from vecdsl.lang.dtypes import INT32, INT64
 from vecdsl.lang.expr import ZERO, const, node, var
-from vecdsl.lower.llvm.offsets import in_32_bits
+from vecdsl.lower.llvm.offsets import less_a_constant
 from vecdsl.lower.statements import Check, Store, element
 from vecdsl.lower.vouching import vouched
 
@@ -63,7 +63,8 @@ def test_a_check_vouches_for_the_next_statement_only():
 def test_a_narrow_offset_and_its_constant_add_up(shift, offset):
     wide, narrow = var("wide"), var("narrow", INT32)
     row = cast(sub(narrow, const(1, INT32)), INT64)
-    rest, constant = in_32_bits(add(add(mul(row, const(1000)), wide), const(shift)))
+    whole = add(add(mul(row, const(1000)), wide), const(shift))
+    rest, constant = less_a_constant(whole, is_small=True)
     values = {narrow: const(4, INT32), wide: const(offset - 3000 - shift)}
     assert replaced(rest, values).attr + constant == offset
 

@@ -47,6 +47,25 @@ def test_lanes_that_lie_close_together_are_loaded_without_a_gather(index, gather
     assert ("gather" in lowered.source) == gathers
 
 
+def test_arithmetic_on_repeated_bytes_compiles(fresh_process):
+    source = """
+        import signal
+
+        import numpy as np
+
+        import vecdsl as vd
+        from lower.scheduled import scheduled
+
+        signal.alarm(60)
+        x = np.arange(300).astype(np.uint8)
+        for times, lanes in (2, 64), (3, 64), (2, 35), (3, 192), (2, 128):
+            inverted = lambda x: vd.func(x.size * times, lambda i: 7 - x[i // times], name="g")
+            kernel = scheduled(vd.kernel(inverted), f"g.vectorize('i', {lanes})")
+            print((kernel(x) == 7 - x.repeat(times)).all())
+    """
+    assert fresh_process(source).split() == ["True"] * 5
+
+
 @pytest.mark.parametrize("mode", ["edge", "wrap", "reflect", "symmetric"])
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 def test_the_lanes_at_an_edge_run_by_themselves_so_that_none_gathers(mode, dtype):
@@ -66,7 +85,9 @@ def test_the_lanes_at_an_edge_run_by_themselves_so_that_none_gathers(mode, dtype
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float64"])
 def test_data_chooses_what_each_lane_loads(dtype):
-    cases = [[data(9).astype(int).astype(dtype), data(n, dtype=np.int16) + 4] for n in (21, 1, 8)]
+    cases = [
+        [data(2000).astype(int).astype(dtype), data(n, dtype=np.int16) + 4] for n in (21, 1, 8)
+    ]
     lowered = agrees(scheduled(take, "taken.vectorize('i', 8)"), np.take, *cases)
     assert "gather" in lowered.source
 

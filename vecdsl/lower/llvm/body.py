@@ -5,7 +5,7 @@ from dataclasses import replace
 from llvmlite import ir
 
 from vecdsl.lang.build import all_of, apply, at_most, cast, less, maximum, minimum
-from vecdsl.lang.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, limits
+from vecdsl.lang.dtypes import BOOL, FLOAT32, INT32, INT64, limits
 from vecdsl.lang.expr import TRUE, ZERO, Expr, const, walk
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm import abi
@@ -18,12 +18,10 @@ from vecdsl.lower.llvm.instructions import (
     alike,
     any_lane,
     external,
+    fenced,
     integers,
-    intrinsic,
     lanes_of,
     like,
-    register_type,
-    widened,
 )
 from vecdsl.lower.llvm.transposes import turn
 from vecdsl.lower.statements import (
@@ -106,6 +104,7 @@ class Body:
     def _statement(self, statement: Statement, evaluation: Evaluation) -> None:
         frame, builder, value = self._frame, self._builder, evaluation.value
         frame.stored = {target.attr for target in targets_of(statement)}
+        evaluation.expect(() if isinstance(statement, Fetch) else own_expressions(statement))
         match statement:
             case For(kind="vectorized"):
                 self._vectorized(statement, evaluation)
@@ -149,12 +148,10 @@ class Body:
 
     def _whole(self, value: ir.Value, select: Expr) -> ir.Value:
         """LLVM would store only the lanes that change. On AVX2 that can take ten times as long."""
-        builder, size, lanes = self._builder, select.dtype.itemsize, lanes_of(value)
+        size, lanes = select.dtype.itemsize, lanes_of(value)
         if size < FLOAT32.itemsize or lanes <= 1 or not self._frame.machine.is_narrow_x86:
             return value
-        floats = widened(register_type(FLOAT32 if size == FLOAT32.itemsize else FLOAT64), lanes)
-        fenced = intrinsic(builder, "arithmetic.fence", floats, [builder.bitcast(value, floats)])
-        return builder.bitcast(fenced, value.type)
+        return fenced(self._builder, value, size)
 
     def _branch(self, branch: If, condition: ir.Value) -> None:
         frame, builder = self._frame, self._builder

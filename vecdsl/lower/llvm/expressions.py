@@ -8,6 +8,7 @@ from llvmlite import ir
 from vecdsl.lang.build import negation
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, walk
+from vecdsl.lower.llvm import ramps
 from vecdsl.lower.llvm.arithmetic import primitive
 from vecdsl.lower.llvm.branches import skippable
 from vecdsl.lower.llvm.extremes import Extreme, extreme, is_large, tested
@@ -22,6 +23,7 @@ from vecdsl.lower.llvm.instructions import (
 )
 from vecdsl.lower.llvm.masks import select_in_pieces
 from vecdsl.lower.llvm.memory import Access
+from vecdsl.lower.llvm.neighbours import Row, gathered, rows_in
 from vecdsl.lower.math import expansion
 from vecdsl.lower.statements import variable
 
@@ -36,6 +38,11 @@ class Evaluation:
         self._frame, self._skippable = frame, skippable(roots)
         self._read: ChainMap[Expr, ir.Value] = ChainMap()
         self._trees: dict[ir.Value, Extreme] = {}
+        self._rows: dict[Expr, Row] = {}
+
+    def expect(self, roots: Sequence[Expr]) -> None:
+        """All that is under `roots` will be asked for next, so it may be read in any order."""
+        self._rows = rows_in(roots, self._frame)
 
     def value(self, root: Expr) -> ir.Value:
         for node in walk([root], self._needs_operands):
@@ -58,7 +65,8 @@ class Evaluation:
         # A load seldom needs its offset as a vector, and a `rare` needs its `yes` in a branch.
         if node.op == "rare" or (node.op == "load" and not any(arg.reads for arg in node.args)):
             return False
-        return self._known(node) is None and not self._can_skip(node)
+        is_plain = self._known(node) is None and not self._can_skip(node)
+        return is_plain and ramps.differences(node, self._frame) is None
 
     def _can_skip(self, node: Expr) -> bool:
         return (node, 1) in self._skippable or (node, 2) in self._skippable
@@ -69,6 +77,8 @@ class Evaluation:
             return self._loaded(node)
         if node.op == "rare":
             return self._rare(*node.args)
+        if steps := ramps.differences(node, self._frame):
+            return ramps.compared(node, steps, self._frame, self.value)
         if self._can_skip(node):
             operands = [self.value(node.args[0]), self._branch(node, 1), self._branch(node, 2)]
         else:
@@ -92,7 +102,12 @@ class Evaluation:
         return result
 
     def _loaded(self, load: Expr) -> ir.Value:
-        return self.access(load).load()
+        access, row = self.access(load), self._rows.get(load)
+        if row is None or access.is_table:
+            return access.load()
+        found = gathered(self._frame, self.access(min(row, key=row.__getitem__)), row)
+        self._read.update(found)
+        return found[load]
 
     def _branch(self, select: Expr, at: int) -> ir.Value:
         """The value of a branch, which means nothing unless some lane chooses it."""

@@ -13,6 +13,9 @@ from vecdsl.lower.llvm.instructions import alike, any_lane
 from vecdsl.lower.statements import Buffer
 from vecdsl.target import Machine
 
+# In a buffer with fewer elements, an offset less a constant that is smaller too fits in 32 bits.
+FEW_ELEMENTS = 1 << 30
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -25,6 +28,15 @@ class Memory:
     elements: ir.Value | None = None
     private: int = 0
     misfit: ir.Value | None = None
+
+    @property
+    def count(self) -> int | None:
+        """`elements`, if that is a constant."""
+        return self.elements.constant if isinstance(self.elements, ir.Constant) else None
+
+    @property
+    def is_small(self) -> bool:
+        return self.count is not None and self.count < FEW_ELEMENTS
 
 
 class Frame:

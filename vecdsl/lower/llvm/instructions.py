@@ -86,6 +86,17 @@ def joined(builder: ir.IRBuilder, vectors: Sequence[ir.Value]) -> ir.Value:
     return vectors[0]
 
 
+def fenced(builder: ir.IRBuilder, vector: ir.Value, size: int) -> ir.Value:
+    """`vector`, whose elements have `size` bytes, with nothing for LLVM to move across it."""
+    lanes, word = lanes_of(vector), FLOAT64 if size == FLOAT64.itemsize else FLOAT32
+    words = -(-lanes * size // word.itemsize)
+    count = words * word.itemsize // size
+    padded = shuffled(builder, vector, [min(at, lanes) for at in range(count)])
+    floats = widened(register_type(word), words)
+    held = intrinsic(builder, "arithmetic.fence", floats, [builder.bitcast(padded, floats)])
+    return shuffled(builder, builder.bitcast(held, padded.type), range(lanes))
+
+
 def any_lane(builder: ir.IRBuilder, condition: ir.Value) -> ir.Value:
     return across(builder, "or", condition)
 

@@ -12,6 +12,7 @@ from vecdsl.lower.llvm.abi import I1, I8, I32, I64, POINTER
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import (
     any_lane,
+    fenced,
     intrinsic,
     lanes_of,
     like,
@@ -20,10 +21,13 @@ from vecdsl.lower.llvm.instructions import (
     splat,
     widened,
 )
-from vecdsl.lower.llvm.offsets import FEW_ELEMENTS, in_32_bits, lane_pattern
+from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
+from vecdsl.lower.llvm.tables import fits_in_registers, looked_up
 
 # Lanes spread over at most this many vectors are reached by whole loads and a shuffle.
 _MOST_VECTORS = 4
+# Fewer lanes are read one by one as quickly as a table is permuted.
+_LEAST_FOR_A_TABLE = 8
 
 
 class Access:
@@ -34,6 +38,13 @@ class Access:
         self._memory, self._type = frame.buffers[load.attr], memory_type(load.dtype)
         self._offset = load.args[1]
         self._pattern = lane_pattern(self._offset, frame) if frame.varies(self._offset) else None
+
+    @property
+    def is_table(self) -> bool:
+        """Whether lanes that are scattered over the buffer can find all of it in registers."""
+        frame, size, count = self._frame, self._load.dtype.itemsize, self._memory.count or 0
+        is_steady = self._load.attr not in frame.stored and frame.lanes >= _LEAST_FOR_A_TABLE
+        return is_steady and fits_in_registers(frame.machine, count * size, size)
 
     @property
     def lanes_are_apart(self) -> bool:
@@ -48,6 +59,11 @@ class Access:
             found = self._zero_unless(predicate, self._load_window([*range(self._frame.lanes)]))
         else:
             found = self._load_lanes(self._mask(predicate))
+            # For AVX-512, LLVM 22 moves arithmetic on repeated bytes ahead of their shuffle, and
+            # then never finishes with the vector that is half undefined.
+            is_repeated = self._pattern is not None and not self.lanes_are_apart
+            if is_repeated and self._type == I8 and self._frame.machine.has_avx512:
+                found = fenced(self._builder, found, 1)
         if self._load.dtype == BOOL:
             return self._builder.icmp_unsigned("!=", found, ir.Constant(found.type, None))
         return found
@@ -108,9 +124,9 @@ class Access:
 
     def offsets(self) -> tuple[ir.Value, int]:
         """Each lane's offset less a constant, and that. They are narrow if the buffer is small."""
-        count, lanes = self._memory.elements, self._frame.lanes
-        is_small = isinstance(count, ir.Constant) and count.constant < FEW_ELEMENTS
-        rest, constant = in_32_bits(self._offset) if is_small and lanes else (self._offset, 0)
+        lanes = self._frame.lanes
+        is_split = self._memory.is_small and lanes
+        rest, constant = less_a_constant(self._offset, True) if is_split else (self._offset, 0)
         return splat(self._builder, self._value(rest), lanes), constant
 
     def address(self, offset: ir.Value, first: ir.Value | None = None) -> ir.Value:
@@ -186,6 +202,11 @@ class Access:
     def _gather(self, mask: ir.Value | None) -> ir.Value:
         builder, frame = self._builder, self._frame
         vector = ir.VectorType(self._type, frame.lanes)
+        if self.is_table and (count := self._memory.count):
+            offsets, constant = self.offsets()
+            places, size = builder.add(offsets, like(offsets, constant)), self._load.dtype.itemsize
+            found = looked_up(frame, self._memory.pointer, count, self._type, size, places)
+            return self._zero_unless(mask, found)
         if frame.machine.has_masked_memory:
             places, size = self._addresses(), I32(self._load.dtype.itemsize)
             args = [places, size, self._all(mask), ir.Constant(vector, None)]

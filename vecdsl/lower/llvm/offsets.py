@@ -3,10 +3,7 @@
 from vecdsl.lang.build import add, apply, cast, mul, replaced
 from vecdsl.lang.dtypes import INT32, INT64
 from vecdsl.lang.expr import Expr, const, walk
-from vecdsl.lower.llvm.frame import Frame
-
-# In a buffer with fewer elements, an offset less a constant that is smaller too fits in 32 bits.
-FEW_ELEMENTS = 1 << 30
+from vecdsl.lower.llvm.frame import FEW_ELEMENTS, Frame
 
 
 def lane_pattern(offset: Expr, frame: Frame) -> list[int] | None:
@@ -29,17 +26,26 @@ def lane_pattern(offset: Expr, frame: Frame) -> list[int] | None:
     return [e.attr - each[0].attr for e in each] if all(e.op == "const" for e in each) else None
 
 
-def in_32_bits(offset: Expr) -> tuple[Expr, int]:
-    """An int32 and a small constant whose sum is `offset`, if that is below `FEW_ELEMENTS`.
+def less_a_constant(offset: Expr, is_small: bool) -> tuple[Expr, int]:
+    """An integer and a small constant whose sum is `offset`. Neighbours share the integer.
 
-    Both sides are equal modulo 2**32. Neighbouring elements share the int32.
+    If the buffer `is_small`, that is an int32, and the two sides are equal modulo 2**32.
     """
-    parts: dict[Expr, tuple[Expr, int]] = {}
-    for node in walk([offset], _is_opened):
+    dtype, parts = INT32 if is_small else INT64, dict[Expr, tuple[Expr, int]]()
+
+    def is_opened(node: Expr) -> bool:
+        is_wide = all(each.dtype in (dtype, INT64) for each in (node, *node.args))
+        return is_wide and node.op in ("add", "sub", "mul", "cast")
+
+    def wrapped(value: int) -> Expr:
+        half = 1 << 8 * dtype.itemsize - 1
+        return const((value + half) % (2 * half) - half, dtype)
+
+    for node in walk([offset], is_opened):
         if node.op == "const":
-            parts[node] = const(0, INT32), node.attr
-        elif not _is_opened(node):
-            parts[node] = cast(node, INT32), 0
+            parts[node] = const(0, dtype), node.attr
+        elif not is_opened(node):
+            parts[node] = cast(node, dtype), 0
         elif node.op == "cast":
             parts[node] = parts[node.args[0]]
         else:
@@ -47,17 +53,8 @@ def in_32_bits(offset: Expr) -> tuple[Expr, int]:
             if node.op != "mul":
                 parts[node] = apply(node.op, a, b), m + n if node.op == "add" else m - n
             elif node.args[1].op == "const":
-                parts[node] = mul(a, _wrapped(n)), m * n
+                parts[node] = mul(a, wrapped(n)), m * n
             else:
-                parts[node] = mul(add(a, _wrapped(m)), add(b, _wrapped(n))), 0
+                parts[node] = mul(add(a, wrapped(m)), add(b, wrapped(n))), 0
     rest, constant = parts[offset]
-    return (rest, constant) if abs(constant) < FEW_ELEMENTS else (add(rest, _wrapped(constant)), 0)
-
-
-def _is_opened(node: Expr) -> bool:
-    is_wide = all(each.dtype in (INT32, INT64) for each in (node, *node.args))
-    return is_wide and node.op in ("add", "sub", "mul", "cast")
-
-
-def _wrapped(value: int) -> Expr:
-    return const((value + (1 << 31)) % (1 << 32) - (1 << 31), INT32)
+    return (rest, constant) if abs(constant) < FEW_ELEMENTS else (add(rest, wrapped(constant)), 0)

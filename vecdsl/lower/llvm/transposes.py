@@ -1,10 +1,4 @@
-"""Transpose a block in registers, by shuffles that each take two vectors.
-
-Seen as one list, a block of 2**n rows is transposed by interleaving its two halves n times, however
-long the rows are. If there are 2**m columns, putting the even elements first m times does it too.
-"""
-
-from collections.abc import Callable, Sequence
+"""Load and store a `Turn`: a block of rows in memory, whose columns are vectors."""
 
 from llvmlite import ir
 
@@ -12,7 +6,8 @@ from vecdsl.lang.build import add, minimum, mul, sub
 from vecdsl.lang.expr import ONE, Expr, const
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame
-from vecdsl.lower.llvm.instructions import joined, lanes_of, shuffled
+from vecdsl.lower.llvm.instructions import joined, shuffled
+from vecdsl.lower.llvm.shuffles import columns_of, regrouped, transposed
 from vecdsl.lower.statements import Turn, element
 
 _COLOURS = 3
@@ -62,14 +57,12 @@ def _load(block: _Block) -> None:
             whole = block.read(block.row(top), lanes * columns)
             starts, stop = range(columns), lanes * columns
             parts.append([shuffled(builder, whole, range(at, stop, columns)) for at in starts])
-            continue
-        if block.is_dense:
+        elif block.is_dense:
             vectors = [block.read(block.row(top, at * lanes), lanes) for at in range(columns)]
+            parts.append(transposed(builder, vectors, lanes, columns))
         else:
             rows = [block.read(block.row(top + at), columns) for at in range(lanes)]
-            picks = [min(at, columns - 1) for at in range(block.pitch)]
-            vectors = _regrouped(builder, [shuffled(builder, row, picks) for row in rows], lanes)
-        parts.append(_transposed(builder, vectors, lanes, block.pitch))
+            parts.append(columns_of(builder, rows))
     for at in range(columns):
         block.write(block.column(at), joined(builder, [part[at] for part in parts]))
 
@@ -86,45 +79,10 @@ def _store(block: _Block) -> None:
             picks = [at % columns * lanes + at // columns for at in range(lanes * columns)]
             block.write(block.row(top), shuffled(builder, first, picks, second))
             continue
-        vectors = _transposed(builder, vectors, block.pitch, lanes)
+        vectors = transposed(builder, vectors, block.pitch, lanes)
         if block.is_dense:
             for at, vector in enumerate(vectors):
                 block.write(block.row(top, at * lanes), vector)
         else:
-            for at, row in reversed(list(enumerate(_regrouped(builder, vectors, block.pitch)))):
+            for at, row in reversed(list(enumerate(regrouped(builder, vectors, block.pitch)))):
                 block.write(block.row(top + at), shuffled(builder, row, range(columns)))
-
-
-def _regrouped(builder: ir.IRBuilder, vectors: Sequence[ir.Value], lanes: int) -> list[ir.Value]:
-    """The same elements in vectors of another power of two."""
-    own = lanes_of(vectors[0])
-    if own > lanes:
-        starts = range(0, own, lanes)
-        return [shuffled(builder, v, range(at, at + lanes)) for v in vectors for at in starts]
-    count = lanes // own
-    return [joined(builder, vectors[at : at + count]) for at in range(0, len(vectors), count)]
-
-
-def _transposed(
-    builder: ir.IRBuilder, vectors: list[ir.Value], rows: int, columns: int
-) -> list[ir.Value]:
-    half, count = rows * columns // 2, min(n for n in (rows, columns) if n.bit_count() == 1)
-    for _ in range(count.bit_length() - 1):
-        if count == rows:
-            vectors = _permuted(builder, vectors, lambda at: at // 2 + at % 2 * half)
-        else:
-            vectors = _permuted(builder, vectors, lambda at: at % half * 2 + at // half)
-    return vectors
-
-
-def _permuted(
-    builder: ir.IRBuilder, vectors: list[ir.Value], source: Callable[[int], int]
-) -> list[ir.Value]:
-    lanes, result = lanes_of(vectors[0]), []
-    for first in range(0, lanes * len(vectors), lanes):
-        places = [divmod(source(at), lanes) for at in range(first, first + lanes)]
-        used = sorted({vector for vector, _ in places})
-        assert len(used) <= 2
-        picks = [used.index(vector) * lanes + lane for vector, lane in places]
-        result.append(shuffled(builder, vectors[used[0]], picks, vectors[used[-1]]))
-    return result

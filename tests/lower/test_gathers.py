@@ -1,0 +1,83 @@
+"""Lanes that lie apart: tables in registers, and neighbours that are gathered together."""
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import same
+from law.arrays import guarded
+from lower.scheduled import each_machine, open_sizes, scheduled, spec, use_machine
+
+rng = np.random.default_rng(0)
+DTYPES = ["uint8", "int16", "float16", "float32", "int32", "float64"]
+
+
+def numbers(dtype, *shape):
+    return rng.integers(0, 120, shape).astype(dtype)
+
+
+@vd.kernel
+def look_up(table, at):
+    return vd.func(at.size, lambda i: vd.where(at[i] >= 0, table[at[i]], 0), name="g")
+
+
+@each_machine
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("size, lanes", [(8, 8), (24, 12), (104, 64), (328, 16), (1024, 32)])
+def test_a_table_is_read_to_its_last_byte_and_no_further(monkeypatch, machine, dtype, size, lanes):
+    use_machine(monkeypatch, machine)
+    count = size // np.dtype(dtype).itemsize - (size < 1024)
+    table, at = (
+        numbers(dtype, max(count, 1)),
+        rng.permutation(np.arange(-3, max(count, 1)).repeat(9)),
+    )
+    compiled = scheduled(look_up, f"g.vectorize('i', {lanes})").compile(table, at)
+    for side in ("start", "end"):
+        same(compiled(guarded(table, side), at), np.where(at >= 0, table[at.clip(0)], 0))
+
+
+def test_only_a_small_table_is_permuted(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    source = lambda n: look_up.lower(spec(n), vd.Spec((999,), "int32")).source
+    assert "avx2.permd" in source(32)
+    assert "avx2.permd" not in source(33)
+
+
+def test_a_place_past_a_table_is_refused():
+    with pytest.raises(vd.BoundsError):
+        scheduled(look_up, "g.vectorize('i', 16)")(numbers("float32", 5), np.arange(32) % 6)
+
+
+@each_machine
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("columns", [(0, 1), (2, 0, 1), (0, 3), (0, 1, 2, 3, 4, 5, 8)], ids=str)
+def test_neighbours_reach_both_ends_of_their_array(monkeypatch, machine, dtype, columns):
+    use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def beside(x, at):
+        return vd.func(at.size, lambda i: tuple(x[at[i] + n] for n in columns), name="g")
+
+    x, last = numbers(dtype, 2003), 2002 - max(columns)
+    at = np.int32([0, last, *rng.integers(0, last, 67)])
+    kernel = scheduled(beside, f"g.vectorize('i', {4 if len(columns) == 3 else 32})")
+    for compiled in (kernel.compile(x, at), kernel.compile(*open_sizes(x, at))):
+        for side in ("start", "end"):
+            for got, n in zip(compiled(guarded(x, side), at), columns, strict=True):
+                same(got, x[at + n])
+
+
+def test_a_neighbour_is_not_read_before_its_check():
+    pair = lambda x, at: vd.func(at.size, lambda i: x[at[i]] + x[at[i] + 1], name="g")
+    kernel, x = scheduled(vd.kernel(pair), "g.vectorize('i', 16)"), numbers("float32", 2048)
+    with pytest.raises(vd.BoundsError):
+        kernel(guarded(x, "end"), np.arange(2016, 2048))
+
+
+def test_a_row_from_data_takes_one_load_for_each_lane(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    total = lambda x, at: vd.func(at.size, lambda i: sum(x[at[i], n] for n in range(4)), name="g")
+    kernel = scheduled(vd.kernel(total), "g.vectorize('i', 8)")
+    source = kernel.lower(spec(5000, 4), vd.Spec((4096,), "int32")).source
+    assert "load <4 x float>" in source
+    assert "load float," not in source

@@ -1,0 +1,68 @@
+"""Gather adjacent elements together: a point's coordinates, or the ends of an interpolation.
+
+A gather takes about as long for a few adjacent elements in each lane as for one.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from llvmlite import ir
+
+from vecdsl.lang.dtypes import BOOL
+from vecdsl.lang.expr import TRUE, Expr, accesses
+from vecdsl.lower.llvm.abi import I32, I64
+from vecdsl.lower.llvm.frame import Frame
+from vecdsl.lower.llvm.instructions import joined, like, memory_type, widened
+from vecdsl.lower.llvm.memory import Access
+from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
+from vecdsl.lower.llvm.shuffles import columns_of
+
+MOST_COLUMNS = 4
+_LONGEST_WORD = 8
+
+# Loads whose offsets differ by constants, and how far each lies after the first.
+Row: TypeAlias = Mapping[Expr, int]
+
+
+def rows_in(roots: Sequence[Expr], frame: Frame) -> dict[Expr, Row]:
+    """The row of each gather under `roots` that has neighbours. All of them are safe to read."""
+    if frame.mask is not None or frame.lanes < MOST_COLUMNS or frame.lanes.bit_count() > 1:
+        return {}
+    families: dict[object, dict[Expr, int]] = defaultdict(dict)
+    for load in accesses(roots):
+        (wanted, offset), memory = load.args, frame.buffers[load.attr]
+        is_plain = wanted is TRUE and load.dtype != BOOL and load.attr not in frame.stored
+        if is_plain and lane_pattern(offset, frame) is None:
+            rest, constant = less_a_constant(offset, memory.is_small)
+            families[load.attr, rest][load] = constant
+    rows = [row for family in families.values() for row in _cut(family) if any(row.values())]
+    return {load: row for row in rows for load in row}
+
+
+def _cut(family: Row) -> Iterator[Row]:
+    while family:
+        first = min(family.values())
+        yield {load: at - first for load, at in family.items() if at < first + MOST_COLUMNS}
+        family = {load: at for load, at in family.items() if at >= first + MOST_COLUMNS}
+
+
+def gathered(frame: Frame, first: Access, row: Row) -> dict[Expr, ir.Value]:
+    """`first` is the access of the row's first load."""
+    builder, dtype, span = frame.builder, next(iter(row)).dtype, max(row.values()) + 1
+    (offsets, constant), size = first.offsets(), dtype.itemsize
+    start = first.address(I64(constant))
+    places = [builder.extract_element(offsets, I32(lane)) for lane in range(frame.lanes)]
+    parts = [first.read(first.address(place, start), span) for place in places]
+    if span * size > _LONGEST_WORD:
+        step = max(min(frame.lanes, frame.machine.vector_bytes // size), MOST_COLUMNS)
+        blocks = [columns_of(builder, parts[at : at + step]) for at in range(0, frame.lanes, step)]
+        return {load: joined(builder, [each[at] for each in blocks]) for load, at in row.items()}
+    word = ir.IntType(8 * size << (span - 1).bit_length())
+    words = ir.Constant(ir.VectorType(word, frame.lanes), None)
+    for lane, part in enumerate(parts):
+        whole = builder.zext(builder.bitcast(part, ir.IntType(8 * size * span)), word)
+        words = builder.insert_element(words, whole, I32(lane))
+    bits, kind = (widened(each, frame.lanes) for each in (ir.IntType(8 * size), memory_type(dtype)))
+    shifted = {load: builder.lshr(words, like(words, 8 * size * at)) for load, at in row.items()}
+    return {load: builder.bitcast(builder.trunc(v, bits), kind) for load, v in shifted.items()}
