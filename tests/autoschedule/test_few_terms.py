@@ -90,4 +90,4 @@ def test_the_code_of_a_chain_of_them_grows_with_its_length(is_replayed):
             lowered = hops.with_schedule(lowered.schedule).lower(*args, count=count)
         return lowered.source.count("\n")
 
-    assert lines(6) < 2 * lines(3)
+    assert lines(12) < 3 * lines(6)

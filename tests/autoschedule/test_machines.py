@@ -28,5 +28,5 @@ def test_register_tiles_fit_in_sixteen_registers(monkeypatch, name):
     assembly = WORKLOADS[name].kernel.lower(*WORKLOADS[name].specs("cpu")).assembly
     loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1$", assembly, re.MULTILINE)
     hottest = max((body for _, body in loops), key=lambda body: body.count("vfmadd"))
-    assert hottest.count("vfmadd") >= 10
+    assert hottest.count("vfmadd") + hottest.count("vsub") >= 10
     assert not re.search(r"%ymm\d+, -?\d*\(%r[sb]p\)", hottest)

@@ -100,7 +100,9 @@ def count_reads(stage: Stage, model: Model[Target]) -> int:
         elements, reads = (
             model.evaluations(host, model.whole(host), t) for t in (False, read.in_terms)
         )
-        total += reads * model.per_read.get(host.name, elements) // elements
+        total += (
+            round(reads * model.share(read)) * model.per_read.get(host.name, elements) // elements
+        )
     return total
 
 

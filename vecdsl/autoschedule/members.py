@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple, TypeAlias
 
 from vecdsl.autoschedule.model import Box, Factors, Model, Read, length, tile_of
-from vecdsl.lang.expr import Expr
+from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Target
 
@@ -56,13 +56,25 @@ def members(
             if model.evaluations(stage, model.whole(stage), False) < tiles:
                 continue
             box, cut = model.needed(name, boxes), {v for v, by in follows[name].items() if by}
-            if (gain := gain_of(Candidate(stage, box, tiles, cut))) <= 0:
+            if (
+                gain := gain_of(Candidate(stage, box, tiles * _wrapping(name, box, model), cut))
+            ) <= 0:
                 continue
             boxes[name], gains[name] = box, gain
         for source in {read.source for read in model.reads_by[name]} & free - seen:
             seen.add(source)
             heapq.heappush(pending, (-model.positions[source], source))
     return boxes, gains
+
+
+def _wrapping(name: str, box: Box, model: Model[Target]) -> int:
+    """The tiles at both ends of an axis that wraps need all of it, which triples the work."""
+    stage, axes = model.stages[name], set[Expr]()
+    for read in model.reads_of[name]:
+        ops = [{each.op for each in walk([index]) if each.variables} for index in read.indices]
+        if not any("floordiv" in each for each in ops):
+            axes |= {axis.var for axis, own in zip(stage.axes, ops, strict=True) if "mod" in own}
+    return math.prod(3 for var in axes if 2 * length(box[var]) < length(model.whole(stage)[var]))
 
 
 def _followed(

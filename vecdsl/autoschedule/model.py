@@ -23,7 +23,8 @@ from vecdsl.lang.stages import Func, Stage, used_by_terms
 from vecdsl.lower import arguments
 from vecdsl.lower.variant import DENSE, Variant
 from vecdsl.schedule.limits import check_inlined
-from vecdsl.target import Target
+from vecdsl.schedule.plan import is_map
+from vecdsl.target import Machine, Target
 
 R = TypeVar("R")
 T_co = TypeVar("T_co", bound=Target, covariant=True)
@@ -32,6 +33,9 @@ T_co = TypeVar("T_co", bound=Target, covariant=True)
 Box: TypeAlias = Mapping[Expr, Ends]
 # A tile's length along each variable that is cut, outermost first.
 Factors: TypeAlias = Mapping[Expr, int]
+
+# A longer axis that chooses between reads is no stack's.
+_MOST_PIECES = 16
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ class Model(Generic[T_co]):
         self.reads_by: dict[str, dict[Read, None]] = defaultdict(dict)
         # For each stage that has loops of its own at every read, the number of those.
         self.per_read: dict[str, int] = {}
+        # For a read in one piece of a stack, the axis that chooses the piece.
+        self.choosers: dict[Read, Expr] = {}
+        # For a stack, what more an element costs if its lanes must compute all the pieces.
+        self.unchosen: dict[tuple[str, Expr], float] = defaultdict(float)
         self._costs: dict[tuple[str, bool], float] = defaultdict(float)
         self._boxes: dict[str, list[Ends]] = {}
         self._independent: dict[str, list[Expr]] = {}
@@ -90,27 +98,38 @@ class Model(Generic[T_co]):
 
     def keep(self, stage: Stage) -> None:
         outside = (*sites.results(stage), *sites.header(stage))
+        pieces = _pieces(stage)
         for roots, in_terms in ((outside, False), (sites.terms(stage), True)):
             self._costs[stage.name, in_terms] += cost(roots)
             for access in accesses(roots):
                 indices, is_guarded = indices_of(access), access.args[0] is not TRUE
-                self._add(Read(stage.name, access.attr[0], indices, in_terms, is_guarded))
+                read = Read(stage.name, access.attr[0], indices, in_terms, is_guarded)
+                self._add(read, pieces.get(access))
 
     def inline(self, stage: Stage) -> None:
         own, loads = cost(sites.results(stage)), accesses(sites.results(stage))
         reads = self.reads_of.pop(stage.name, {})
+        pieces = _pieces(stage)
         if len(loads) > 1:
             check_inlined(stage.name, Counter(read.host for read in reads))
         for read in reads:
             del self.reads_by[read.host][read]
-            self._costs[read.host, read.in_terms] += own - 1
+            self._costs[read.host, read.in_terms] += (own - 1) * self.share(read)
+            if chooser := self.choosers.get(read):
+                self.unchosen[read.host, chooser] += (own - 1) * (1 - self.share(read))
             point = dict(zip([axis.var for axis in stage.axes], read.indices, strict=True))
             for access in loads:
                 indices = tuple(
                     self._within(read, i) for i in substitute(indices_of(access), point)
                 )
                 is_guarded = read.is_guarded or access.args[0] is not TRUE
-                self._add(Read(read.host, access.attr[0], indices, read.in_terms, is_guarded))
+                new = Read(read.host, access.attr[0], indices, read.in_terms, is_guarded)
+                self._add(new, chooser or point.get(pieces.get(access, TRUE)))
+
+    def share(self, read: Read) -> float:
+        """Of its host's elements, those for which a read counts."""
+        chooser = self.choosers.get(read)
+        return 1 / length(self.whole(self.stages[read.host])[chooser]) if chooser else 1
 
     def cost(self, name: str, in_terms: bool) -> float:
         """Of one element's results, or of one term."""
@@ -139,6 +158,11 @@ class Model(Generic[T_co]):
     def distance(self, a: Expr, b: Expr, box: Box) -> int:
         """Between two indices, at the middle of `box`."""
         return guess(sub(a, b), {**self._sizes, **middle(box)})
+
+    def is_known(self, name: str) -> bool:
+        """Whether the size of an array or a stage is no guess."""
+        ends = [end for span in self.safe.domains[name].spans for end in (span.start, span.stop)]
+        return all(end is not None and end.op == "const" for end in ends)
 
     def is_fixed(self, stage: Stage, var: Expr) -> bool:
         """Whether the length of the loop over `var` is known, and is no guess."""
@@ -268,7 +292,15 @@ class Model(Generic[T_co]):
         """Of an array or a stage, in bytes."""
         return self.element_bytes(name) * math.prod(map(length, self.ends(name)))
 
-    def _add(self, read: Read) -> None:
+    def _add(self, read: Read, chooser: Expr | None) -> None:
+        host = self.stages[read.host]
+        if read in self.reads_by[read.host]:
+            # Several pieces need it.
+            self.choosers.pop(read, None)
+        elif chooser and isinstance(self.target, Machine) and is_map(host):
+            is_axis = chooser in self.whole(host) and self.is_fixed(host, chooser)
+            if is_axis and length(self.whole(host)[chooser]) <= _MOST_PIECES:
+                self.choosers[read] = chooser
         self.reads_of[read.source][read] = self.reads_by[read.host][read] = None
 
     def _within(self, read: Read, index: Expr) -> Expr:
@@ -282,6 +314,17 @@ class Model(Generic[T_co]):
 
     def _canonical(self, index: Expr) -> Expr:
         return index if index.reads or not index.args else self.safe.sizes.simplify(index)
+
+
+def _pieces(stage: Stage) -> dict[Expr, Expr]:
+    """If a stage is a stack, the reads that are its pieces, each with the axis that chooses."""
+    value, found = sites.results(stage)[0], []
+    chooser = value.args[0].variables if value.op == "select" else frozenset()
+    while value.op == "select" and not value.args[0].reads and value.args[0].variables == chooser:
+        found.append(value.args[1])
+        value = value.args[2]
+    loads = [e for e in (*found, value) if e.op == "load" and e.variables.isdisjoint(chooser)]
+    return dict.fromkeys(loads, *chooser) if found and len(chooser) == 1 else {}
 
 
 def cost(roots: tuple[Expr, ...]) -> float:

@@ -93,9 +93,9 @@ class Fuser:
         candidates = {tuple(each.items()): each for each in self._tiler.candidates()}
         tilings = [Tiling(factors) for factors in candidates.values()]
         shared = [each for each in map(self._with_partners, tilings) if each.partners]
-        more = [*self._tiler.across()]
+        more = [*self._tiler.across(), *self._tiler.batches()]
         if any(model.stages[name].ranges for name in self._near_sources()):
-            more += [*self._tiler.strips(), *self._tiler.batches()]
+            more += self._tiler.strips()
         tilings += map(Tiling, more)
         trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
         alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]

@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import Reacher
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length
+from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length, tile_of
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine
@@ -73,6 +74,36 @@ def turned_once(
     return tuple(found)
 
 
+def turned_for_steps(
+    core: Core, stage: Stage, box: Box, model: Model[Machine], reacher: Reacher, native: int
+) -> Iterator[Core]:
+    """A recurrence's core with copies of the strips that its steps would gather again and again."""
+    axes, steps, vector = [axis.var for axis in stage.indices], advancing(stage), core.vector
+    if not steps or stage.step or core.short or core.flat or vector not in model.independent(stage):
+        return
+    if vector is None or axes.index(vector) > min(map(axes.index, steps)):
+        return
+    strip = tile_of(box, {var: core.step(var) for var in model.independent(stage)})
+    uses = model.evaluations(stage, strip, False)
+    reads, found, copied = model.reads_by[stage.name], [], 0
+    for read in reads:
+        name, size = read.source, model.bytes_read(read, strip)
+        is_given = name != stage.name and not (name in model.stages and model.stages[name].step)
+        is_lone = is_given and sum(each.source == name for each in reads) == 1
+        is_reused = uses * model.element_bytes(name) >= _LEAST_REUSE * size
+        is_apart = reacher.moves(read) and reacher.is_apart(read) and _can_pack(read, vector, model)
+        if is_lone and is_reused and is_apart and size <= model.target.l2_bytes / 8:
+            found.append(name)
+            copied += model.bytes_read(read, box) // model.element_bytes(name)
+    if found:
+        yield replace(core, packed=tuple(found), time=copied / native * _turning(native))
+
+
+def _turning(native: int) -> float:
+    """The time to copy one vector whose lanes are apart."""
+    return 2 + 2 * math.log2(native)
+
+
 class _Supplier:
     def __init__(
         self,
@@ -113,7 +144,7 @@ class _Supplier:
         is_askew = read.source not in model.stages and size > model.target.l1_bytes / 2
         wanted = not sliding and (is_wide or is_askew) and reuse >= _LEAST_REUSE * (2 - is_wide)
         wanted |= is_apart and reuse >= _LEAST_REUSE_IF_APART
-        copying = wanted * loads / reuse * (2 + 2 * math.log2(self._native) * is_apart)
+        copying = wanted * loads / reuse * (_turning(self._native) if is_apart else 2)
         fetches = is_wide * is_once if wanted else loads * (is_wide or is_askew)
         fetching = _FETCH * fetches * (size > model.target.l1_bytes and not sliding)
         return _Supply(read, wanted, is_once, vectors * copying, vectors * fetching)

@@ -1,18 +1,21 @@
 """What it costs the lanes of one vector to reach their elements of a read."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from vecdsl.autoschedule.cpu.cores import Layouts
 from vecdsl.autoschedule.model import Model, Read, length, stepped
-from vecdsl.lang.expr import Expr
+from vecdsl.lang.expr import ZERO, Expr
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
+from vecdsl.lower.llvm.neighbours import MOST_COLUMNS
+from vecdsl.lower.llvm.tables import WORD, fits_in_registers
 from vecdsl.lower.turning import LONGEST_DENSE_ROW, LONGEST_SHUFFLED_STRIDE
 from vecdsl.target import Machine
 
-_GATHER_PER_LANE = 2.5
+_GATHER_PER_LANE, _SHIFTING = 2.5, 4
 # Memory is slower when many rows are read at once.
 _FAR_ROWS = 1.5
 
@@ -41,6 +44,7 @@ class Reacher:
     ) -> None:
         self._model, self._vector, self._lanes, self._short = model, vector, lanes, short
         self._layouts, self.wishes = layouts, dict[str, int]()
+        self._neighbours = Counter(map(_row_of, reads))
         for read in reads:
             moving = [at for at, index in enumerate(read.indices) if self._moves(index)]
             if moving and read.source not in layouts and is_pliable(read.source, model):
@@ -71,33 +75,57 @@ class Reacher:
             ((var, count),) = self._short.items()
             inner = self.stride(read, var)
             is_run = (inner, stride) == (1, count) or (stride == 0 and inner < math.inf)
-            return Reach() if is_run else self._window(stride / count + inner * count / self._lanes)
+            pitch = stride / count + inner * count / self._lanes
+            return Reach() if is_run else self._window(read, pitch)
         if stride <= 1:
             return Reach()
-        column = self.column(read, list(unrolled))
+        column, beside = self.column(read, list(unrolled)), self._neighbours[_row_of(read)]
+        spanned = math.prod(n for var, n in unrolled.items() if 0 < self.stride(read, var) < stride)
+        is_item = len(unrolled) > 1 and not read.in_terms
+        if is_item and stride <= min(spanned * beside, LONGEST_DENSE_ROW):
+            return self._turned(read, stride, int(stride))
+        if column is None and stride == math.inf:
+            alone = self._window(read, stride)
+            return Reach(0, alone.shuffles / math.sqrt(min(beside, MOST_COLUMNS)))
         if column is None:
-            return self._window(stride)
-        turned, machine = self.turned(stride, unrolled[column]), self._model.target
+            return self._turned(read, stride, beside)
+        turned, machine = self._turned(read, stride, unrolled[column]), self._model.target
         is_far = stride > LONGEST_DENSE_ROW and self._model.size(read.source) > machine.l2_bytes
         return Reach(*[each * (_FAR_ROWS if is_far else 1) for each in turned])
 
-    def turned(self, stride: float, columns: int) -> Reach:
+    def _turned(self, read: Read, stride: float, columns: int) -> Reach:
         if stride <= min(columns, LONGEST_DENSE_ROW):
             return Reach(1, min(math.log2(self._lanes), math.ceil(math.log2(stride)) + 1))
         if stride <= LONGEST_SHUFFLED_STRIDE or columns < 2:
-            return self._window(stride)
+            return self._window(read, stride)
         columns = min(columns, self._lanes)
         pitch = 1 << (columns - 1).bit_length()
         pieces = self._lanes * columns.bit_count()
         return Reach(pieces / columns, (pieces - pitch + pitch * math.log2(pitch)) / columns)
 
-    def _window(self, stride: float) -> Reach:
+    def _window(self, read: Read, stride: float) -> Reach:
         if stride <= LONGEST_SHUFFLED_STRIDE:
             return Reach(math.ceil(stride), math.ceil(stride))
+        model, name = self._model, read.source
+        size = model.dtype(name).itemsize
+        table = size * math.prod(map(length, model.ends(name)))
+        if model.is_known(name) and fits_in_registers(model.target, table, size):
+            # Narrow elements are looked up in words, and then shifted.
+            width = model.target.vector_bytes
+            each = math.ceil(table / width) + 1 + _SHIFTING * (size < WORD)
+            return Reach(0, each * self._lanes * max(size, WORD) / width)
         return Reach(0, _GATHER_PER_LANE * self._lanes)
 
     def _moves(self, index: Expr) -> bool:
         return self._vector in index.variables or not index.variables.isdisjoint(self._short)
+
+
+def _row_of(read: Read) -> object:
+    """What reads of a few adjacent elements have in common. They are loaded together."""
+    *row, last = read.indices or (ZERO,)
+    if last.op == "const":
+        return read.source, *row
+    return read.source, *row, last.args[0] if last.reads and last.op in ("add", "sub") else last
 
 
 def is_pliable(name: str, model: Model[Machine]) -> bool:

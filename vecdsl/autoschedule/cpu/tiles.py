@@ -27,6 +27,7 @@ _TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7, 1 << 4)
 _ROUNDING = 1.5
 _LEAST_STRIP_BYTES, _WIDEST_CORE, _FEWEST_TERMS = 256, 64, 64
 _BLOCK_ROWS, _BLOCK_COLUMNS = 64, (2048, 512)
+_FEW_PLANES = 16
 # Clearing and adding an element of a scatter's copy takes as long as this many updates in vectors.
 _COPY_OVER_VECTOR = 8
 # Threads that share a contraction's terms each clear and add up several copies of its results.
@@ -60,7 +61,7 @@ class Tiler:
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             ranges = [each.var for each in stage.ranges]
             yield from (self._cut(ranges, wanted, points) for points in _TILE_POINTS[:2])
-            if (results := self._model.evaluations(stage, self._whole, False)) > _WIDEST_CORE:
+            if (results := self._model.evaluations(stage, self._whole, False)) > 1:
                 # So few terms of each result that all their reads stay in cache for another stage.
                 yield self._cut(ranges, wanted, max(_TILE_POINTS[1] // results, _FEWEST_TERMS))
         elif self._core.vector and crosses_far_rows(stage, self._core, self._whole, self._model):
@@ -94,7 +95,7 @@ class Tiler:
         axes = [axis.var for axis in stage.indices]
         for read in model.reads_by[stage.name] if not advancing(stage) else ():
             source = model.stages.get(read.source)
-            if source is None or not advancing(source) or not source.ranges:
+            if source is None or not advancing(source):
                 continue
             pairs = zip(read.indices, source.axes, strict=True)
             free = [index for index, axis in pairs if axis.var in model.independent(source)]
@@ -124,7 +125,10 @@ class Tiler:
                 yield {**self._thinnest(axes[:at]), axes[-1]: self._rounded(axes[-1], width)}
 
     def across(self) -> Iterator[Factors]:
-        """Tiles that take all of the axes along which a producer reduces or advances."""
+        """Tiles that take all of the axes along which a producer reduces or advances.
+
+        So may those take a few planes, which are likely to have producers in common.
+        """
         stage, model = self._stage, self._model
         axes = [axis.var for axis in stage.indices]
         if advancing(stage) or ignored(stage):
@@ -135,6 +139,9 @@ class Tiler:
                 pairs = zip(read.indices, source.axes, strict=True)
                 moving = [index for index, axis in pairs if axis.var in model.independent(source)]
                 choices[tuple(v for v in axes if any(v in i.variables for i in moving))] = None
+        sources = [r for r in model.reads_by[stage.name] if r.source in model.stages]
+        if sources and len(axes) > 2 and 1 < length(self._whole[axes[0]]) <= _FEW_PLANES:
+            choices[tuple(axes[1:])] = None
         for free in [[*each] for each in choices if each and [*each] != axes[: len(each)]]:
             joined = {*self._core.flat, self._core.vector} if self._core.flat else set()
             if joined.isdisjoint(free) or joined.issubset(free):

@@ -57,13 +57,14 @@ class Timer:
         """The arithmetic instructions of one term."""
         return self._in_terms
 
-    def scalar(self) -> float:
+    def scalar(self, rows: int = 1) -> float:
+        """A recurrence may take each step in several `rows` at once."""
         term = _SCALAR * (max(self._in_terms, len(self.hot)) + 1)
         term += _UPDATE * isinstance(self._stage, Scatter)
         outside = _SCALAR * (self._outside + len(self.cold))
         if (steps := advancing(self._stage)) and not self._ranges:
             after = self._axes[self._axes.index(steps[-1]) + 1 :]
-            chains = math.prod(length(self._box[var]) for var in after)
+            chains = rows * math.prod(length(self._box[var]) for var in after)
             outside = max(outside, (_LATENCY + _FORWARDING) / chains)
         return self._elements * (max(term, self._latency()) * self._terms / self._repeats + outside)
 
@@ -91,7 +92,9 @@ class Timer:
             across *= _WAITING * math.sqrt(self._combining) * isinstance(self._stage, Func)
             each = across + _SCALAR * (self._outside + len(self.cold))
             return others * (passes * self._terms / extent * term / self._repeats + height * each)
-        outside = self._pass(self.cold, self._outside, core, vectors, rows, reacher)
+        mixed = [(self._stage.name, var) for var in (vector, *core.short, *core.flat)]
+        operations = self._outside + sum(self._model.unchosen.get(each, 0) for each in mixed)
+        outside = self._pass(self.cold, operations, core, vectors, rows, reacher)
         outside += masked * len(self.cold) * height
         if advancing(self._stage) and not self._ranges and self._is_one_chain(core):
             wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING

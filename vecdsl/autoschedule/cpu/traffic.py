@@ -86,7 +86,7 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
         return 0 if streams else None
     own = model.size(name) // len(stage.values)
     above = int(_FULL * machine.last_cache_bytes * own / model.remembered(_all_bytes))
-    is_small = own <= above and _is_known(name, model)
+    is_small = own <= above and model.is_known(name)
     return None if is_small or above < machine.l2_bytes else above
 
 
@@ -98,7 +98,7 @@ def prefetches(
     for name, core in cores.items():
         for read in model.reads_by[name]:
             is_large = model.size(read.source) > 2 * model.target.l2_bytes
-            is_far = read.source not in cores and (is_large or not _is_known(read.source, model))
+            is_far = read.source not in cores and (is_large or not model.is_known(read.source))
             if is_far and _is_swept(read, core, model):
                 readers.setdefault(read.source, {})[name] = read
     for source, reads in readers.items():
@@ -145,8 +145,3 @@ def _forgets(stage: Func, core: Core, model: Model[Machine]) -> bool:
 def _all_bytes(model: Model[Machine]) -> int:
     inputs = [array.buffer[0] for array in arguments.inputs(model.safe.algorithm, model.variant)]
     return sum(model.size(str(name)) for name in {*inputs, *model.outputs})
-
-
-def _is_known(name: str, model: Model[Machine]) -> bool:
-    ends = [end for span in model.safe.domains[name].spans for end in (span.start, span.stop)]
-    return all(end is not None and end.op == "const" for end in ends)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
-from vecdsl.autoschedule.cpu.packing import packed, turned_once
+from vecdsl.autoschedule.cpu.packing import packed, turned_for_steps, turned_once
 from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.steered import steered_cores
@@ -39,6 +39,8 @@ _SMALL_TILE, _BULKY = 16, 8
 _TERMS_AT_ONCE, _LONG_SUM = 4, 128
 # A sweep's states stay in the first cache. It is wide from so many vectors.
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
+# The rows of a recurrence that scalar code interleaves.
+_MOST_CHAINS = 4
 # A scatter works out this many places before it goes to them.
 _SCATTERED_LANES = 16
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
@@ -85,7 +87,7 @@ class _Chooser:
 
     def cores(self) -> list[Core]:
         orderless = self._reduces or isinstance(self._stage, Scatter)
-        found = [Core(unrolled=self._updates(), time=self._timer.scalar())]
+        found = [self._scalar()]
         long = [var for var in self._axes if self._is_long(var)]
         for var in reversed([*long, *filter(self._is_long, self._ranges if orderless else [])]):
             doubt = 0 if var in (*long[-1:], *self._ranges) else _DOUBT
@@ -100,6 +102,18 @@ class _Chooser:
         if self._model.steering:
             return steered_cores(found, self._stage, self._box, self._model, self._native)
         return found
+
+    def _scalar(self) -> Core:
+        """The steps along one row of a recurrence wait for each other, so rows take turns."""
+        stage, plain = self._stage, Core(unrolled=self._updates(), time=self._timer.scalar())
+        free = self._model.independent(stage) if advancing(stage) and not self._ranges else []
+        if not free or self._bulk(False) * _MOST_CHAINS > _MOST_COPIED_COST / 4:
+            return plain
+        is_whole = self._box == self._model.whole(stage)
+        parts = self._model.target.cores if is_whole and len(free) == 1 else 1
+        rows = min(max(self._length(free[-1]) // parts, 1), _MOST_CHAINS)
+        time = self._timer.scalar(rows)
+        return Core(unrolled={free[-1]: rows}, time=time) if time < plain.time else plain
 
     def _flat(self, variables: list[Expr]) -> Core | None:
         """Lanes that run on from one row into the next, if rows would leave some empty."""
@@ -160,6 +174,9 @@ class _Chooser:
             counts = range(1, self._most_vectors(plain) + 1) if self._ranges else ()
             for count in [n for n in counts if n != 3] or [self._at_once(plain)]:
                 yield replace(self._fitted(plain, count), packed=names, packed_once=names)
+        if not self._ranges:
+            core = self._fitted(plain, self._at_once(plain))
+            yield from turned_for_steps(core, stage, self._box, self._model, reacher, self._native)
 
     def _most_vectors(self, plain: Core) -> int:
         if plain.short or (is_open_ended(self._stage) and not isinstance(self._reduction, Fold)):
@@ -219,6 +236,20 @@ class _Chooser:
             copies, guarded = self._copies(var), sum(r.is_guarded for r in self._timer.cold)
             if copies * (self._bulk(False) + 2 * guarded * self._native) <= _MOST_COPIED_COST:
                 yield replace(self._fitted(plain, 1), unrolled={var: copies})
+        if is_apart and not plain.flat and (item := self._small_item(plain.vector)):
+            yield replace(self._fitted(plain, 1), unrolled=item)
+
+    def _small_item(self, vector: Expr) -> dict[Expr, int]:
+        """The axes after `vector`, if they are several and can be unrolled whole, as a matrix's."""
+        after = self._axes[self._axes.index(vector) + 1 :]
+        item = {var: self._length(var) for var in after if self._is_long(var)}
+        size, whole = math.prod(item.values()), self._model.whole(self._stage)
+        is_whole = all(self._is_fixed(var) and self._box[var] == whole[var] for var in item)
+        is_small = (
+            size <= LONGEST_DENSE_ROW
+            and size * self._model.cost(self._stage.name, False) <= _MOST_COPIED_COST
+        )
+        return item if len(item) > 1 and is_whole and is_small and is_map(self._stage) else {}
 
     def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
         stage, vector, timer = self._stage, plain.vector, self._timer
@@ -267,7 +298,11 @@ class _Chooser:
         moving = [read for read in timer.hot if reacher.moves(read)]
         sharing = [v for v in reversed(free) if any(v not in read.variables for read in moving)]
         columns = self._columns([*timer.hot, *timer.cold], free, reacher)
-        return list(dict.fromkeys([*sharing, *columns * (vector in self._axes)]))
+        # With one vector of terms at a time, each would wait for the one before.
+        is_chain = vector in self._ranges and self._length(vector) <= self._native < self._terms
+        return list(
+            dict.fromkeys([*sharing, *columns * (vector in self._axes), *free[-1:] * is_chain])
+        )
 
     def _height(self, row: Expr, core: Core, loaded: int) -> int:
         """As many rows as there are registers for, unless fewer would leave less over."""
@@ -334,6 +369,13 @@ class _Chooser:
         """How many vectors of a map to interleave, so that each hides the others' latency."""
         assert plain.vector is not None
         cost, extent = self._model.cost(self._stage.name, False), self._extent(plain)
+        count = math.ceil(extent / self._native)
+        is_row = plain.vector in self._axes[1:] and self._is_fixed(plain.vector) and not plain.flat
+        is_row &= self._box[plain.vector] == self._model.whole(self._stage)[plain.vector]
+        is_small = count <= _MOST_VECTORS and self._bulk(False) * count <= _MOST_COPIED_COST / 4
+        if is_row and is_small and count * self._native <= MOST_LANES:
+            # With no loop along a short row, its masks and what is the same in all rows stay put.
+            return count
         count = min(1 << int(math.log2(max(cost / _COST_PER_VECTOR, 1))), _MOST_AT_ONCE)
         if self._stage.name in self._model.outputs and plain.vector in self._axes[-1:]:
             # Only whole cache lines can be streamed.
