@@ -54,3 +54,11 @@ def test_hull_and_intersection():
     a, b = Interval(n, n + 4), Interval(n + 1, None)
     assert hull([a, b], TILES) == Interval(n, None)
     assert intersection(a, b, TILES) == Interval(n + 1, n + 4)
+
+
+def test_a_long_chain_of_limits_does_not_overflow_the_stack():
+    facts, last = Facts(), Term(9)
+    for at in range(400):
+        link = symbol(f"link{at}", at + 10, frozenset([f"link{at}"]))
+        facts, last = facts.declaring(f"link{at}").assuming(last - link), link
+    assert Projection(facts, 0).upper(last) in (None, Term(9))

@@ -11,6 +11,8 @@ from vecdsl.index.terms import Atom, Term, of
 # Bounds are computed in int64, where a multiple of a larger limit could overflow.
 _LARGEST_LIMIT = 1 << 40
 _STEPS_PER_BOUND, _SHORT = 400, 1024
+# Limits can lead to each other for ever, and each level takes several frames of the stack.
+_DEEPEST = 48
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Projection:
     def __init__(self, facts: Facts, depth: int, *, open_choices: bool = False) -> None:
         self._facts, self._depth, self._open_choices = facts, depth, open_choices
         self._found: dict[Hashable, Term | None] = {}
-        self._steps = 0
+        self._steps = self._level = 0
 
     def interval(self, term: Term) -> Interval:
         return Interval(self.lower(term), self.upper(term))
@@ -86,11 +88,13 @@ class Projection:
             return term
         if term.shape not in self._found:
             self._steps -= 1
-            if self._steps < 0:
+            if self._steps < 0 or self._level >= _DEEPEST:
                 return None
             self._found[term.shape] = None
             last = max(varying, key=self._facts.rank)
+            self._level += 1
             self._found[term.shape] = self._without(Term(0, term.body), last)
+            self._level -= 1
         bound = self._found[term.shape]
         return None if bound is None else bound + term.constant
 
