@@ -83,3 +83,20 @@ def test_lanes_may_run_on_into_the_next_row(channels):
     same(compiled(a), ramp_numpy(a))
     assert "gather" not in compiled.source
     assert np.array_equal(compiled(a[::-1]), ramp_numpy(a[::-1]))
+
+
+def test_a_repeated_lane_is_not_taken_for_its_vector_between_two_turns(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def squared(p):
+        q = vd.func((p.shape[0], 3, 3), lambda n, i, j: p[n, i] * p[n, j] + i, name="q")
+        return (q @ q).named("r")
+
+    text = (
+        "r.split('i0', 8).reorder('i0o', 'i1', 'k0', 'i2', 'i0i').vectorize('i0i')"
+        ".unroll('i2').unroll('k0'); "
+        "q.split('n', 8).reorder('no', 'i', 'j', 'ni').vectorize('ni').unroll('i').unroll('j')"
+    )
+    p = data(67, 3)
+    np.testing.assert_array_equal(scheduled(squared, text)(p), squared.reference(p))

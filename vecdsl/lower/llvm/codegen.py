@@ -59,11 +59,27 @@ def _optimize(module: llvm.ModuleRef, target: llvm.TargetMachine, quick: bool) -
         with llvm.create_pass_builder(target, options) as builder:
             passes = _quick_passes() if quick else builder.getModulePassManager()
             try:
-                passes.run(module, builder)
+                with _without_shuffles_to_identity():
+                    passes.run(module, builder)
             finally:
                 # `close` finds an empty `_dispose` first and leaks; a second `run` aborts.
                 NewPassManager._dispose(passes)
                 passes.detach()
+
+
+@contextmanager
+def _without_shuffles_to_identity() -> Iterator[None]:
+    """LLVM 22's VectorCombine can take a repeated lane for its whole vector, between transposes.
+
+    That fold gives up at once if it may scan nothing. The option belongs to the process, so it is
+    changed only under llvmlite's lock, and numba finds the default.
+    """
+    with llvm.ffi.lib._lock:
+        llvm.set_option("vecdsl", "-vector-combine-max-scan-instrs=0")
+        try:
+            yield
+        finally:
+            llvm.set_option("vecdsl", "-vector-combine-max-scan-instrs=30")
 
 
 def _quick_passes() -> llvm.ModulePassManager:
