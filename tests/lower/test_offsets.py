@@ -48,6 +48,11 @@ def test_a_huge_shift_reads_nothing_outside(by):
         shifted(None)(x, by)
 
 
+def test_a_sum_with_a_float_that_saturated_wraps():
+    below = lambda s: vd.func(100, lambda j: j + vd.floor(s).astype("int64") < 5, name="g")
+    same(scheduled(vd.kernel(below), "g.vectorize('j', 64)")(1e30), np.arange(100) > 0)
+
+
 @each_machine
 @pytest.mark.parametrize("lanes", [8, 24, 64])
 def test_lanes_are_compared_with_any_scalar(monkeypatch, machine, lanes):

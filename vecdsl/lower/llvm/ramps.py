@@ -52,7 +52,9 @@ def compared(
 def _may_wrap(index: Expr) -> bool:
     """Sums of indices are taken not to, but one with data in it does as it would in NumPy."""
     if not index.reads:
-        return False
+        return any(
+            each.op == "cast" and not _is_narrow_integer(each.args[0]) for each in walk([index])
+        )
     parts = walk([index], lambda e: e.op in ("add", "sub") and bool(e.reads))
     return any(
         abs(each.attr) > _LARGEST_CONSTANT
