@@ -56,9 +56,8 @@ def members(
             if model.evaluations(stage, model.whole(stage), False) < tiles:
                 continue
             box, cut = model.needed(name, boxes), {v for v, by in follows[name].items() if by}
-            if (
-                gain := gain_of(Candidate(stage, box, tiles * _wrapping(name, box, model), cut))
-            ) <= 0:
+            repeats = tiles * _wrapping(name, box, model)
+            if (gain := gain_of(Candidate(stage, box, repeats, cut))) <= 0:
                 continue
             boxes[name], gains[name] = box, gain
         for source in {read.source for read in model.reads_by[name]} & free - seen:
@@ -68,7 +67,10 @@ def members(
 
 
 def _wrapping(name: str, box: Box, model: Model[Target]) -> int:
-    """The tiles at both ends of an axis that wraps need all of it, which triples the work."""
+    """The tiles at both ends of an axis that wraps need all of it, which triples the work.
+
+    A remainder beside a quotient is a reshape, and no wrap.
+    """
     stage, axes = model.stages[name], set[Expr]()
     for read in model.reads_of[name]:
         ops = [{each.op for each in walk([index]) if each.variables} for index in read.indices]

@@ -124,7 +124,7 @@ class Model(Generic[T_co]):
                 )
                 is_guarded = read.is_guarded or access.args[0] is not TRUE
                 new = Read(read.host, access.attr[0], indices, read.in_terms, is_guarded)
-                self._add(new, chooser or point.get(pieces.get(access, TRUE)))
+                self._add(new, chooser or (point.get(pieces[access]) if access in pieces else None))
 
     def share(self, read: Read) -> float:
         """Of its host's elements, those for which a read counts."""
@@ -324,7 +324,7 @@ def _pieces(stage: Stage) -> dict[Expr, Expr]:
         found.append(value.args[1])
         value = value.args[2]
     loads = [e for e in (*found, value) if e.op == "load" and e.variables.isdisjoint(chooser)]
-    return dict.fromkeys(loads, *chooser) if found and len(chooser) == 1 else {}
+    return {load: axis for load in loads for axis in chooser} if len(chooser) == 1 and found else {}
 
 
 def cost(roots: tuple[Expr, ...]) -> float:

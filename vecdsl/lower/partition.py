@@ -218,7 +218,8 @@ class _Steady:
         atom = next(iter(self._inner.scope.term(var).atoms), None)
         solved = None if atom is None else rules.solve(term, atom, scope.facts)
         if solved is not None and var not in solved[1].variables:
-            self.granted += [condition] * self._narrows(solved[0], scope.expr(solved[1]))
+            if self._narrows(solved[0], scope.expr(solved[1])):
+                self.granted.append(condition)
         elif self._inner.is_usual(condition):
             if var in term.variables:
                 return False
@@ -227,6 +228,7 @@ class _Steady:
         return True
 
     def _narrows(self, side: int, bound: Expr) -> bool:
+        """Moves the start, if `side` is positive, or else the end, if enough would be left."""
         least, most = min(values := self._place.values(bound)), max(values)
         if side > 0 and self._high - max(self._low, least) >= self._enough:
             self.first, self._low = maximum(self.first, bound), max(self._low, least)

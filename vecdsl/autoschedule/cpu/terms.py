@@ -40,14 +40,15 @@ def feed_of(
         return None
     (read,) = reads
     is_only = len(model.reads_of[read.source]) == 1 and read.source not in tiling.sliding
-    is_even = len({i for i in read.indices if i.op == "var"}) == len(read.indices)
-    if not is_only or not is_even or read.is_guarded:
+    is_one_to_one = len({i for i in read.indices if i.op == "var"}) == len(read.indices)
+    if not is_only or not is_one_to_one or read.is_guarded:
         return None
     member = model.stages[read.source]
     tile = tile_of(whole, {**tiling.factors, **({tiling.row: 1} if tiling.row else {})})
     repeats = {a.var: length(tile[a.var]) for a in stage.axes if a.var not in read.variables}
     repeats = {var: n for var, n in repeats.items() if n > 1}
     if is_map(member):
+        # It was not inlined, since several results read it. They must then share a pass.
         is_few = 1 < math.prod(repeats.values()) <= _MOST_REPEATS
         is_few &= all(model.is_fixed(stage, var) and tile[var] == whole[var] for var in repeats)
         if not is_few or (core.vector in repeats) or not core.unrolled.keys() <= repeats.keys():

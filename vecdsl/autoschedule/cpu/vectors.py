@@ -35,7 +35,7 @@ _CHEAP_UPDATE, _CHEAP_TERM = 12, 16
 _LONG_ROW = 1 << 16
 # Terms are unrolled in a tile of this few vectors, unless each has this many operations.
 _SMALL_TILE, _BULKY = 16, 8
-# How many, and the length of a sum at which those left over do not matter.
+# How many terms are unrolled, and the length of a sum at which those left over do not matter.
 _TERMS_AT_ONCE, _LONG_SUM = 4, 128
 # A sweep's states stay in the first cache. It is wide from so many vectors.
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32

@@ -32,7 +32,10 @@ def extreme(builder: ir.IRBuilder, node: Expr, operands: list[Extreme]) -> Extre
     numbers = [arg.op == "const" and not math.isnan(arg.attr) for arg in node.args]
     other, kept = reversed(operands) if numbers[1] else operands
     a, b = alike(builder, other.plain, kept.plain)
-    beats = ("<" if node.op == "min" else ">") + "=" * (numbers[1] and node.args[1].attr == 0)
+    beats = "<" if node.op == "min" else ">"
+    if numbers[1] and node.args[1].attr == 0:
+        # The operands have changed places, so the constant must win a tie.
+        beats += "="
     plain = builder.select(builder.fcmp_ordered(beats, a, b), a, b)
     lost = () if any(numbers) else (other.passed, *other.untested)
     leaves = [each for each in (*kept.untested, *lost) if each is not kept.passed]

@@ -30,7 +30,10 @@ def fits_in_registers(machine: Machine, size: int, itemsize: int) -> bool:
 def looked_up(
     frame: Frame, table: ir.Value, count: int, element: ir.Type, size: int, places: ir.Value
 ) -> ir.Value:
-    """A table of `count` elements of `size` bytes is read whole. Any int32 is a safe place."""
+    """A table of `count` elements of `size` bytes is read whole. Any int32 is a safe place.
+
+    Registers are permuted in words. So byte 6 is found by taking word 1, and shifting 2 bytes out.
+    """
     builder, lanes = frame.builder, lanes_of(places)
     unit = max(size, WORD)
     word, width, share = ir.IntType(8 * unit), frame.machine.vector_bytes // unit, unit // size
