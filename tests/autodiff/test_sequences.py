@@ -236,3 +236,15 @@ def test_nested_folds_over_nothing():
 
     a, second = np.zeros((3, 0)), vd.vjp(vjp(function, (0, 1)), (0, 1))
     gives(second, a, 0.5, np.zeros((4, 0)), a, 1.0, want=(a, 0))
+
+
+def test_a_scalar_fold_that_nothing_reads_raises_nothing_in_the_gradient():
+    @vd.kernel
+    def program(a):
+        (n,) = a.shape
+        folded = vd.fold(n, a[n // 2 - 1], lambda s, k: 0.7 * s + vd.sin(a[k]))
+        return vd.func(n // 2, lambda i: vd.sin(folded * a[i]))
+
+    for n in (0, 1):
+        gradient = vd.vjp(program)(np.ones(n), np.ones(0))
+        np.testing.assert_array_equal(np.ravel(gradient), np.zeros(n))

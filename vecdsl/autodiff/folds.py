@@ -41,8 +41,10 @@ def as_recurrence(stage: Func, domain: Domain, graph: Graph) -> Func:
 
     name = graph.stage_name(f"{stage.name}.states")
     (t,) = apart([fold.ranges[0].var if fold.ranges else var("k")], point)
+    # A scalar's faults count only where it is read. An axis with no extent keeps them so.
+    leading = point or apart([var("only")], [t])
     states = [state(n, each.dtype) for n, each in enumerate(fold.init)]
-    before = [read(name, (*point, sub(t, ONE)), each.dtype, each.attr) for each in states]
+    before = [read(name, (*leading, sub(t, ONE)), each.dtype, each.attr) for each in states]
     known, rest = dict(zip(states, before, strict=True)), sub(t, ONE)
     for at, (each, length) in reversed(list(enumerate(zip(fold.ranges, lengths, strict=True)))):
         known[each.var], rest = (
@@ -58,9 +60,9 @@ def as_recurrence(stage: Func, domain: Domain, graph: Graph) -> Func:
         )
         for init, step, held in zip(fold.init, substitute(fold.step, known), before, strict=True)
     )
-    axes = (*[Axis(each, None) for each in point], Axis(t, add(last, ONE)))
-    graph.add(Func(name, axes, values, None, Order((len(point),), False), stage.step, stage.line))
-    final = {each: read(name, (*point, last), each.dtype, each.attr) for each in states}
+    axes = (*[Axis(each, None) for each in leading], Axis(t, add(last, ONE)))
+    graph.add(Func(name, axes, values, None, Order((len(leading),), False), stage.step, stage.line))
+    final = {each: read(name, (*(point or [ZERO]), last), each.dtype, each.attr) for each in states}
     return replace(stage, values=substitute(stage.values, final), reduction=None)
 
 
