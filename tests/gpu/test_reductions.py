@@ -102,3 +102,10 @@ def test_folds_run_in_order_and_leave_early():
 
     a, b = integers(2, 77, low=0, high=10_000, dtype=np.int32)
     check(folds, a, b, noise(5, 70))
+
+
+def test_threads_that_gather_states_in_another_order_work_out_their_places_afresh():
+    least = lambda a: vd.func(8, lambda j: vd.argmin(512, lambda k: a[j, k]), name="g")
+    s = vd.Schedule("cuda")
+    s["g"].tile(j=4, k=64).gpu_threads("ki").gpu_threads("ji").split("ko", 4).gpu_threads("koi")
+    check(vd.kernel(least).with_schedule(s), noise(8, 512))

@@ -127,7 +127,7 @@ class Body:
         counter = writer.named(lane, _counter_name(loop))
         tests = [] if loop.is_exact else _bounds(counter, start, stop)
         low, high = max(lane.range.low, start.range.low), min(lane.range.high, stop.range.high - 1)
-        with writer.braced(f"if ({' && '.join(tests)})") if tests else nullcontext():
+        with writer.braced(f"if ({' && '.join(tests)})") if tests else writer.unbraced():
             writer.values[loop.var] = counter._replace(
                 range=ranges.of_leaf(loop.var, low, max(low, high))
             )

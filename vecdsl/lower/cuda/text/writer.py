@@ -47,6 +47,13 @@ class Writer:
         self.values, self.arrays, self._taken = saved
 
     @contextmanager
+    def unbraced(self) -> Iterator[None]:
+        """Names stay taken, but values are forgotten, as a later loop may have the same counter."""
+        saved, self.values = self.values, self.values.new_child()
+        yield
+        self.values = saved
+
+    @contextmanager
     def braced(self, head: str) -> Iterator[None]:
         if head == "else":
             self.lines[-1] += " else {"
