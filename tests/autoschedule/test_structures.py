@@ -134,3 +134,14 @@ def test_a_batch_of_small_matrices_has_its_lanes_across_the_batch(monkeypatch):
 
 def test_sums_with_one_vector_of_terms_at_a_time_take_turns(monkeypatch):
     assert "unrolled for totals.i1" in lowered(monkeypatch, groups, (26, 1369, 6, 7)).loops
+
+
+def test_a_triangle_is_not_tabulated_for_every_length_that_data_could_have():
+    @vd.kernel
+    def nested(lengths):
+        below = vd.func(lambda r: vd.sum(r, lambda k: k % 7), name="below")
+        return vd.func(lengths.size, lambda i: vd.sum(lengths[i], lambda r: below[r]))
+
+    lengths = np.uint16([3, 0, 40])
+    assert "65535" not in nested.lower(lengths).loops
+    same(nested(lengths), nested.reference(lengths))

@@ -114,7 +114,9 @@ def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
         return False
     if any(map(is_open_ended, hosts)):
         # The reads cannot be counted, but with no shape it spans all that data could ask for.
-        elements = math.prod(map(length, model.ends(stage.name)))
-        return not sites.is_shaped(stage) and elements > _HUGE_BOX
+        # If its own ranges grow with its indices, so does the work at the places never read.
+        grows = any(each.stop.variables and not each.stop.reads for each in stage.ranges)
+        work = model.evaluations(stage, model.whole(stage), grows)
+        return not sites.is_shaped(stage) and work > _HUGE_BOX
     each = [model.footprint(r, model.whole(host)) for r, host in zip(reads, hosts, strict=True)]
     return math.prod(map(length, hull(each))) > _THIN * count_reads(stage, model) + _SMALL_BOX
