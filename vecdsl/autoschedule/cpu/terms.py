@@ -36,7 +36,9 @@ def feed_of(
     needed = {stage.ranges[0].var, core.vector}
     reads = [r for r in model.reads_by[stage.name] if r.in_terms and needed <= {*r.indices}]
     reads = [read for read in reads if read.source in tiling.members]
-    if len(reads) != 1 or length(whole[stage.ranges[0].var]) < _LEAST_TERMS:
+    # Terms that one pass takes all at once would leave no loop to put the producer in.
+    least = max(_LEAST_TERMS, core.step(stage.ranges[0].var) + 1)
+    if len(reads) != 1 or length(whole[stage.ranges[0].var]) < least:
         return None
     (read,) = reads
     is_only = len(model.reads_of[read.source]) == 1 and read.source not in tiling.sliding
