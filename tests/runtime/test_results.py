@@ -77,3 +77,9 @@ def test_large_temporaries_are_used_again_up_to_a_limit(fresh_process):
     faults, megabytes = map(int, fresh_process(source).split())
     assert faults < 100
     assert megabytes < 256
+
+
+def test_a_result_starts_on_a_cache_line_after_a_resized_one_was_dropped():
+    for size in range(300_000, 1_500_000, 200_000):
+        twice(data(100_003)).resize(size, refcheck=False)
+        assert twice(data(size)).ctypes.data % 64 == 0

@@ -67,7 +67,12 @@ def _define_malloc(module: ir.Module, kept: ir.Value) -> ir.Function:
 def _define_free(module: ir.Module, kept: ir.Value) -> ir.Function:
     """The newest block goes first, and the others move back as far as a gap."""
     b = Routine(module, "result_free", VOID, [POINTER, POINTER, I64])
-    moving, total = b.variable(b.parameters[1]), b.variable(I64(0))
+    block = b.parameters[1]
+    # A result that was resized has a block from `realloc`, which may start anywhere.
+    with b.if_then(b.has_any(b.ptrtoint(block, I32), CACHE_LINE - 1)):
+        b.call_c("free", VOID, block)
+        b.ret_void()
+    moving, total = b.variable(block), b.variable(I64(0))
     with b.loop(I64(MOST_KEPT)) as index:
         slot = b.element(POINTER, kept, index)
         with b.if_then(b.test(moving.get(), "!=", NULL)):
