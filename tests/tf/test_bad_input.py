@@ -259,3 +259,20 @@ def test_interrupt_while_compiling_is_sent_again(monkeypatch):
             function(data(3))
         assert sent.wait(60)
     same(function(data(3)).numpy(), data(3) + 18)
+
+
+@pytest.mark.parametrize(
+    "name, tensor",
+    [
+        ("string", lambda: tf.constant(["a"])),
+        ("resource", lambda: tf.Variable(1).handle),
+        ("variant", lambda: tf.data.experimental.to_variant(tf.data.Dataset.range(2))),
+        ("qint8", lambda: tf.constant([1], tf.qint8)),
+        ("float8_e4m3fn", lambda: tf.cast([1.0], tf.dtypes.experimental.float8_e4m3fn)),
+    ],
+)
+@pytest.mark.parametrize("is_on_gpu", [False, True])
+def test_a_plain_kernel_refuses_what_tensorflow_cannot_export(monkeypatch, name, tensor, is_on_gpu):
+    monkeypatch.setattr("vecdsl.runtime.foreign._is_on_cuda", lambda value: is_on_gpu)
+    with pytest.raises(vd.DefinitionError, match=f"it holds dtype {name}.\n  The element types"):
+        vd.kernel(doubled)(tensor())

@@ -16,6 +16,7 @@ _ADVICE = {
     "c": "Pass the real and imaginary parts as two arrays.",
     "O": "Every element must be a bool, a float or an integer that fits in 64 bits.",
 }
+_TYPES = f"The element types are {', '.join(BY_NAME)}."
 
 _HOST_DEVICES = (dlpack.CPU, dlpack.CUDA_HOST, dlpack.ROCM_HOST)
 
@@ -35,7 +36,7 @@ def as_array(value: Any) -> NDArray[Any]:
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     dtype = BY_NAME["bfloat16"] if is_bfloat16(native) else _DTYPES.get(native)
     if dtype is None:
-        advice = _ADVICE.get(array.dtype.kind, f"The element types are {', '.join(BY_NAME)}.")
+        advice = _ADVICE.get(array.dtype.kind, _TYPES)
         kind = "strings" if array.dtype.kind in "STU" else f"dtype {array.dtype}"
         raise refusal(value, f"it holds {kind}", advice)
     # Each of these types is aligned to its size, so the flag covers odd strides too.
@@ -81,6 +82,7 @@ def _converted(value: Any) -> NDArray[Any]:
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         _require_host_memory(value)
         refuse_negation(value)
+        refuse_unexportable(value)
         try:
             return _from_dlpack(value)
         except DefinitionError:
@@ -140,6 +142,13 @@ def refuse_negation(value: Any) -> None:
     tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
     if isinstance(value, tensor) and value.is_neg():
         raise refusal(value, "its memory holds its negation", "Pass `tensor.resolve_neg()`.")
+
+
+def refuse_unexportable(value: Any) -> None:
+    """TensorFlow ends the process if it is asked for the memory of strings or of handles."""
+    tensor: Any = getattr(sys.modules.get("tensorflow"), "Tensor", ())
+    if isinstance(value, tensor) and not (value.dtype.name in BY_NAME or value.dtype.is_complex):
+        raise refusal(value, f"it holds dtype {value.dtype.name}", _TYPES)
 
 
 def without_memory(value: Any) -> DefinitionError:

@@ -10,7 +10,13 @@ import numpy as np
 from vecdsl.errors import TargetError, located
 from vecdsl.lang.dtypes import BY_NAME, IN_NUMPY, DType
 from vecdsl.runtime import dlpack
-from vecdsl.runtime.arrays import REFUSALS, refusal, refuse_negation, without_memory
+from vecdsl.runtime.arrays import (
+    REFUSALS,
+    refusal,
+    refuse_negation,
+    refuse_unexportable,
+    without_memory,
+)
 from vecdsl.runtime.cuda.card import card
 from vecdsl.runtime.cuda.driver import driver
 from vecdsl.runtime.device_array import DeviceArray
@@ -95,6 +101,7 @@ def _is_on_cuda(value: Any) -> bool:
 
 def _from_dlpack(value: Any) -> View:
     """An exporter does not tell its stream. No stream means ours, and TensorFlow takes no other."""
+    refuse_unexportable(value)
     try:
         try:
             capsule = value.__dlpack__(stream=None, max_version=dlpack.VERSION)
