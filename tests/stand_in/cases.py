@@ -16,7 +16,7 @@ import pytest
 import vecdsl as vd
 from example_kernels import data, dense, dense_numpy, same, take
 from stand_in.driver import DRIVER, LEGACY
-from stand_in.libraries import Tensor, WithDlpack, WithInterface, WithOldInterface
+from stand_in.libraries import Parameter, Tensor, WithDlpack, WithInterface, WithOldInterface
 from vecdsl.lower.llvm.abi import DeviceFunction
 from vecdsl.runtime import dlpack
 from vecdsl.runtime.cuda.card import card
@@ -166,6 +166,12 @@ def test_a_kernel_runs_on_the_card_of_its_arrays():
     assert twice(Tensor(data(0), ordinal=1)).__dlpack_device__() == (dlpack.CUDA, 1)
     with pytest.raises(vd.TargetError, match=r"on the GPUs \[0, 1\]"):
         take(vd.to_device(data(4)), WithDlpack(np.int32([0]), ordinal=1))
+
+
+def test_so_it_does_for_a_frozen_parameter():
+    result = twice(Parameter(data(4), ordinal=1))
+    assert result.__dlpack_device__() == (dlpack.CUDA, 1)
+    same(result.numpy(), 2 * data(4))
 
 
 def test_so_it_does_for_managed_memory():

@@ -91,8 +91,18 @@ class Tensor(Foreign):
         return self.array.ctypes.data
 
 
+class Parameter(Tensor):
+    """As PyTorch's, which exports through DLPack only from the current card."""
+
+    def __dlpack_device__(self):
+        return dlpack.CUDA, self.ordinal
+
+    def __dlpack__(self, **options):
+        raise BufferError("it is not on the current card")
+
+
 class _Torch:
-    Tensor, strided = Tensor, "strided"
+    Tensor, strided, nn = Tensor, "strided", SimpleNamespace(Parameter=Parameter)
     _C = SimpleNamespace(_cuda_getCurrentRawStream=lambda ordinal: _TORCH_STREAM)
 
 

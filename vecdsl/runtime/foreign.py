@@ -49,7 +49,7 @@ def view_of(value: Any) -> View | None:
 
 def _foreign_view(value: Any) -> View | None:
     refuse_negation(value)
-    if (torch := sys.modules.get("torch")) and type(value) is getattr(torch, "Tensor", None):
+    if (torch := sys.modules.get("torch")) and _is_plain_tensor(torch, type(value)):
         if not value.is_cuda:
             return None
         if view := _from_torch(torch, value):
@@ -122,6 +122,12 @@ def _from_dlpack(value: Any) -> View:
     is_managed = tensor.device_type == dlpack.CUDA_MANAGED
     device = card(driver().ordinal_of(address) if is_managed else tensor.device_id)
     return View(device, address, where, capsule, UNKNOWN_STREAM, is_writeable)
+
+
+def _is_plain_tensor(torch: Any, kind: type) -> bool:
+    """Another subclass may keep its elements elsewhere. `torch` may be only partly imported."""
+    parameter = getattr(getattr(torch, "nn", None), "Parameter", None)
+    return kind is getattr(torch, "Tensor", None) or kind is parameter
 
 
 def _from_torch(torch: Any, tensor: Any) -> View | None:
