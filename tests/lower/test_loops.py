@@ -184,3 +184,17 @@ def test_a_loop_whose_pieces_are_all_full_has_no_masked_version():
     kernel = scheduled(ramp, "g.vectorize('x', 8)")
     assert "masked" not in kernel.lower(data(3, 64)).source
     assert "masked.store" in kernel.lower(vd.Spec((3, None), "float32")).source
+
+
+@pytest.mark.parametrize("mark", ["vectorize", "unroll"])
+@pytest.mark.parametrize(
+    "loops",
+    ["tile(y=3, x=7).fuse('yi', 'xi')", "tile(y=3, x=7).split('xi', 2).fuse('yi', 'xio')"],
+)
+def test_a_fused_loop_has_room_for_a_tile_that_overhangs_a_short_row(loops, mark):
+    @vd.kernel
+    def first_columns(a):
+        shape = a.shape[0], vd.minimum(a.shape[1], 3)
+        return vd.func(shape, lambda y, x: a[y, x] + 1, name="g")
+
+    agrees(scheduled(first_columns, f"g.{loops}.{mark}('t')"), lambda a: a[:, :3] + 1, *SHAPES)

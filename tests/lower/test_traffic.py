@@ -95,3 +95,10 @@ def test_only_whole_cache_lines_are_streamed(lanes):
 def test_streamed_rows_that_are_shorter_than_a_vector_are_written_whole(loops):
     a, out = data(9, 13), np.full((9, 13), 77, np.float32)
     same(scheduled(ramp, f"g.{loops}.stream()").compile(a)(a, out=out), ramp_numpy(a))
+
+
+@pytest.mark.parametrize("columns", [33, 47, 48, 200])
+def test_streamed_rows_of_unrolled_vectors_are_written_whole(columns):
+    agrees(
+        scheduled(ramp, "g.vectorize('x', 16).unroll('xo').stream()"), ramp_numpy, [(9, columns)]
+    )

@@ -47,10 +47,13 @@ class Loop:
 
 @dataclass(frozen=True)
 class Halved:
+    """`inner` has at most `room` iterations, which is less than `factor` if `whole` is shorter."""
+
     whole: Loop
     outer: Loop
     inner: Loop
     factor: int
+    room: int
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,7 @@ class Nest:
         return replace(self, loops=(*self.loops[:at], *loops, *self.loops[at + count :]))
 
     def halving(self, at: int, factor: int, outer: Loop, inner: Loop) -> "Nest":
-        relations = (*self.relations, Halved(self.loops[at], outer, inner, factor))
+        relations = (*self.relations, Halved(self.loops[at], outer, inner, factor, factor))
         return replace(self.replacing(at, 1, outer, inner), relations=relations)
 
     def derived(self, name: str, source: Loop) -> Loop:

@@ -148,6 +148,7 @@ class _Resolver:
             if not marked:
                 continue
             lengths = widths.longest(nest, self._domains[name], self._safe.sizes)
+            self._nests[name] = widths.held_to(nest, lengths)
             lanes = widths.natural_lanes(nest.stage, self._machine)
             splits = [each for each in nest.relations if isinstance(each, Halved)]
             for loop in marked:

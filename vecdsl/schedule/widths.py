@@ -7,7 +7,7 @@ A loop that may run longer than its width gets a hidden serial loop around it:
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from vecdsl.analysis import sites
@@ -55,6 +55,15 @@ def longest(nest: Nest, domain: Domain, sizes: Scope) -> dict[Expr, float]:
         else:
             found[whole] = found[outer] * found[inner]
     return found
+
+
+def held_to(nest: Nest, lengths: Mapping[Expr, float]) -> Nest:
+    """`nest` with no loop longer than `lengths` say. A fused loop counts its parts' overhang."""
+    relations = [
+        replace(each, room=int(lengths[each.inner.key])) if isinstance(each, Halved) else each
+        for each in nest.relations
+    ]
+    return replace(nest, relations=tuple(relations))
 
 
 def width_for(loop: Loop, length: float, factors: Sequence[int], lanes: int) -> int:

@@ -40,8 +40,11 @@ def aligned(counting: Counting, point: Point, region: Sequence[Stretch]) -> Poin
 
 
 def _split_into_lanes(nest: Nest) -> Halved | None:
-    """The split whose halves are a map's two innermost loops, and run along its last axis."""
-    if len(nest.loops) < 3:
+    """The split whose halves are a map's two innermost loops, and run along its last axis.
+
+    An outer half with a width has no room for one vector more.
+    """
+    if len(nest.loops) < 3 or nest.loops[-2].width:
         return None
     *_, outer, inner = nest.loops
     is_last = inner.kind == "vectorized" and nest.stage.axes[-1].var in inner.indices

@@ -51,10 +51,10 @@ class Counting:
         for relation in nest.relations:
             whole, outer, inner = relation.whole.key, relation.outer.key, relation.inner.key
             if isinstance(relation, Halved) and whole in extents:
-                length, factor = extents[whole], const(relation.factor)
+                length, room = extents[whole], const(relation.room)
                 is_cut = length.op == "const" or relation.factor > _LARGEST_EXACT_FACTOR
-                extents[outer] = quotient_up(length, factor)
-                extents[inner] = minimum(length, factor) if is_cut else factor
+                extents[outer] = quotient_up(length, const(relation.factor))
+                extents[inner] = minimum(length, room) if is_cut else room
             elif outer in extents and inner in extents:
                 extents[whole] = mul(maximum(extents[outer], ZERO), maximum(extents[inner], ZERO))
 
