@@ -90,8 +90,12 @@ class Program:
                 yield replace(self, source=source, ends=ends, outputs=(tensor,)), gone
 
 
-def draw_program(rng, large=False):
-    return (_LargePrograms if large else Programs)(rng, careless=chance(rng, 15)).program()
+_PARTS, _FEW_PARTS = (1, 2, 2, 3, 3, 4, 5), (1, 1, 2)
+
+
+def draw_program(rng, large=False, short=False):
+    programs = (_LargePrograms if large else Programs)(rng, careless=chance(rng, 15))
+    return programs.program(_FEW_PARTS if short else _PARTS)
 
 
 def _indented(lines):
@@ -112,10 +116,10 @@ class Programs(Values):
         self.parameters, self.tensors = {}, []
         self.last_shape, self.ends = (), []
 
-    def program(self):
+    def program(self, parts=_PARTS):
         rng = self.rng
         self.inputs()
-        for _ in range(rng.choice([1, 2, 2, 3, 3, 4, 5])):
+        for _ in range(rng.choice(parts)):
             forms = {"func": 9, "shapeless": 4, "recurrence": 3, "scatter": 3, "siblings": 3}
             getattr(self, pick(rng, **forms, whole=self.whole_weight))()
         while any(t.unread and not t.declared for t in self.tensors):
@@ -349,6 +353,8 @@ class Programs(Values):
             )
             pairs = zip(self.indices(scope, shape), shape, strict=True)
             at = [self.fitted(scope, index, extent, conditions) for index, extent in pairs]
+            if len(point) > 1 and chance(rng, 50):
+                shape, at = (domain[0], shape[-1]), [point[0].text, at[-1]]
         if chance(rng, 25):
             conditions.append(self.condition(scope))
         value = self.value(scope, self.dtype(), rng.randint(0, 2))

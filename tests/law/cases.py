@@ -152,8 +152,8 @@ def draw_machine(rng):
     return RUNNABLE[int(rng.random() * len(RUNNABLE))]
 
 
-def draw_automatic(rng, target, large=False):
-    program = draw_program(rng, large)
+def draw_automatic(rng, target, large=False, short=False):
+    program = draw_program(rng, large, short)
     specs, varying = _draw_specs(rng, program) if chance(rng, 35 if large else 60) else ("", ())
     return Trial(
         program,
@@ -171,15 +171,16 @@ def draw_steered(rng, target):
     return replace(draw_automatic(rng, target, large), steering=rng.randrange(10**6))
 
 
-def draw_scheduled(rng, target):
-    trial = draw_automatic(rng, target)
+def draw_scheduled(rng, target, dense=False):
+    """A `dense` schedule has many directives for each stage of a short program."""
+    trial = draw_automatic(rng, target, short=dense)
     try:
         scope = executed(definition(trial.program))
         stages = scope["program"].stages(*scope["args"])
     except Exception:
         # The script traces the kernel again, and so reports this failure as it would any other.
         stages = {}
-    directives = draw_schedule(rng, trial.program, stages, TARGETS[target])
+    directives = draw_schedule(rng, trial.program, stages, TARGETS[target], dense)
     return replace(trial, directives=tuple(directives))
 
 

@@ -18,11 +18,13 @@ class Kind(NamedTuple):
 
 KINDS = {
     "scheduled": Kind(120, draw_scheduled),
+    "dense": Kind(30, partial(draw_scheduled, dense=True)),
     "automatic": Kind(12, draw_automatic),
     "large": Kind(18, partial(draw_automatic, large=True)),
     "steered": Kind(12, draw_steered),
     "gradient": Kind(7, draw_gradient),
     "gpu-scheduled": Kind(24, draw_scheduled, on_gpu=True),
+    "gpu-dense": Kind(6, partial(draw_scheduled, dense=True), on_gpu=True),
     "gpu-automatic": Kind(3, draw_automatic, on_gpu=True),
     "gpu-steered": Kind(3, draw_steered, on_gpu=True),
     "gpu-gradient": Kind(1, draw_gradient, on_gpu=True),

@@ -32,6 +32,23 @@ MOST_COPIES = 12
 
 
 @dataclass(frozen=True)
+class _Habits:
+    """How many forms shape a stage's loops, and how often it is marked. The rest are percents."""
+
+    forms: tuple[int, ...]
+    fuse_weight: int
+    markings: int
+    left_alone: tuple[int, ...]
+    unsplit: int
+    streamed: int
+
+
+_USUAL = _Habits((1, 0, 1, 2, 2, 3, 4), 2, 1, (10, 10, 10, 30, 30, 60, 100), 0, 25)
+# Some faults need several directives on one loop, which the usual habits seldom draw.
+_DENSE = _Habits((0, 1, 2, 3, 4, 5, 6), 6, 2, (0,), 50, 60)
+
+
+@dataclass(frozen=True)
 class Directive:
     stage: str
     name: str
@@ -81,9 +98,10 @@ class Stage:
         return {site.kind for site in self.sites}
 
 
-def draw_schedule(rng, program, stages, target):
+def draw_schedule(rng, program, stages, target, dense=False):
     """Directives for `program`, whose `kernel.stages` are `stages`."""
-    return {"cpu": _Schedule, "cuda": _GpuSchedule}[target](rng, program, stages).draw()
+    drawer = {"cpu": _Schedule, "cuda": _GpuSchedule}[target]
+    return drawer(rng, program, stages, _DENSE if dense else _USUAL).draw()
 
 
 def _quoted(*names):
@@ -99,8 +117,8 @@ def _shared(nests):
 class _Schedule:
     most_work, hints = MOST_WORK, _HINTS["cpu"]
 
-    def __init__(self, rng, program, stages):
-        self.rng, self.program = rng, program
+    def __init__(self, rng, program, stages, habits):
+        self.rng, self.program, self.habits = rng, program, habits
         self.reckless = chance(rng, 8)
         self.directives, self.caches, self.paired = [], {}, set()
         self.copied_at, self.numbers = {}, itertools.count(1)
@@ -128,16 +146,16 @@ class _Schedule:
         self.directives.append(Directive(stage.name, name, arguments))
 
     def draw(self):
-        left_alone = self.rng.choice([10, 10, 10, 30, 30, 60, 100])
+        left_alone = self.rng.choice(self.habits.left_alone)
         for stage in reversed(self.stages.values()):
             if stage.name in self.outputs and chance(self.rng, 8):
                 self.cache_write(stage)
             if chance(self.rng, left_alone) or not self.place(stage) or stage.inlined:
                 continue
             if not self.pair(stage):
-                forms = [0, 0, 1] if self.defer(stage) else [1, 0, 1, 2, 2, 3, 4]
+                forms = [0, 0, 1] if self.defer(stage) else self.habits.forms
                 for _ in range(self.rng.choice(forms)):
-                    form = pick(self.rng, split=4, tile=3, reorder=4, fuse=2)
+                    form = pick(self.rng, split=4, tile=3, reorder=4, fuse=self.habits.fuse_weight)
                     getattr(self, form)(stage)
                 self.mark(stage)
             if chance(self.rng, 20):
@@ -154,7 +172,7 @@ class _Schedule:
         axes = [axis for axis in axes if axis and self.kind(stage, axis) != "reduce"]
         if axes and not is_output and chance(rng, 30):
             self.add(stage, "store_along", _quoted(rng.choice(axes)))
-        if "stream" in self.hints and is_output and chance(rng, 25):
+        if "stream" in self.hints and is_output and chance(rng, self.habits.streamed):
             self.add(stage, "stream", rng.choice(["", "", "above=100"]))
         sources = [name for site in stage.sites for name in site.reads if name != "weights"]
         if "prefetch" in self.hints and sources and chance(rng, 15):
@@ -413,10 +431,12 @@ class _Schedule:
 
     def mark(self, stage):
         rng = self.rng
-        if (loops := self.unmarked(stage, True)) and chance(rng, 55):
-            loop = rng.choice(loops) if chance(rng, 25) else loops[0]
-            self.mark_lanes(stage, loop, "vectorize", 32, rng.choice([4, 8, 16, self.factor()]))
-        copies = math.prod(loop.length for loop in stage.around if loop.mark == "unroll")
+        for _ in range(self.habits.markings):
+            if (loops := self.unmarked(stage, True)) and chance(rng, 55):
+                loop = rng.choice(loops) if chance(rng, 25) else loops[0]
+                lanes = rng.choice([4, 8, 16, self.factor()])
+                self.mark_lanes(stage, loop, "vectorize", 32, lanes)
+        copies = math.prod(e.length or MOST_COPIES for e in stage.around if e.mark == "unroll")
         if (loops := self.unmarked(stage, False)) and copies <= 4 and chance(rng, 30):
             most = MOST_COPIES // copies
             self.mark_lanes(stage, rng.choice(loops), "unroll", most, rng.randint(2, min(most, 4)))
@@ -432,9 +452,11 @@ class _Schedule:
         stage.loops[stage.loops.index(loop)] = replace(loop, mark=mark)
 
     def mark_lanes(self, stage, loop, mark, most, factor):
-        """Vectorize or unroll `loop`: whole if its length is known and small, or else split."""
+        """Vectorize or unroll `loop`: as a rule whole if it is known to be short, or else split."""
         at = stage.loops.index(loop)
-        if loop.length and loop.length <= most and not chance(self.rng, 20):
+        is_whole = loop.length and loop.length <= most and not chance(self.rng, 20)
+        may_be_long = self.habits.unsplit and most >= MOST_COPIES
+        if is_whole or (may_be_long and chance(self.rng, self.habits.unsplit)):
             self.mark_whole(stage, loop, mark)
         else:
             self.add(stage, mark, f'"{loop.name}", {min(factor, most)}')
