@@ -13,8 +13,17 @@ _COSTS = {
     "arctan2": 40,
     "state": 0,
 }
+_EASY_POWER, _GREATEST_EASY_EXPONENT = 16, 256
 
 
 def cost_of(node: Expr) -> int:
     """Not counting its operands."""
+    if node.op == "pow" and is_easy_exponent(node.args[1]):
+        return _EASY_POWER
     return _COSTS.get(node.op, 1)
+
+
+def is_easy_exponent(exponent: Expr) -> bool:
+    """Whether a power takes only products, and at most one root and one quotient."""
+    is_small = exponent.op == "const" and 0 < abs(exponent.attr) <= _GREATEST_EASY_EXPONENT
+    return is_small and not 2 * exponent.attr % 1

@@ -116,6 +116,21 @@ def test_power_is_within_one_ulp(dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("exponent", [5, 6, 13, 255, -2, -3, -12, 1.5, -0.5, -1.5, 100.5, -7.5])
+def test_power_with_a_constant_exponent_is_within_four_ulp(exponent, dtype):
+    expected = lambda x: np.power(x, np.full_like(x, exponent))
+    assert_accurate(vd.kernel(lambda x: x**exponent), expected, arguments(dtype))
+
+
+@pytest.mark.parametrize("dtype", WIDER)
+def test_representable_powers_with_constant_exponents_are_exact(dtype):
+    kernel, x = vd.kernel(lambda x: (x**5, (x * x) ** 2.5, x**-3)), np.arange(1, 28, dtype=dtype)
+    fifths, halves, inverses = kernel(x)
+    assert fifths.tolist() == halves.tolist() == [n**5 for n in range(1, 28)]
+    assert inverses[[0, 1, 3, 7]].tolist() == [1, 2**-3, 2**-6, 2**-9]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_arctan2_is_within_four_ulp(dtype):
     x, rng = arguments(dtype), np.random.default_rng(1)
     pairs = [special_pairs(dtype), (x, rng.permutation(x)), (x, x * rng.uniform(-3, 3, x.size))]

@@ -2,13 +2,16 @@
 
 The exponential magnifies the logarithm's error up to a thousandfold, so float32 works in float64
 and float64 in double words. Both err by less than half a unit before their last rounding when
-the result is representable, so such results are exact.
+the result is representable, so such results are exact. A constant exponent that is a multiple of
+one half takes only a few products, in the same wider types.
 """
 
 import math
+from typing import TypeVar
 
+from vecdsl.analysis.costs import is_easy_exponent
 from vecdsl.lang.dtypes import FLOAT64
-from vecdsl.lang.formula import Formula, copysign, select, trunc
+from vecdsl.lang.formula import Formula, copysign, select, sqrt, trunc
 from vecdsl.lower.math import coefficients
 from vecdsl.lower.math.blocks import (
     clamp,
@@ -22,6 +25,10 @@ from vecdsl.lower.math.blocks import (
 from vecdsl.lower.math.double_word import DoubleWord, exact_sum
 from vecdsl.lower.math.exponential import scale
 from vecdsl.lower.math.logarithm import outside, split
+
+_Wide = TypeVar("_Wide", Formula, DoubleWord)
+# Between 2 to the minus this and 2 to this, both words of a product are normal numbers.
+_SAFE_EXPONENT = 900
 
 
 def _constant(parts: tuple[float, ...], like: Formula) -> DoubleWord:
@@ -79,6 +86,39 @@ def _special_cases(x: Formula, y: Formula, magnitude: Formula) -> Formula:
 
 
 def float_power(x: Formula, y: Formula) -> Formula:
+    if not is_easy_exponent(y.expr):
+        return _any_power(x, y)
+    exponent = y.expr.attr
+    if x.dtype != FLOAT64:
+        # Under a root, -0 and -inf count as positive.
+        base = select(x.equals(-math.inf), math.inf, x + 0.0) if exponent % 1 else x
+        whole = _repeated(base.cast(FLOAT64), int(abs(exponent)))
+        return _finished(whole, base, exponent).cast(x.dtype)
+    words = _repeated(DoubleWord(x, x.like(0)), int(abs(exponent)))
+    usual = _finished(None if words is None else words.high + words.low, x, exponent)
+    size, most = x if exponent % 1 else abs(x), 2.0 ** (_SAFE_EXPONENT / max(abs(exponent), 1))
+    return rare(~((size > 1 / most) & (size < most)), _any_power(x, y), usual)
+
+
+def _repeated(factor: _Wide, count: int) -> _Wide | None:
+    """The product of `count` factors, if there are any."""
+    product = None
+    for bit in f"{count:b}".lstrip("0"):
+        if product is None:
+            product = factor
+        else:
+            product = product * product * factor if bit == "1" else product * product
+    return product
+
+
+def _finished(whole: Formula | None, base: Formula, exponent: float) -> Formula:
+    """The power in float64, given that for the whole part of the exponent's magnitude."""
+    root = sqrt(base).cast(FLOAT64)
+    power = root if whole is None else whole * root if exponent % 1 else whole
+    return 1 / power if exponent < 0 else power
+
+
+def _any_power(x: Formula, y: Formula) -> Formula:
     # Any greater exponent gives the same result, and a finite one keeps 1 ** y from being NaN.
     finite_y = clamp(y, -(2.0**64), 2.0**64)
     if x.dtype == FLOAT64:
