@@ -5,6 +5,7 @@ A gather takes about as long for a few adjacent elements in each lane as for one
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from llvmlite import ir
@@ -16,7 +17,7 @@ from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import joined, like, memory_type, widened
 from vecdsl.lower.llvm.memory import Access
 from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
-from vecdsl.lower.llvm.shuffles import columns_of
+from vecdsl.lower.llvm.shuffles import columns_of, section_of
 
 MOST_COLUMNS = 4
 _LONGEST_WORD = 8
@@ -53,15 +54,22 @@ def gathered(frame: Frame, first: Access, row: Row) -> dict[Expr, ir.Value]:
     (offsets, constant), size = first.offsets(), dtype.itemsize
     start = first.address(I64(constant))
     places = [builder.extract_element(offsets, I32(lane)) for lane in range(frame.lanes)]
-    parts = [first.read(first.address(place, start), span) for place in places]
+
+    def piece(top: int, lane: int, column: int, count: int) -> ir.Value:
+        address = first.address(places[top + lane], start)
+        return first.read(first.address(I64(column), address), count)
+
     if span * size > _LONGEST_WORD:
         step = max(min(frame.lanes, frame.machine.vector_bytes // size), MOST_COLUMNS)
-        blocks = [columns_of(builder, parts[at : at + step]) for at in range(0, frame.lanes, step)]
+        section, tops = section_of(frame.machine, size, step), range(0, frame.lanes, step)
+        blocks = [columns_of(builder, partial(piece, top), step, span, section) for top in tops]
         return {load: joined(builder, [each[at] for each in blocks]) for load, at in row.items()}
     word = ir.IntType(8 * size << (span - 1).bit_length())
     words = ir.Constant(ir.VectorType(word, frame.lanes), None)
-    for lane, part in enumerate(parts):
-        whole = builder.zext(builder.bitcast(part, ir.IntType(8 * size * span)), word)
+    for lane in range(frame.lanes):
+        whole = builder.zext(
+            builder.bitcast(piece(0, lane, 0, span), ir.IntType(8 * size * span)), word
+        )
         words = builder.insert_element(words, whole, I32(lane))
     bits, kind = (widened(each, frame.lanes) for each in (ir.IntType(8 * size), memory_type(dtype)))
     shifted = {load: builder.lshr(words, like(words, 8 * size * at)) for load, at in row.items()}

@@ -2,6 +2,9 @@
 
 Seen as one list, a block of 2**n rows is transposed by interleaving its two halves n times, however
 long the rows are. If there are 2**m columns, putting the even elements first m times does it too.
+
+AVX2's quick shuffles stay within each half of a register. So there the halves hold different rows,
+which are put together as they are loaded, and each is transposed by itself.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,14 +12,43 @@ from collections.abc import Callable, Sequence
 from llvmlite import ir
 
 from vecdsl.lower.llvm.instructions import joined, lanes_of, shuffled
+from vecdsl.target import Machine
+
+_HALF_BYTES = 16
+
+# Gives so many elements of a row, from a column on: (row, column, count).
+Reader = Callable[[int, int, int], ir.Value]
 
 
-def columns_of(builder: ir.IRBuilder, rows: Sequence[ir.Value]) -> list[ir.Value]:
-    """There is a power of two of `rows`, and none is longer than that."""
-    count = lanes_of(rows[0])
-    pitch = 1 << (count - 1).bit_length()
-    padded = [shuffled(builder, row, [min(at, count - 1) for at in range(pitch)]) for row in rows]
-    return transposed(builder, regrouped(builder, padded, len(rows)), len(rows), pitch)[:count]
+def section_of(machine: Machine, size: int, lanes: int) -> int:
+    """How many of `lanes`, of `size` bytes each, are best shuffled among themselves."""
+    return min(lanes, _HALF_BYTES // size) if machine.is_narrow_x86 else lanes
+
+
+def columns_of(
+    builder: ir.IRBuilder, read: Reader, rows: int, columns: int, section: int
+) -> list[ir.Value]:
+    """There is a power of two of `rows`, and of those in a `section`."""
+    found: list[ir.Value] = []
+    for left in range(0, columns, section):
+        count = min(section, columns - left)
+        pitch = 1 << (count - 1).bit_length()
+        picks = [min(at, count - 1) for at in range(pitch)]
+        padded = [shuffled(builder, read(row, left, count), picks) for row in range(rows)]
+        vectors = side_by_side(builder, regrouped(builder, padded, section), pitch)
+        found += transposed(builder, vectors, section, pitch, section)[:count]
+    return found
+
+
+def side_by_side(builder: ir.IRBuilder, sections: Sequence[ir.Value], count: int) -> list[ir.Value]:
+    """`count` vectors. The first of `sections` begin them, the next follow those, and so on."""
+    return [joined(builder, sections[at::count]) for at in range(count)]
+
+
+def one_by_one(builder: ir.IRBuilder, vectors: Sequence[ir.Value], section: int) -> list[ir.Value]:
+    """The sections that are `side_by_side` in `vectors`."""
+    starts = range(0, lanes_of(vectors[0]), section)
+    return [shuffled(builder, v, range(at, at + section)) for at in starts for v in vectors]
 
 
 def regrouped(builder: ir.IRBuilder, vectors: Sequence[ir.Value], lanes: int) -> list[ir.Value]:
@@ -30,25 +62,28 @@ def regrouped(builder: ir.IRBuilder, vectors: Sequence[ir.Value], lanes: int) ->
 
 
 def transposed(
-    builder: ir.IRBuilder, vectors: list[ir.Value], rows: int, columns: int
+    builder: ir.IRBuilder, vectors: list[ir.Value], rows: int, columns: int, section: int
 ) -> list[ir.Value]:
+    """The vectors' first sections make up one block, their second ones another, and so on."""
     half, count = rows * columns // 2, min(n for n in (rows, columns) if n.bit_count() == 1)
+
+    def source(at: int) -> int:
+        return at // 2 + at % 2 * half if count == rows else at % half * 2 + at // half
+
     for _ in range(count.bit_length() - 1):
-        if count == rows:
-            vectors = _permuted(builder, vectors, lambda at: at // 2 + at % 2 * half)
-        else:
-            vectors = _permuted(builder, vectors, lambda at: at % half * 2 + at // half)
+        vectors = _permuted(builder, vectors, source, section)
     return vectors
 
 
 def _permuted(
-    builder: ir.IRBuilder, vectors: list[ir.Value], source: Callable[[int], int]
+    builder: ir.IRBuilder, vectors: list[ir.Value], source: Callable[[int], int], section: int
 ) -> list[ir.Value]:
     lanes, result = lanes_of(vectors[0]), []
-    for first in range(0, lanes * len(vectors), lanes):
-        places = [divmod(source(at), lanes) for at in range(first, first + lanes)]
+    for first in range(0, section * len(vectors), section):
+        places = [divmod(source(at), section) for at in range(first, first + section)]
         used = sorted({vector for vector, _ in places})
         assert len(used) <= 2
         picks = [used.index(vector) * lanes + lane for vector, lane in places]
+        picks = [start + each for start in range(0, lanes, section) for each in picks]
         result.append(shuffled(builder, vectors[used[0]], picks, vectors[used[-1]]))
     return result
