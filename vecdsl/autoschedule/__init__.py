@@ -11,6 +11,7 @@ from vecdsl.errors import ScheduleError
 from vecdsl.lang.stages import Algorithm
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
+from vecdsl.schedule.batches import with_batches
 from vecdsl.schedule.copies import streamed, with_copies, with_mirrors, written_through
 from vecdsl.schedule.directives import CacheWrite
 from vecdsl.schedule.plan import resolve
@@ -33,6 +34,8 @@ def complete(
     shaped = {each.stage for each in schedule.directives if not isinstance(each, CacheWrite)}
     left = [name for name in copied if name in algorithm.by_name and name not in shaped]
     algorithm = spelled_out(algorithm, spelled_out_by(schedule.directives, algorithm))
+    if isinstance(target, Machine):
+        algorithm = with_batches(algorithm, schedule.directives)
     if isinstance(target, Gpu) or schedule.mentioned:
         safe = _prepared(algorithm, copied, schedule)
     else:

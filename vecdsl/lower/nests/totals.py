@@ -9,7 +9,7 @@ gradient of an embedding is, gets this only if there are very many of them.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import TypeAlias
 
 from vecdsl.lang.build import (
@@ -19,6 +19,7 @@ from vecdsl.lang.build import (
     at_most,
     cast,
     less,
+    minimum,
     mul,
     negation,
     product,
@@ -87,15 +88,29 @@ class Totals:
         return element(((self._header.stage.name, "total"), n), index, self._types[n])
 
     def _is_crowded(self, write: Write) -> Expr:
-        """Terms meet only if they agree along each range that is an index by itself."""
+        """Of terms that meet, each index decides one of the ranges that only it moves with."""
         counting = self._header.counting
-        ranges = [loop for loop in counting.nest.origins if loop.ranges]
-        terms = product(counting.extents[loop.key] for loop in ranges)
-        meeting = product(
-            counting.extents[e.key] for e in ranges if e.ranges.isdisjoint(write.index)
-        )
+        lengths = {v: counting.extents[e.key] for e in counting.nest.origins for v in e.ranges}
+        terms, shares, rest = product(lengths.values()), [], dict(lengths)
+        for at, index in enumerate(write.index):
+            others = {v for n, each in enumerate(write.index) if n != at for v in each.variables}
+            own = [rest.pop(v) for v in lengths if v not in others and _is_linear(index, v)]
+            each = [product(own[:n] + own[n + 1 :]) for n in range(len(own))]
+            shares += [reduce(minimum, each)] if own else []
+        meeting = product([*shares, *rest.values()])
         is_cheap = at_most(mul(product(self._lengths), _TERMS_PER_ELEMENT), terms)
         return any_of([less(_MANY, meeting), all_of([less(_FEW, meeting), is_cheap])])
+
+
+def _is_linear(index: Expr, var: Expr) -> bool:
+    """Whether `index` is a multiple of `var`, and not 0 times, plus what does not depend on it."""
+    while index.op in ("add", "sub", "mul"):
+        moving = [each for each in index.args if var in each.variables]
+        is_multiple = any(each.op == "const" and each is not ZERO for each in index.args)
+        if len(moving) != 1 or (index.op == "mul" and not is_multiple):
+            return False
+        (index,) = moving
+    return index is var
 
 
 def _only(condition: Expr, block: Block) -> Block:
