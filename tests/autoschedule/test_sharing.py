@@ -264,3 +264,16 @@ def test_reductions_of_a_whole_array_take_it_from_memory_together(monkeypatch, f
     compiled = vd.kernel(formula).compile(x)
     same(compiled(x), tuple(map(np.asarray, formula(x))))
     assert compiled.loops.count("parallel for") == 1
+
+
+def test_the_gradients_of_a_norm_over_channels_take_one_channel_at_a_time(monkeypatch):
+    def normalized(x, gain):
+        centred = x - x.mean(axis=(0, 2), keepdims=True)
+        return centred * vd.rsqrt((centred**2).mean(axis=(0, 2), keepdims=True)) * gain[:, None]
+
+    use_machine(monkeypatch, "avx2")
+    rng, gradient = np.random.default_rng(0), vd.vjp(vd.kernel(normalized))
+    args = [rng.standard_normal(s, np.float32) for s in [(32, 24, 784), (24,), (32, 24, 784)]]
+    compiled = gradient.compile(*args)
+    vd.check(compiled, *args, against=gradient.reference)
+    assert compiled.loops.count("parallel for") == 1

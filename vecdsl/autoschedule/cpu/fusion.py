@@ -92,8 +92,9 @@ class Fuser:
         model, best = self._model, (Tiling(), 0.0)
         candidates = {tuple(each.items()): each for each in self._tiler.candidates()}
         tilings = [Tiling(factors) for factors in candidates.values()]
+        tilings += map(Tiling, self._tiler.across())
         shared = [each for each in map(self._with_partners, tilings) if each.partners]
-        more = [*self._tiler.across(), *self._tiler.batches()]
+        more = [*self._tiler.batches()]
         if any(model.stages[name].ranges for name in self._near_sources()):
             more += self._tiler.strips()
         tilings += map(Tiling, more)
