@@ -81,3 +81,39 @@ def test_a_row_from_data_takes_one_load_for_each_lane(monkeypatch):
     source = kernel.lower(spec(5000, 4), vd.Spec((4096,), "int32")).source
     assert "load <4 x float>" in source
     assert "load float," not in source
+
+
+@vd.kernel
+def edges(points, ends):
+    shape = ends.shape[0], points.shape[1]
+    f = vd.func(shape, lambda i, c: points[ends[i, 1], c] - points[ends[i, 0], c], name="f")
+    return vd.func(shape, lambda i, c: f[i, c] * points[ends[i, 0], shape[1] - 1 - c], name="g")
+
+
+@each_machine
+@pytest.mark.parametrize(
+    "dtype, columns", [("float32", 3), ("float64", 4), ("uint8", 3), ("int16", 7)]
+)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "f.inline(); g.vectorize('i', 8).reorder('c', 'ii').unroll('c')",
+        "g.vectorize('i', 16).reorder('c', 'ii').unroll('c')\n"
+        "f.compute_at('g', 'io').reorder('c', 'i').unroll('c').vectorize('i')",
+    ],
+)
+def test_a_row_is_gathered_once_for_several_statements(monkeypatch, machine, dtype, columns, text):
+    use_machine(monkeypatch, machine)
+    points, ends = numbers(dtype, 700, columns), rng.integers(0, 700, (1003, 2), "int32")
+    ends[:2] = [[0, 699], [699, 0]]
+    compiled = scheduled(edges, text).compile(points, ends)
+    first, second = points[ends[:, 0]], points[ends[:, 1]]
+    for side in ("start", "end"):
+        same(compiled(guarded(points, side), ends), (second - first) * first[:, ::-1])
+    if text and dtype == "float32":
+        assert "load <3 x float>" in compiled.source
+    for bad in (-1, 700):
+        ends[500, 0] = bad
+        with pytest.raises(vd.BoundsError):
+            compiled(guarded(points, "end"), ends)

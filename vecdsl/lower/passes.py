@@ -7,6 +7,7 @@ from vecdsl.lower.cuda.launches import divided
 from vecdsl.lower.cuda.mapping import Host
 from vecdsl.lower.cutting import cut
 from vecdsl.lower.flatten import flattened
+from vecdsl.lower.gathering import gathered
 from vecdsl.lower.naming import with_names
 from vecdsl.lower.partition import partitioned
 from vecdsl.lower.peeling import peeled
@@ -40,7 +41,7 @@ def flat_loops(
     nest = partitioned(nest, safe.sizes, variant.estimates)
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):
-        flat = vouched(flattened(peeled(nest, safe.sizes), strides))
+        flat = vouched(gathered(flattened(peeled(nest, safe.sizes), strides)))
         return turned(cut(flat, target), target)
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

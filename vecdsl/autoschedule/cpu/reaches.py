@@ -26,6 +26,16 @@ class Reach(NamedTuple):
     loads: float = 1
     shuffles: float = 0
 
+    def times(self, count: float) -> "Reach":
+        return Reach(count * self.loads, count * self.shuffles)
+
+
+class Item(NamedTuple):
+    """A small vector or matrix in each lane. One `reach` serves all the reads at its `place`."""
+
+    place: object
+    reach: Reach
+
 
 class Reacher:
     """For `lanes` along `vector`, and along the `short` axis if there is one.
@@ -92,6 +102,30 @@ class Reacher:
         turned, machine = self._turned(read, stride, unrolled[column]), self._model.target
         is_far = stride > LONGEST_DENSE_ROW and self._model.size(read.source) > machine.l2_bytes
         return Reach(*[each * (_FAR_ROWS if is_far else 1) for each in turned])
+
+    def item(self, read: Read, unrolled: Mapping[Expr, int]) -> Item | None:
+        """The item that `read` takes a part of, if each of its copies takes a fixed one."""
+        model, stride = self._model, self.stride(read, self._vector)
+        if self._short or stride <= 1 or (read.is_guarded and stride < math.inf):
+            return None
+        count = 1 + max(at for at, index in enumerate(read.indices) if self._moves(index))
+        place, inside = read.indices[:count], read.indices[count:]
+        size = math.prod(map(length, model.ends(read.source)[count:]))
+        whole = model.whole(model.stages[read.host])
+        fixed = {var for var, n in unrolled.items() if n == length(whole[var])}
+        if not 1 < size <= LONGEST_DENSE_ROW or any(i.reads or i.variables - fixed for i in inside):
+            return None
+        if any(not index.variables.isdisjoint(unrolled) for index in place):
+            return None
+        if stride == math.inf:
+            rows = size / math.sqrt(min(size, MOST_COLUMNS))
+            return Item((read.source, place), self._window(read, stride).times(rows))
+        is_dense = stride == size and read.source != read.host
+        return (
+            Item((read.source, place), self._turned(read, size, size).times(size))
+            if is_dense
+            else None
+        )
 
     def _turned(self, read: Read, stride: float, columns: int) -> Reach:
         if stride <= min(columns, LONGEST_DENSE_ROW):

@@ -1,6 +1,7 @@
 """Estimate how long a core takes over a box, in simple vector instructions."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 from vecdsl.autoschedule.cpu.cores import Core
@@ -157,13 +158,23 @@ class Timer:
         rows: Mapping[Expr, int],
         reacher: Reacher,
     ) -> float:
-        arithmetic, loads = operations * vectors * math.prod(rows.values()), 0.0
+        families: dict[object, list[Reach]] = defaultdict(list)
+        most: dict[object, Reach] = {}
         for read in reads:
-            reach = Reach() if read.source in core.packed else reacher.reach(read, core.unrolled)
+            is_packed = read.source in core.packed
+            reach = Reach() if is_packed else reacher.reach(read, core.unrolled)
             count: float = math.prod(n for var, n in rows.items() if var in read.variables)
             count *= vectors if reacher.moves(read) else 1
             count /= self._terms if read.in_terms and self._ranges.isdisjoint(read.variables) else 1
-            arithmetic, loads = arithmetic + count * reach.shuffles, loads + count * reach.loads
+            item = None if is_packed else reacher.item(read, core.unrolled)
+            families[item.place if item else read].append(reach.times(count))
+            if item:
+                most[item.place] = item.reach.times(vectors / core.copies(self._ranges))
+        arithmetic, loads = operations * vectors * math.prod(rows.values()), 0.0
+        for place, family in families.items():
+            apart = Reach(*map(sum, zip(*family, strict=True)))
+            reach = min(apart, most.get(place, apart), key=sum)
+            arithmetic, loads = arithmetic + reach.shuffles, loads + reach.loads
         return max(arithmetic, loads) + _UNHIDDEN * min(arithmetic, loads) + _SCALAR
 
     def _masking(self, extent: int, native: int) -> float:

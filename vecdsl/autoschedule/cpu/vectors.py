@@ -240,7 +240,7 @@ class _Chooser:
             yield replace(self._fitted(plain, 1), unrolled=item)
 
     def _small_item(self, vector: Expr) -> dict[Expr, int]:
-        """The axes after `vector`, if they are several and can be unrolled whole, as a matrix's."""
+        """The axes after `vector`, if they can be unrolled whole, as a point's or a matrix's."""
         after = self._axes[self._axes.index(vector) + 1 :]
         item = {var: self._length(var) for var in after if self._is_long(var)}
         size, whole = math.prod(item.values()), self._model.whole(self._stage)
@@ -249,7 +249,7 @@ class _Chooser:
             size <= LONGEST_DENSE_ROW
             and size * self._model.cost(self._stage.name, False) <= _MOST_COPIED_COST
         )
-        return item if len(item) > 1 and is_whole and is_small and is_map(self._stage) else {}
+        return item if is_whole and is_small and is_map(self._stage) else {}
 
     def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
         stage, vector, timer = self._stage, plain.vector, self._timer
