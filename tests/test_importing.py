@@ -22,6 +22,15 @@ def test_every_name_can_be_imported(fresh_process):
     assert found == "vecdsl.jit.kernel profile ShapeError vecdsl.lang.tracing.reductions"
 
 
+@pytest.mark.parametrize("name", ["ops.relu", "profiling.Profile", "tuning.Record"])
+def test_a_public_package_needs_no_import_of_its_own(fresh_process, name):
+    assert fresh_process(f"import vecdsl; print(callable(vecdsl.{name}))") == "True"
+
+
+def test_only_public_names_are_listed():
+    assert dir(vd) == sorted([*vd.__all__, "errors", "ops", "profiling", "tuning"])
+
+
 def test_unknown_name():
     with pytest.raises(AttributeError, match="module 'vecdsl' has no attribute 'kernal'"):
         _ = vd.kernal

@@ -9,17 +9,18 @@ from vecdsl import forking
 
 if typing.TYPE_CHECKING:
     from vecdsl import ops as ops
+    from vecdsl import profiling as profiling
     from vecdsl import tuning as tuning
     from vecdsl.display.loops import side_by_side as side_by_side
     from vecdsl.names import *  # noqa: F403
     from vecdsl.profiling import compare as compare
     from vecdsl.profiling import profile as profile
 else:
-    _PACKAGES = ("ops", "tuning")
+    _PACKAGES = ("ops", "profiling", "tuning")
     _HOMES = {"compare": "profiling", "profile": "profiling", "side_by_side": "display.loops"}
 
     def __dir__():
-        return sorted({*globals(), *__getattr__("__all__"), *_PACKAGES})
+        return sorted([*__getattr__("__all__"), *_PACKAGES, "errors"])
 
     def __getattr__(name):
         """The compiler, the library, the profiler and the displays load at their first use."""

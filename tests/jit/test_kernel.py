@@ -269,5 +269,7 @@ def test_lower_shows_the_code_and_compiles_nothing(compiles):
 
 
 def test_everything_public_is_exported():
-    public = {n for n in dir(vd) if n[0] != "_" and not inspect.ismodule(getattr(vd, n))}
+    public = {
+        n for n in {*dir(vd), *vars(vd)} if n[0] != "_" and not inspect.ismodule(getattr(vd, n))
+    }
     assert sorted(vd.__all__) == sorted(public)
