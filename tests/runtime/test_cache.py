@@ -21,6 +21,20 @@ def files():
     return sorted(path for path in cache.directory().rglob("*") if path.is_file())
 
 
+def test_size_and_clear_concern_only_the_entries():
+    cache.clear()
+    assert cache.size() == 0
+    for name in "abc":
+        cache.put(cache.key(name), b"code")
+    held = sum(path.stat().st_size for path in files())
+    other = cache.directory() / "mine" / "folder" / "file"
+    other.parent.mkdir(parents=True)
+    other.write_text("kept")
+    assert cache.size() == held > 0
+    cache.clear()
+    assert (cache.size(), files()) == (0, [other])
+
+
 @pytest.mark.parametrize("payload", [b"", b"code"])
 def test_what_was_put_comes_back(payload):
     assert cache.get(KEY) is None

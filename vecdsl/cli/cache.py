@@ -3,7 +3,6 @@
 import argparse
 import shutil
 from contextlib import suppress
-from pathlib import Path
 
 from vecdsl.cli.problems import Failure
 from vecdsl.cli.subject import Commands
@@ -47,10 +46,10 @@ def _where(options: argparse.Namespace) -> None:
 
 
 def _size(options: argparse.Namespace) -> None:
-    code, most = _bytes(_code_directory()), cache.MAX_BYTES
+    code, most = cache.size(), cache.MAX_BYTES
     print(f"folder: {cache.directory()}")
     print(f"compiled code: {code / 2**20:.2f} MiB, of at most {most >> 20}")
-    print(f"tuning records: {len(records())}, in {_bytes(store.directory()) / 2**20:.2f} MiB")
+    print(f"tuning records: {len(records())}, in {_bytes_of_records() / 2**20:.2f} MiB")
 
 
 def _list(options: argparse.Namespace) -> None:
@@ -73,9 +72,10 @@ def _import(options: argparse.Namespace) -> None:
 
 def _clear(options: argparse.Namespace) -> None:
     """The cache's folder may hold anything else, since the user can choose it."""
-    for folder in (_code_directory(), store.directory())[: 1 + options.records]:
+    cache.clear()
+    if options.records:
         with suppress(FileNotFoundError):
-            shutil.rmtree(folder)
+            shutil.rmtree(store.directory())
     print(f"removed the compiled code{' and the tuning records' * options.records}")
 
 
@@ -86,14 +86,10 @@ def _chosen(names: list[str]) -> list[Record]:
     return records(*names)
 
 
-def _code_directory() -> Path:
-    return cache.directory() / "vecdsl-code"
-
-
-def _bytes(folder: Path) -> int:
+def _bytes_of_records() -> int:
     total = 0
-    for each in folder.glob("*/*"):
-        # Another process may evict it meanwhile.
+    for each in store.directory().glob("*/*"):
+        # Another process may replace it meanwhile.
         with suppress(FileNotFoundError):
             total += each.stat().st_size
     return total

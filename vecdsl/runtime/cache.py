@@ -1,7 +1,7 @@
 """The disk cache of compiled code, shared by every process of one user.
 
-An entry is a checksum followed by the payload. The cache never fails: whatever cannot be read is
-a miss, and whatever cannot be written is dropped.
+An entry is a checksum followed by the payload. `get` and `put` never fail: whatever cannot be read
+is a miss, and whatever cannot be written is dropped.
 
 Entries are spread over shards by key. Each shard keeps to its share of `MAX_BYTES`, so a write
 scans one small directory, and processes need no lock and no common tally.
@@ -9,6 +9,7 @@ scans one small directory, and processes need no lock and no common tally.
 
 import hashlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -58,6 +59,22 @@ def put(key: str, payload: bytes) -> None:
         write_atomically(path, entry)
 
 
+def size() -> int:
+    """The bytes that the entries take."""
+    total = 0
+    for each in _shards().glob("*/*"):
+        # Another process may evict it meanwhile.
+        with suppress(FileNotFoundError):
+            total += each.stat().st_size
+    return total
+
+
+def clear() -> None:
+    """Remove the entries, and nothing else that `directory()` holds."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(_shards())
+
+
 def directory() -> Path:
     """For a user with no home, as in many containers, it is a path that can hold nothing."""
     if chosen := os.environ.get("VECDSL_CACHE_DIR"):
@@ -69,9 +86,13 @@ def directory() -> Path:
     return Path(os.devnull)
 
 
-def _path(key: str) -> Path:
+def _shards() -> Path:
     # Eviction deletes whatever a shard holds, so shards lie in a directory that is plainly ours.
-    return directory() / "vecdsl-code" / f"{int(key[:8], 16) % SHARDS:02}" / key
+    return directory() / "vecdsl-code"
+
+
+def _path(key: str) -> Path:
+    return _shards() / f"{int(key[:8], 16) % SHARDS:02}" / key
 
 
 def write_atomically(path: Path, data: bytes) -> None:
