@@ -76,7 +76,7 @@ SHAPE = [
     (lambda x, m: len(x[0]), "a scalar has no length"),
     (lambda x, m: vd.func(m.shape, first(m)), "takes 1 indices, but its extent has rank 2"),
     (lambda x, m: vd.func(2, first(m)), "must return a scalar"),
-    (lambda x, m: vd.func(x.size - 7, first(x)), "negative size"),
+    (lambda x, m: vd.func(x.size - 7, first(x)), "negative size. Check the arguments, or clamp"),
     (lambda x, m: m @ m, "must match the rows"),
     (lambda x, m: x @ 2, "Use * for a scalar"),
     (lambda x, m: np.sum(m, 3), "no axis 3"),

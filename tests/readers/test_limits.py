@@ -53,10 +53,12 @@ def allow(seconds):
 """
 
 REFUSALS = {
-    "vd.kernel(lambda: vd.func((2,) * 33, lambda *i: 0)).compile()": "at most 32 axes, not 33",
-    "vd.kernel(lambda: vd.func(long, lambda *i: 0)).compile()": "at most 32 axes, not 5000000",
+    "vd.kernel(lambda: vd.func((2,) * 33, lambda *i: 0)).compile()": "32 axes, not 33. Merge some",
+    "vd.kernel(lambda: vd.func(long, lambda *i: 0)).compile()": (
+        "at most 32 axes, not 5000000. Merge some axes. If an array stands for a shape, pass its"
+    ),
     "vd.kernel(lambda x: x.reshape(long)).compile(long)": "at most 32 axes, not 5000000",
-    "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "at most 64 axes, not 65",
+    "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "64 axes, not 65. Merge some",
     "vd.load(huge)": "too large to be a saved kernel: it has 40,000,001 values. The limit is",
     "vd.Schedule.from_json(huge.read_text())": "too large to be a schedule: it has 40,000,001",
     "pyramid.with_schedule(flat).compile(np.ones(1 << 20))": "8192 copies of 'level6'",

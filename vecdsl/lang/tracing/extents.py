@@ -65,14 +65,16 @@ def as_shape(shape: object) -> tuple[Expr, ...]:
 
 def require_natural(extent: Expr) -> None:
     if not extent.variables:
-        recorder().require(at_most(ZERO, extent), "a shape cannot have a negative size.")
+        way_out = "Check the arguments, or clamp it with vd.maximum(size, 0)."
+        recorder().require(at_most(ZERO, extent), f"a shape cannot have a negative size. {way_out}")
 
 
 def as_domain(domain: object) -> tuple[Span, ...]:
     parts = as_tuple(domain)
     if len(parts) > _MOST_SPANS:
         cause = f"a domain has at most {_MOST_SPANS} axes, not {len(parts)}"
-        raise DefinitionError(located(f"{cause}. Give it sizes or a vd.range, not data."))
+        way_out = "Merge some axes. If an array stands for the domain, pass its .shape."
+        raise DefinitionError(located(f"{cause}. {way_out}"))
     return tuple(map(_as_span, parts))
 
 

@@ -111,7 +111,9 @@ def tensor(
 
 def check_rank(rank: int) -> None:
     if rank > MOST_AXES:
-        raise DefinitionError(located(f"a tensor has at most {MOST_AXES} axes, not {rank}."))
+        cause = f"a tensor has at most {MOST_AXES} axes, not {rank}"
+        way_out = "Merge some axes. If an array stands for a shape, pass its .shape."
+        raise DefinitionError(located(f"{cause}. {way_out}"))
 
 
 def as_dtype(dtype: Any) -> DType:
