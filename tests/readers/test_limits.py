@@ -31,6 +31,10 @@ s = vd.Schedule("cuda")
 s["g"].split("y", 1024).gpu_blocks("yo").gpu_threads("x")
 s["f"].compute_at("g", "yo")
 on_a_gpu = blur.with_schedule(s).on("cuda")
+deep = "".join(f"g.split('x', 9, ('x{n}', 'x'));" for n in range(500))
+wide, grid = vd.Schedule("cuda"), vd.Schedule("cuda")
+wide["g"].gpu_tile(y=1 << 20, x=1 << 20)
+grid["g"].tile(y=2, x=2).gpu_blocks("yo", "xo").gpu_blocks("yi", "xi")
 huge = Path("huge.vd")
 huge.write_bytes(b"[" + b"[]," * 20_000_000 + b"0]")
 
@@ -67,6 +71,10 @@ REFUSALS = {
         "4096 copies of 'g', each of 256 lanes. The limit is 65536 lanes in all"
     ),
     "ramp.with_schedule(endless).compile(spec)": "too many directives. The limit is 512",
+    "attempt(deep)": "'g' would lie inside 502 loops. The limit is 96",
+    """attempt("g.split('x', 1 << 200)")""": f"to {1 << 30}, not {1 << 200}",
+    "ramp.with_schedule(wide).on('cuda').lower(spec)": "1048576 (xi). The limit is 1024",
+    "ramp.with_schedule(grid).on('cuda').lower(spec)": "a grid of 4 loops. The limit is 3",
     "on_a_gpu.lower(vd.Spec((1 << 20, 512), np.float32))": "bytes of shared memory",
 }
 

@@ -89,3 +89,15 @@ def test_97_loops_around_a_stage_are_refused(stage):
         "  The limit is 96. Compute it, or a reader of it, further out.",
         refusal(blur, text, data(5, 6)),
     )
+
+
+def test_512_directives_of_a_stage_work():
+    a = data(5, 6)
+    same(scheduled(ramp, "g.reorder('x', 'y')\n" * 512)(a), ramp_numpy(a))
+
+
+def test_513_directives_of_a_stage_are_refused():
+    assert refusal(ramp, "g.reorder('x', 'y')\n" * 513, data(5, 6)) == (
+        "plan.py:513: 'g' has too many directives.\n"
+        "  The limit is 512. Start each attempt from a new vd.Schedule."
+    )
