@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: test fuzz aarch64 lint demo digits notebooks notebook-outputs install-check bench gpu-wheels gpu-check
+.PHONY: test fuzz strain planted aarch64 lint demo digits notebooks notebook-outputs install-check bench gpu-wheels gpu-check
 
 test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/tune.stamp .venv/notebook.stamp .venv/digits.stamp .venv/pycuda.stamp aarch64
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --nbmake tests notebooks
@@ -16,7 +16,13 @@ aarch64:
 fuzz: .venv/dev.stamp .venv/tf.stamp .venv/tune.stamp
 	cd tests && exec ../$(BIN)/python -m law.campaign $(ARGS)
 	cd tests && exec ../$(BIN)/python -m readers.campaign
+	$(MAKE) strain
+
+strain: .venv/dev.stamp .venv/tf.stamp .venv/tune.stamp
 	$(BIN)/python -m pytest -m long tests/strain
+
+planted: .venv/dev.stamp
+	cd tests && exec ../$(BIN)/python -m law.planted $(ARGS)
 
 lint: .venv/dev.stamp .venv/tf.stamp .venv/tune.stamp
 	$(BIN)/ruff check .
