@@ -140,3 +140,32 @@ def test_temporaries_that_outgrow_the_stack_go_on_the_heap(fresh_process):
         threading.Thread(target=lambda: print(compiled(x))).start()
     """
     assert fresh_process(source) == "20.0"
+
+
+def test_the_stated_stack_holds_a_call_and_its_parallel_loop(fresh_process):
+    source = """
+        import threading
+
+        import numpy as np
+
+        import vecdsl as vd
+
+        s, x = vd.Schedule(), np.zeros(16_384, np.float32)
+        s["out"].parallel("i")
+        for n in range(4):
+            s[f"t{n}"].compute_root()
+            s[f"u{n}"].compute_at("out", "i")
+
+        @vd.kernel
+        def steps(x):
+            for n in range(4):
+                x = (x + 1).named(f"t{n}")
+            rows = vd.func((8, x.size), lambda i, j: x[j])
+            for n in range(4):
+                rows = (rows + 1).named(f"u{n}")
+            return vd.func(8, lambda i: vd.max(x.size, lambda j: rows[i, j]), name="out")
+
+        threading.stack_size(512 << 10)
+        threading.Thread(target=lambda: print(steps.with_schedule(s)(x).sum())).start()
+    """
+    assert fresh_process(source) == "64.0"
