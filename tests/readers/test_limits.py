@@ -31,6 +31,10 @@ s = vd.Schedule("cuda")
 s["g"].split("y", 1024).gpu_blocks("yo").gpu_threads("x")
 s["f"].compute_at("g", "yo")
 on_a_gpu = blur.with_schedule(s).on("cuda")
+deep = "".join(f"g.split('x', 9, ('x{n}', 'x'));" for n in range(500))
+wide, grid = vd.Schedule("cuda"), vd.Schedule("cuda")
+wide["g"].gpu_tile(y=1 << 20, x=1 << 20)
+grid["g"].tile(y=2, x=2).gpu_blocks("yo", "xo").gpu_blocks("yi", "xi")
 huge = Path("huge.vd")
 huge.write_bytes(b"[" + b"[]," * 20_000_000 + b"0]")
 
@@ -53,10 +57,12 @@ def allow(seconds):
 """
 
 REFUSALS = {
-    "vd.kernel(lambda: vd.func((2,) * 33, lambda *i: 0)).compile()": "at most 32 axes, not 33",
-    "vd.kernel(lambda: vd.func(long, lambda *i: 0)).compile()": "at most 32 axes, not 5000000",
+    "vd.kernel(lambda: vd.func((2,) * 33, lambda *i: 0)).compile()": "32 axes, not 33. Merge some",
+    "vd.kernel(lambda: vd.func(long, lambda *i: 0)).compile()": (
+        "at most 32 axes, not 5000000. Merge some axes. If an array stands for a shape, pass its"
+    ),
     "vd.kernel(lambda x: x.reshape(long)).compile(long)": "at most 32 axes, not 5000000",
-    "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "at most 64 axes, not 65",
+    "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "64 axes, not 65. Merge some",
     "vd.load(huge)": "too large to be a saved kernel: it has 40,000,001 values. The limit is",
     "vd.Schedule.from_json(huge.read_text())": "too large to be a schedule: it has 40,000,001",
     "pyramid.with_schedule(flat).compile(np.ones(1 << 20))": "8192 copies of 'level6'",
@@ -65,6 +71,10 @@ REFUSALS = {
         "4096 copies of 'g', each of 256 lanes. The limit is 65536 lanes in all"
     ),
     "ramp.with_schedule(endless).compile(spec)": "too many directives. The limit is 512",
+    "attempt(deep)": "'g' would lie inside 502 loops. The limit is 96",
+    """attempt("g.split('x', 1 << 200)")""": f"to {1 << 30}, not {1 << 200}",
+    "ramp.with_schedule(wide).on('cuda').lower(spec)": "1048576 (xi). The limit is 1024",
+    "ramp.with_schedule(grid).on('cuda').lower(spec)": "a grid of 4 loops. The limit is 3",
     "on_a_gpu.lower(vd.Spec((1 << 20, 512), np.float32))": "bytes of shared memory",
 }
 
@@ -130,3 +140,32 @@ def test_temporaries_that_outgrow_the_stack_go_on_the_heap(fresh_process):
         threading.Thread(target=lambda: print(compiled(x))).start()
     """
     assert fresh_process(source) == "20.0"
+
+
+def test_the_stated_stack_holds_a_call_and_its_parallel_loop(fresh_process):
+    source = """
+        import threading
+
+        import numpy as np
+
+        import vecdsl as vd
+
+        s, x = vd.Schedule(), np.zeros(16_384, np.float32)
+        s["out"].parallel("i")
+        for n in range(4):
+            s[f"t{n}"].compute_root()
+            s[f"u{n}"].compute_at("out", "i")
+
+        @vd.kernel
+        def steps(x):
+            for n in range(4):
+                x = (x + 1).named(f"t{n}")
+            rows = vd.func((8, x.size), lambda i, j: x[j])
+            for n in range(4):
+                rows = (rows + 1).named(f"u{n}")
+            return vd.func(8, lambda i: vd.max(x.size, lambda j: rows[i, j]), name="out")
+
+        threading.stack_size(512 << 10)
+        threading.Thread(target=lambda: print(steps.with_schedule(s)(x).sum())).start()
+    """
+    assert fresh_process(source) == "64.0"
