@@ -21,6 +21,7 @@ from vecdsl.lower.llvm.instructions import (
     splat,
     widened,
 )
+from vecdsl.lower.llvm.lanes import apart
 from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
 from vecdsl.lower.llvm.tables import fits_in_registers, looked_up
 
@@ -221,9 +222,9 @@ class Access:
             some = any_lane(builder, mask)
             first = builder.select(some, self._memory.pointer, _zero(builder.module))
         found = ir.Constant(vector, None)
-        for lane in map(I32, range(frame.lanes)):
-            one = self.read(self.address(builder.extract_element(offsets, lane), first))
-            found = builder.insert_element(found, one, lane, "gathered")
+        for lane, place in enumerate(apart(frame, offsets)):
+            one = self.read(self.address(place, first))
+            found = builder.insert_element(found, one, I32(lane), "gathered")
         return self._zero_unless(mask, found)
 
     def _load_masked(self, pattern: list[int], mask: ir.Value) -> ir.Value:

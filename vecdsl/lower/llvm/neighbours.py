@@ -15,6 +15,7 @@ from vecdsl.lang.expr import TRUE, Expr, accesses
 from vecdsl.lower.llvm.abi import I32, I64
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import joined, like, memory_type, widened
+from vecdsl.lower.llvm.lanes import apart
 from vecdsl.lower.llvm.memory import Access
 from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
 from vecdsl.lower.llvm.shuffles import columns_of, section_of
@@ -53,7 +54,7 @@ def gathered(frame: Frame, first: Access, row: Row) -> dict[Expr, ir.Value]:
     builder, dtype, span = frame.builder, next(iter(row)).dtype, max(row.values()) + 1
     (offsets, constant), size = first.offsets(), dtype.itemsize
     start = first.address(I64(constant))
-    places = [builder.extract_element(offsets, I32(lane)) for lane in range(frame.lanes)]
+    places = apart(frame, offsets)
 
     def piece(top: int, lane: int, column: int, count: int) -> ir.Value:
         address = first.address(places[top + lane], start)
