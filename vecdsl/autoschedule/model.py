@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -72,6 +72,8 @@ class Model(Generic[T_co]):
         # For a stack, what more an element costs if its lanes must compute all the pieces.
         self.unchosen: dict[tuple[str, Expr], float] = defaultdict(float)
         self._costs: dict[tuple[str, bool], float] = defaultdict(float)
+        # The arithmetic of each map, by the variables that it depends on.
+        self._parts: dict[str, Counter[frozenset[Expr]]] = defaultdict(Counter)
         self._boxes: dict[str, list[Ends]] = {}
         self._independent: dict[str, list[Expr]] = {}
         self._remembered: dict[Hashable, Any] = {}
@@ -99,6 +101,8 @@ class Model(Generic[T_co]):
     def keep(self, stage: Stage) -> None:
         outside = (*sites.results(stage), *sites.header(stage))
         pieces = _pieces(stage)
+        for each in _counted(outside) if is_map(stage) else ():
+            self._parts[stage.name][each.variables] += cost_of(each) * (each.op != "load")
         for roots, in_terms in ((outside, False), (sites.terms(stage), True)):
             self._costs[stage.name, in_terms] += cost(roots)
             for access in accesses(roots):
@@ -134,6 +138,10 @@ class Model(Generic[T_co]):
     def cost(self, name: str, in_terms: bool) -> float:
         """Of one element's results, or of one term."""
         return self._costs[name, in_terms] + 1
+
+    def cost_apart_from(self, name: str, variables: Iterable[Expr]) -> float:
+        """Of a map's own arithmetic, what is the same all along `variables`."""
+        return sum(n for used, n in self._parts[name].items() if used.isdisjoint(variables))
 
     def ends(self, name: str) -> list[Ends]:
         """The first and last index along each axis of an array or a stage."""
@@ -328,10 +336,13 @@ def _pieces(stage: Stage) -> dict[Expr, Expr]:
 
 
 def cost(roots: tuple[Expr, ...]) -> float:
+    return sum(map(cost_of, _counted(roots)))
+
+
+def _counted(roots: tuple[Expr, ...]) -> list[Expr]:
     """Index arithmetic is taken to be free."""
     nodes = walk(roots, lambda e: e.op != "load" or any(arg.reads for arg in e.args))
-    counted = [e for e in nodes if e.args and (e.reads or (e.variables and is_float(e.dtype)))]
-    return sum(map(cost_of, counted))
+    return [e for e in nodes if e.args and (e.reads or (e.variables and is_float(e.dtype)))]
 
 
 def length(ends: Ends) -> int:

@@ -155,6 +155,9 @@ class Fuser:
         boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
         saved = sum(gains.values()) - trial.toll
+        turned = {s for s, axis in self._core.wishes.items() if axis != model.unit_axis(s, None)}
+        # A producer that others read too is not weighed, and is turned all the same.
+        saved -= self._core.burden * bool(turned - {leader.name} - trial.weighed)
         saved -= self._tiler.idleness(tiling.factors) * sum(trial.times[name] for name in gains)
         if not self._core.is_contraction:
             saved -= _narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
@@ -284,6 +287,7 @@ class _Trial:
         self._fetched = {read.source for read in model.reads_by[leader.name]}
         self._slack, self.toll, self._parts = _SLACK * core.time, 0.0, max(rows / _WINDOW, 1)
         self.times: dict[str, float] = {}
+        self.weighed: set[str] = set()
 
     def core(self, stage: Stage, box: Box) -> Core:
         return core_of(stage, box, self._model, self._layouts)
@@ -295,6 +299,7 @@ class _Trial:
 
     def _pay_for_layout(self, stage: Stage) -> None:
         whole = self._model.whole(stage)
+        self.weighed.add(stage.name)
         self.toll += self.core(stage, whole).time
         self.toll -= core_of(stage, whole, self._model, self._before).time
 

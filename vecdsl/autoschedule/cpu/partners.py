@@ -102,15 +102,15 @@ def are_twins(
 
 
 def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> object:
-    """What twins have in common. They are cheap maps or plain reductions, for the same readers."""
-    places = {(read.host, read.indices) for read in model.reads_of[stage.name] if stage.axes}
-    common = core.vector, core.lanes, box, stage.dtypes, places
+    """What twins have in common. They are cheap maps for the same readers, or plain reductions."""
+    common = core.vector, core.lanes, box, stage.dtypes
     if core.flat or not (stage.axes or stage.ranges):
         return None
     if is_map(stage):
         is_plain = core.vector is stage.axes[-1].var and not core.unrolled
         is_plain &= model.cost(stage.name, False) <= _MOST_TWIN_COST
-        return (*common, {r.source for r in model.reads_by[stage.name]}) if is_plain else None
+        places = {(read.host, read.indices) for read in model.reads_of[stage.name]}
+        return (*common, places, {r.source for r in model.reads_by[stage.name]}) if is_plain else None
     if not isinstance(stage, Func) or not isinstance(stage.reduction, Reduce) or stage.order:
         return None
     is_plain = bool(core.vector) and not (core.is_contraction or core.packed)

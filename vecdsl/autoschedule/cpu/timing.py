@@ -27,6 +27,7 @@ _PARTIAL_PASS = 0.5
 _LATER_POSITION, _ANY_POSITION = 5, 9
 # Chains this short overlap with those of the next elements.
 _SHORT_CHAIN = 16
+_WORK_PER_STATE = 8
 # Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
 _UNHIDDEN = 0.5
 # What arrives from beyond the second cache, and what a short run costs beside its own bytes.
@@ -58,6 +59,10 @@ class Timer:
         """The arithmetic instructions of one term."""
         return self._in_terms
 
+    def waits_long(self, states: int) -> bool:
+        """Whether a fold's step has so much work for each state that spilling them costs little."""
+        return self._in_terms >= _WORK_PER_STATE * states
+
     def scalar(self, rows: int = 1) -> float:
         """A recurrence may take each step in several `rows` at once."""
         term = _SCALAR * (max(self._in_terms, len(self.hot)) + 1)
@@ -67,7 +72,8 @@ class Timer:
             after = self._axes[self._axes.index(steps[-1]) + 1 :]
             chains = rows * math.prod(length(self._box[var]) for var in after)
             outside = max(outside, (_LATENCY + _FORWARDING) / chains)
-        return self._elements * (max(term, self._latency()) * self._terms / self._repeats + outside)
+        term = term if self._is_sparse_row() else max(term, self._latency())
+        return self._elements * (term * self._terms / self._repeats + outside)
 
     def vectors(self, core: Core, native: int, reacher: Reacher) -> float:
         vector, count = core.vector, math.prod(core.short.values())
@@ -95,6 +101,8 @@ class Timer:
             return others * (passes * self._terms / extent * term / self._repeats + height * each)
         mixed = [(self._stage.name, var) for var in (vector, *core.short, *core.flat)]
         operations = self._outside + sum(self._model.unchosen.get(each, 0) for each in mixed)
+        common = self._model.cost_apart_from(self._stage.name, rows)
+        operations -= min(common, operations) * (1 - 1 / height)
         outside = self._pass(self.cold, operations, core, vectors, rows, reacher)
         outside += masked * len(self.cold) * height
         if advancing(self._stage) and not self._ranges and self._is_one_chain(core):
@@ -132,6 +140,13 @@ class Timer:
             return 0
         elements = sum(model.bytes_read(r, box) / model.element_bytes(r.source) for r in reads)
         return elements / core.lanes * _FETCHED_BYTES / _BYTES_PER_INSTRUCTION
+
+    def _is_sparse_row(self) -> bool:
+        """Whether data picks a sum's terms and their number, which as a rule is small."""
+        stage = self._stage
+        is_sum = isinstance(stage, Func) and isinstance(stage.reduction, Reduce)
+        picks = any(i.reads and not self._ranges.isdisjoint(i.variables) for r in self.hot for i in r.indices)
+        return is_sum and picks and is_open_ended(stage) and not self._has_masks
 
     def _overflows(self, read: Read, box: Box) -> bool:
         return self._model.bytes_read(read, box) > self._model.target.l2_bytes

@@ -43,6 +43,7 @@ _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
 _MOST_CHAINS = 4
 # A scatter works out this many places before it goes to them.
 _SCATTERED_LANES = 16
+_MOST_CORNERS = 9
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What it takes to store a vector of a temporary across its rows.
 _TURNED_STORE = 4
@@ -183,6 +184,8 @@ class _Chooser:
             return 1
         if isinstance(self._stage, Scatter):
             return max(_SCATTERED_LANES // self._native, 1) if plain.vector in self._ranges else 1
+        if isinstance(self._reduction, Fold) and self._timer.waits_long(self._state_registers):
+            return _MOST_VECTORS
         room = self._model.target.vector_registers // 2 // self._state_registers
         return max(min(_MOST_VECTORS, room), 1)
 
@@ -259,6 +262,9 @@ class _Chooser:
         counts = [n for n in range(1, most + 1) if n != 3 or vector in self._axes]
         cores = list({(core := self._fitted(plain, n)).lanes: core for n in counts}.values())
         inner = self._inner_terms(vector, reacher) if is_even and not plain.flat else {}
+        if isinstance(stage, Scatter) and (corners := self._corners(vector)):
+            yield replace(cores[0], unrolled=corners)
+            return
         for core in cores[: 1 if inner and any(map(reacher.is_apart, timer.hot)) else None]:
             yield replace(core, unrolled=inner, sweep=0 if inner else self._sweep(core, reacher))
         for row in self._rows(vector, plain.short, reacher) if is_even and self._reduces else ():
@@ -283,6 +289,14 @@ class _Chooser:
                     bulk = rows * math.prod(turned.values()) * self._bulk(True) * len(moving)
                     if not turned or (core is cores[0] and bulk <= _MOST_COPIED_COST):
                         yield replace(tall, unrolled={row: rows, **(turned or few)})
+
+    def _corners(self, vector: Expr) -> dict[Expr, int]:
+        """A scatter's few ranges after `vector`, whose terms have most of their work in common."""
+        after = self._ranges[self._ranges.index(vector) + 1 :] if vector in self._ranges else []
+        found = {var: self._length(var) for var in after if self._is_long(var)}
+        count = math.prod(found.values())
+        is_few = count <= _MOST_CORNERS and count * self._bulk(True) <= _MOST_COPIED_COST
+        return found if is_few and all(map(self._is_fixed, found)) else {}
 
     @property
     def _reduction(self) -> Reduce | Fold | None:

@@ -1,6 +1,6 @@
 """The primitive operations. None of them traps, and none gives poison, whatever its operands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from llvmlite import ir
@@ -19,14 +19,15 @@ from vecdsl.lang.dtypes import (
 from vecdsl.lang.expr import Expr
 from vecdsl.lower.llvm import avx512
 from vecdsl.lower.llvm.abi import I32
+from vecdsl.lower.llvm.division import divided
 from vecdsl.lower.llvm.instructions import (
     alike,
-    any_lane,
     external,
     intrinsic,
     lanes_of,
     like,
     register_type,
+    unless_any,
     widened,
 )
 from vecdsl.target import Machine
@@ -127,37 +128,7 @@ def _integer(builder: ir.IRBuilder, node: Expr, args: list[ir.Value], signed: bo
                 return builder.ashr(a, count)
             shifted = (builder.shl if node.op == "shl" else builder.lshr)(a, count)
             return builder.select(builder.icmp_unsigned("<=", b, last), shifted, like(a, 0))
-    quotient, remainder = _division(builder, node.args[1], a, b, signed)
-    return {"floordiv": quotient, "mod": remainder}[node.op]
-
-
-def _division(
-    builder: ir.IRBuilder, divisor: Expr, a: ir.Value, b: ir.Value, signed: bool
-) -> tuple[ir.Value, ir.Value]:
-    """The floored quotient and its remainder."""
-    zero, one = like(a, 0), like(a, 1)
-    if divisor.op == "const" and divisor.attr > 0:
-        if divisor.attr.bit_count() == 1:
-            shift = like(a, divisor.attr.bit_length() - 1)
-            return (builder.ashr if signed else builder.lshr)(a, shift), builder.and_(
-                a, like(a, divisor.attr - 1)
-            )
-        sign = builder.ashr(a, like(a, 8 * divisor.dtype.itemsize - 1)) if signed else zero
-        quotient = builder.xor(builder.udiv(builder.xor(a, sign), b), sign)
-        return quotient, builder.sub(a, builder.mul(quotient, b))
-    if not signed:
-        is_zero = builder.icmp_unsigned("==", b, zero)
-        safe = builder.select(is_zero, one, b)
-        return builder.select(is_zero, zero, builder.udiv(a, safe)), builder.urem(a, safe)
-    # Dividing by 0 or by -1 can trap, and multiplying by either gives what is wanted.
-    is_special = builder.icmp_unsigned("<=", builder.add(b, one), one)
-    safe = builder.select(is_special, one, b)
-    quotient, remainder = builder.sdiv(a, safe), builder.srem(a, safe)
-    differ = builder.icmp_signed("<", builder.xor(remainder, b), zero)
-    rounds = builder.and_(builder.icmp_signed("!=", remainder, zero), differ)
-    quotient = builder.select(rounds, builder.sub(quotient, one), quotient)
-    remainder = builder.select(rounds, builder.add(remainder, b), remainder)
-    return builder.select(is_special, builder.mul(a, b), quotient), remainder
+    return divided(builder, node, a, b)
 
 
 def _cast(builder: ir.IRBuilder, value: ir.Value, source: DType, dtype: DType) -> ir.Value:
@@ -194,7 +165,7 @@ def _from_index(builder: ir.IRBuilder, value: ir.Value, dtype: DType) -> ir.Valu
     narrow = _cast(builder, value, INT64, INT32)
     quick = _cast(builder, narrow, INT32, dtype)
     is_wide = builder.icmp_signed("!=", builder.sext(narrow, value.type), value)
-    return _unless_any(builder, quick, is_wide, lambda: _cast(builder, value, INT64, dtype))
+    return unless_any(builder, quick, is_wide, lambda: _cast(builder, value, INT64, dtype))
 
 
 def _to_index(
@@ -207,19 +178,7 @@ def _to_index(
     size = intrinsic(builder, "fabs", value.type, [value])
     is_large = builder.fcmp_unordered(">=", size, like(value, -float(limits(through)[0])))
     quick = builder.sext(whole, widened(register_type(dtype), lanes))
-    return _unless_any(builder, quick, is_large, lambda: _saturated(builder, value, source, dtype))
-
-
-def _unless_any(
-    builder: ir.IRBuilder, quick: ir.Value, is_rare: ir.Value, compute: Callable[[], ir.Value]
-) -> ir.Value:
-    before = builder.block
-    with builder.if_then(any_lane(builder, is_rare), likely=False):
-        slow, last = compute(), builder.block
-    result = builder.phi(quick.type)
-    result.add_incoming(quick, before)
-    result.add_incoming(slow, last)
-    return result
+    return unless_any(builder, quick, is_large, lambda: _saturated(builder, value, source, dtype))
 
 
 def _saturated(builder: ir.IRBuilder, value: ir.Value, source: DType, dtype: DType) -> ir.Value:

@@ -3,7 +3,7 @@
 A bool is an `i1` in a register and an `i8` in memory. A half-precision value is its 16 bits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -99,6 +99,19 @@ def fenced(builder: ir.IRBuilder, vector: ir.Value, size: int) -> ir.Value:
 
 def any_lane(builder: ir.IRBuilder, condition: ir.Value) -> ir.Value:
     return across(builder, "or", condition)
+
+
+def unless_any(
+    builder: ir.IRBuilder, quick: ir.Value, is_rare: ir.Value, compute: Callable[[], ir.Value]
+) -> ir.Value:
+    """`quick`, or `compute()` if any lane `is_rare`."""
+    before = builder.block
+    with builder.if_then(any_lane(builder, is_rare), likely=False):
+        slow, last = compute(), builder.block
+    result = builder.phi(quick.type)
+    result.add_incoming(quick, before)
+    result.add_incoming(slow, last)
+    return result
 
 
 def across(builder: ir.IRBuilder, operation: str, value: ir.Value) -> ir.Value:
