@@ -66,6 +66,13 @@ class Machine:
         """Whether it is an x86 without AVX-512."""
         return self.architecture == "x86_64" and not self.has_avx512
 
+    def permutes(self, count: int, itemsize: int) -> bool:
+        """Whether a table of `count` elements is quicker to permute in registers than to gather."""
+        if self.has_avx512:
+            return 0 < count * itemsize <= 16 * self.vector_bytes
+        has_permute = "avx2" in self.enabled_features and itemsize <= 4
+        return has_permute and 0 < count * itemsize <= 4 * self.vector_bytes
+
     @property
     def has_masked_memory(self) -> bool:
         """Whether masked loads and stores are cheap, at every element size.

@@ -117,3 +117,38 @@ def test_a_row_is_gathered_once_for_several_statements(monkeypatch, machine, dty
         ends[500, 0] = bad
         with pytest.raises(vd.BoundsError):
             compiled(guarded(points, "end"), ends)
+
+
+@vd.kernel
+def scores(weights, letters):
+    k = weights.shape[0]
+    total = lambda i: vd.sum(k, lambda j: weights[j, letters[i + j]], dtype=weights.dtype)
+    return vd.func(letters.size - k + 1, total, name="g")
+
+
+@each_machine
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("columns, lanes", [(1, 8), (3, 16), (20, 8), (31, 24)])
+def test_a_short_row_of_a_large_table_is_permuted(monkeypatch, machine, dtype, columns, lanes):
+    own = use_machine(monkeypatch, machine)
+    weights, letters = numbers(dtype, 300, columns) % 3, rng.integers(0, columns, 500, "uint8")
+    kernel = scheduled(scores, f"g.vectorize('i', {lanes}).reorder('j', 'ii')")
+    compiled, wanted = kernel.compile(weights, letters), scores.reference(weights, letters)
+    for side in ("start", "end"):
+        same(compiled(guarded(weights, side), letters), wanted)
+    if dtype == "float32" and own.architecture == "x86_64":
+        assert "perm" in compiled.source
+    letters[400] = columns
+    with pytest.raises(vd.BoundsError):
+        compiled(guarded(weights, "end"), letters)
+
+
+def test_a_row_that_a_guard_protects_is_not_read(monkeypatch):
+    @vd.kernel
+    def shifted(table, at):
+        value = lambda y, x: vd.where(y < table.shape[0], table[y, at[x]], -1)
+        return vd.func((table.shape[0] + 40, at.size), value, name="g")
+
+    table, at = numbers("float32", 100, 6), rng.integers(0, 6, 64)
+    found = scheduled(shifted, "g.vectorize('x', 8)").compile(table, at)(guarded(table, "end"), at)
+    same(found, np.pad(table[:, at], [(0, 40), (0, 0)], constant_values=-1))

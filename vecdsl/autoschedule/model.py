@@ -19,7 +19,7 @@ from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
 from vecdsl.lang.dtypes import INT64, DType, is_float
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
-from vecdsl.lang.stages import Func, Stage, used_by_terms
+from vecdsl.lang.stages import Func, Range, Stage, used_by_terms
 from vecdsl.lower import arguments
 from vecdsl.lower.variant import DENSE, Variant
 from vecdsl.schedule.limits import check_inlined
@@ -219,8 +219,25 @@ class Model(Generic[T_co]):
         ranges = {}
         for each in stage.ranges:
             start = 0 if each.start.reads else guess(each.start, known)
-            ranges[each.var] = start, start + max(guess(sub(each.stop, each.start), known), 1) - 1
+            count = self._segment(stage, each) if each.start.reads and each.stop.reads else None
+            count = count or max(guess(sub(each.stop, each.start), known), 1)
+            ranges[each.var] = start, start + count - 1
         return {**box, **ranges}
+
+    def _segment(self, stage: Stage, own: Range) -> int | None:
+        """The mean length, if a range runs from one boundary to the next through a known array."""
+        starts, stops = ([e.attr for e in accesses([end])] for end in (own.start, own.stop))
+        moving = [
+            n
+            for a, n in zip(stage.axes, self.ends(stage.name), strict=True)
+            if a.var in own.start.variables
+        ]
+        for read in accesses(sites.terms(stage)) if starts[0] == stops[0] else ():
+            name, indices = read.attr[0], indices_of(read)
+            if own.var in indices and self.is_known(name) and self.is_known(stage.name):
+                total = length(self.ends(name)[indices.index(own.var)])
+                return math.ceil(total / math.prod(map(length, moving)))
+        return None
 
     def footprint(self, read: Read, box: Box) -> list[Ends]:
         """What `read` covers of its source, while its host's variables range over `box`."""

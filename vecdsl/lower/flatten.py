@@ -22,7 +22,7 @@ from vecdsl.lang.build import (
     select,
 )
 from vecdsl.lang.dtypes import DType
-from vecdsl.lang.expr import FALSE, ONE, TRUE, ZERO, Expr, const, evaluate, walk
+from vecdsl.lang.expr import FALSE, ONE, TRUE, ZERO, Expr, accesses, const, evaluate, node, walk
 from vecdsl.lower.simplify import scoped
 from vecdsl.lower.statements import (
     Allocate,
@@ -35,6 +35,7 @@ from vecdsl.lower.statements import (
     with_blocks,
     with_expressions,
 )
+from vecdsl.target import Machine
 
 CACHE_LINE = 64
 # Rows this far apart, or any multiple of it, compete for the same few sets of a cache.
@@ -45,6 +46,7 @@ LONGEST_UNPADDED_BYTES = (_LEAST_PADDED_LINES - 1) * CACHE_LINE
 
 @dataclass(frozen=True)
 class _Context:
+    machine: Machine
     strides: dict[Buffer, Sequence[Expr]]
     lanes: dict[Buffer, Expr]
     copies: Mapping[Expr, Expr]
@@ -52,9 +54,9 @@ class _Context:
     in_parallel: bool = False
 
 
-def flattened(block: Block, strides: Mapping[Buffer, Sequence[Expr]]) -> Block:
+def flattened(block: Block, strides: Mapping[Buffer, Sequence[Expr]], machine: Machine) -> Block:
     """`strides` are those of the arguments."""
-    return _block(block, _Context(dict(strides), {}, {}))
+    return _block(block, _Context(machine, dict(strides), {}, {}))
 
 
 def dense_strides(extents: Sequence[Expr], last: Expr = ONE) -> list[Expr]:
@@ -70,7 +72,7 @@ def _block(block: Block, context: _Context) -> Block:
     def rule(old: Expr, args: tuple[Expr, ...]) -> Expr:
         if old.op != "load" or args[0] is FALSE:
             return rebuild(old, args)
-        offset = offset_of(args[1:], context.strides[old.attr])
+        offset = offset_of(_marked(old, args[1:], context), context.strides[old.attr])
         return rebuild(old, (args[0], add(offset, context.lanes.get(old.attr, ZERO))))
 
     result: list[Statement] = []
@@ -88,6 +90,19 @@ def _block(block: Block, context: _Context) -> Block:
         else:
             result.append(with_blocks(statement, lambda inner: _block(inner, context)))
     return tuple(result)
+
+
+def _marked(load: Expr, indices: Sequence[Expr], context: _Context) -> Sequence[Expr]:
+    """If data picks the lanes from one row that fits in registers, the last index says so."""
+    strides, lane = context.strides[load.attr], context.vector and context.vector.var
+    if len(indices) < 2 or strides[-1] is not ONE or strides[-2].op != "const":
+        return indices
+    *row, column = indices
+    is_shared = not any(lane in each.variables for each in row)
+    is_picked = any(lane in each.variables for each in accesses([column]))
+    if is_shared and is_picked and context.machine.permutes(strides[-2].attr, load.dtype.itemsize):
+        return (*row, node("column", (column,), column.dtype, strides[-2].attr))
+    return indices
 
 
 def offset_of(indices: Sequence[Expr], strides: Sequence[Expr]) -> Expr:

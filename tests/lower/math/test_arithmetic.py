@@ -60,3 +60,23 @@ def test_wide_integers_round_once_whether_or_not_their_neighbours_are_small(dtyp
     x[-100::9] = 2**31
     converted = vd.kernel(lambda x: x.astype(dtype))(x)
     np.testing.assert_array_equal(converted, x.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)])
+def test_vectors_of_integers_divide_as_numpy_does(dtype):
+    info, rng = np.iinfo(dtype), np.random.default_rng(0)
+    ends = [n + step for n in (info.min, -(2**31), 0, 2**31, info.max) for step in range(-2, 3)]
+    special = np.array([n for n in ends if info.min <= n <= info.max], dtype)
+    # Sorted, so that there are whole vectors of short numbers as well as of long ones.
+    shifts = np.sort(rng.integers(0, info.bits, COUNT, dtype))
+    a, b = rng.integers(info.min, info.max, (2, COUNT), dtype, endpoint=True) >> shifts
+    b >>= rng.integers(0, info.bits // 2, COUNT, dtype)
+    with np.errstate(all="ignore"):
+        grid = [each.ravel().repeat(32) for each in np.meshgrid(special, special)]
+        x, y = map(
+            np.concatenate, zip(grid, (a, b), (a // b * b, b), (a // b * b - 1, b), strict=True)
+        )
+        expected = x // y, x % y, x // 7, x % 100
+    kernel = vd.kernel(lambda x, y: (x // y, x % y, x // 7, x % 100))
+    for got, wanted in zip(kernel(x, y), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)

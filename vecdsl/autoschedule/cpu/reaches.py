@@ -11,7 +11,7 @@ from vecdsl.lang.expr import ZERO, Expr
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
 from vecdsl.lower.llvm.neighbours import MOST_COLUMNS
-from vecdsl.lower.llvm.tables import WORD, fits_in_registers
+from vecdsl.lower.llvm.tables import WORD
 from vecdsl.lower.turning import LONGEST_DENSE_ROW, LONGEST_SHUFFLED_STRIDE
 from vecdsl.target import Machine
 
@@ -141,12 +141,13 @@ class Reacher:
         if stride <= LONGEST_SHUFFLED_STRIDE:
             return Reach(math.ceil(stride), math.ceil(stride))
         model, name = self._model, read.source
+        is_in_a_row = stride == math.inf and not any(map(self._moves, read.indices[:-1]))
         size = model.dtype(name).itemsize
-        table = size * math.prod(map(length, model.ends(name)))
-        if model.is_known(name) and fits_in_registers(model.target, table, size):
+        count = math.prod(map(length, model.ends(name)[-1 if is_in_a_row else 0 :]))
+        if model.is_known(name) and model.target.permutes(count, size):
             # Narrow elements are looked up in words, and then shifted.
             width = model.target.vector_bytes
-            each = math.ceil(table / width) + 1 + _SHIFTING * (size < WORD)
+            each = math.ceil(count * size / width) + 1 + _SHIFTING * (size < WORD)
             return Reach(0, each * self._lanes * max(size, WORD) / width)
         return Reach(0, _GATHER_PER_LANE * self._lanes)
 

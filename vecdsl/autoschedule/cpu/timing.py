@@ -23,10 +23,13 @@ _CROWDED = 2.2
 _WAITING = 1.5
 # With no registers for masks, a partial register tile takes this much more than a whole one.
 _PARTIAL_PASS = 0.5
+# There, a partial vector that gathers, at a place that data decides, takes this many whole ones.
+_LAST_GATHER = 6
 # To take in a term with its position, if that is known to be later and if not.
 _LATER_POSITION, _ANY_POSITION = 5, 9
 # Chains this short overlap with those of the next elements.
 _SHORT_CHAIN = 16
+# A fold with this many operations for each register of its states can afford to spill them.
 _WORK_PER_STATE = 8
 # Of the loads and the arithmetic, this share of the lesser is not hidden behind the other.
 _UNHIDDEN = 0.5
@@ -72,8 +75,7 @@ class Timer:
             after = self._axes[self._axes.index(steps[-1]) + 1 :]
             chains = rows * math.prod(length(self._box[var]) for var in after)
             outside = max(outside, (_LATENCY + _FORWARDING) / chains)
-        term = term if self._is_sparse_row() else max(term, self._latency())
-        return self._elements * (term * self._terms / self._repeats + outside)
+        return self._elements * (max(term, self._latency()) * self._terms / self._repeats + outside)
 
     def vectors(self, core: Core, native: int, reacher: Reacher) -> float:
         vector, count = core.vector, math.prod(core.short.values())
@@ -97,6 +99,7 @@ class Timer:
         if vector in self._ranges:
             across = math.log2(min(core.lanes, native)) * (1 + self._combining) + vectors
             across *= _WAITING * math.sqrt(self._combining) * isinstance(self._stage, Func)
+            passes += _LAST_GATHER * self._ends_in_a_masked_gather(vector)
             each = across + _SCALAR * (self._outside + len(self.cold))
             return others * (passes * self._terms / extent * term / self._repeats + height * each)
         mixed = [(self._stage.name, var) for var in (vector, *core.short, *core.flat)]
@@ -141,12 +144,9 @@ class Timer:
         elements = sum(model.bytes_read(r, box) / model.element_bytes(r.source) for r in reads)
         return elements / core.lanes * _FETCHED_BYTES / _BYTES_PER_INSTRUCTION
 
-    def _is_sparse_row(self) -> bool:
-        """Whether data picks a sum's terms and their number, which as a rule is small."""
-        stage = self._stage
-        is_sum = isinstance(stage, Func) and isinstance(stage.reduction, Reduce)
-        picks = any(i.reads and not self._ranges.isdisjoint(i.variables) for r in self.hot for i in r.indices)
-        return is_sum and picks and is_open_ended(stage) and not self._has_masks
+    def _ends_in_a_masked_gather(self, vector: Expr) -> bool:
+        picks = any(i.reads and vector in i.variables for read in self.hot for i in read.indices)
+        return picks and is_open_ended(self._stage) and not self._has_masks
 
     def _overflows(self, read: Read, box: Box) -> bool:
         return self._model.bytes_read(read, box) > self._model.target.l2_bytes

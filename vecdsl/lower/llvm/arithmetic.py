@@ -48,6 +48,8 @@ def primitive(
     builder: ir.IRBuilder, node: Expr, operands: Sequence[ir.Value], machine: Machine
 ) -> ir.Value:
     """The value of `node`, given those of its operands. `extremes` has min and max of floats."""
+    if node.op == "column":
+        return operands[0]
     if node.op == "select":
         condition, *branches = alike(builder, *operands) if lanes_of(operands[0]) else operands
         return builder.select(condition, *alike(builder, *branches))

@@ -46,7 +46,7 @@ def divided(builder: ir.IRBuilder, node: Expr, a: ir.Value, b: ir.Value) -> ir.V
         builder.icmp_unsigned(">", builder.add(each, like(a, most)), like(a, 2 * most))
         for each in (a, b)
     ]
-    quick = builder.sext(result(*halves, INT32), a.type)
+    quick = builder.sext(result(halves[0], halves[1], INT32), a.type)
     return unless_any(builder, quick, builder.or_(*are_wide), lambda: result(a, b, INT64))
 
 
@@ -82,9 +82,11 @@ def _by_any(
 
 
 def _as_floats(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, dtype: DType) -> ir.Value:
-    """A quotient that is not whole is at least 1 / b from one, which is more than it is rounded by."""
+    """A quotient that is not whole is at least 1 / b from any that is. Rounding moves it less."""
     wide = FLOAT64 if dtype.itemsize == INT32.itemsize else FLOAT32
     floats, is_signed = widened(register_type(wide), lanes_of(a)), dtype.kind == "i"
-    there, back = (builder.sitofp, builder.fptosi) if is_signed else (builder.uitofp, builder.fptoui)
+    there, back = (
+        (builder.sitofp, builder.fptosi) if is_signed else (builder.uitofp, builder.fptoui)
+    )
     quotient = builder.fdiv(there(a, floats), there(b, floats))
     return back(intrinsic(builder, "floor", floats, [quotient]) if is_signed else quotient, a.type)

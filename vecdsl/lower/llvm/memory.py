@@ -23,7 +23,7 @@ from vecdsl.lower.llvm.instructions import (
 )
 from vecdsl.lower.llvm.lanes import apart
 from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
-from vecdsl.lower.llvm.tables import fits_in_registers, looked_up
+from vecdsl.lower.llvm.tables import looked_up
 
 # Lanes spread over at most this many vectors are reached by whole loads and a shuffle.
 _MOST_VECTORS = 4
@@ -42,10 +42,19 @@ class Access:
 
     @property
     def is_table(self) -> bool:
-        """Whether lanes that are scattered over the buffer can find all of it in registers."""
-        frame, size, count = self._frame, self._load.dtype.itemsize, self._memory.count or 0
+        """Whether scattered lanes can find all of the buffer, or of their row, in registers."""
+        frame, (_, _, count) = self._frame, self._table
         is_steady = self._load.attr not in frame.stored and frame.lanes >= _LEAST_FOR_A_TABLE
-        return is_steady and fits_in_registers(frame.machine, count * size, size)
+        return is_steady and frame.machine.permutes(count, self._load.dtype.itemsize)
+
+    @property
+    def _table(self) -> tuple[Expr, Expr, int]:
+        """The start of their row or else of the buffer, the lanes' places in it, and its length."""
+        offset = self._offset
+        row, column = offset.args if offset.op == "add" else (ZERO, offset)
+        if column.op == "column" and self._load.args[0] is TRUE and not self._frame.varies(row):
+            return row, column, column.attr
+        return ZERO, offset, self._memory.count or 0
 
     @property
     def lanes_are_apart(self) -> bool:
@@ -203,11 +212,13 @@ class Access:
     def _gather(self, mask: ir.Value | None) -> ir.Value:
         builder, frame = self._builder, self._frame
         vector = ir.VectorType(self._type, frame.lanes)
-        if self.is_table and (count := self._memory.count):
-            offsets, constant = self.offsets()
-            places, size = builder.add(offsets, like(offsets, constant)), self._load.dtype.itemsize
-            found = looked_up(frame, self._memory.pointer, count, self._type, size, places)
-            return self._zero_unless(mask, found)
+        if self.is_table:
+            (start, place, count), size = self._table, self._load.dtype.itemsize
+            rest, constant = less_a_constant(place, True)
+            offsets = splat(builder, self._value(rest), frame.lanes)
+            places = builder.add(offsets, like(offsets, constant))
+            table = self.address(self._value(start))
+            return self._zero_unless(mask, looked_up(frame, table, count, self._type, size, places))
         if frame.machine.has_masked_memory:
             places, size = self._addresses(), I32(self._load.dtype.itemsize)
             args = [places, size, self._all(mask), ir.Constant(vector, None)]

@@ -35,7 +35,7 @@ def less_a_constant(offset: Expr, is_small: bool) -> tuple[Expr, int]:
 
     def is_opened(node: Expr) -> bool:
         is_wide = all(each.dtype in (dtype, INT64) for each in (node, *node.args))
-        return is_wide and node.op in ("add", "sub", "mul", "cast")
+        return is_wide and node.op in ("add", "sub", "mul", "cast", "column")
 
     def wrapped(value: int) -> Expr:
         half = 1 << 8 * dtype.itemsize - 1
@@ -46,7 +46,7 @@ def less_a_constant(offset: Expr, is_small: bool) -> tuple[Expr, int]:
             parts[node] = const(0, dtype), node.attr
         elif not is_opened(node):
             parts[node] = cast(node, dtype), 0
-        elif node.op == "cast":
+        elif node.op in ("cast", "column"):
             parts[node] = parts[node.args[0]]
         else:
             (a, m), (b, n) = (parts[arg] for arg in node.args)

@@ -14,17 +14,8 @@ from vecdsl.lower.llvm.instructions import (
     shuffled,
     widened,
 )
-from vecdsl.target import Machine
 
 WORD = 4
-
-
-def fits_in_registers(machine: Machine, size: int, itemsize: int) -> bool:
-    """Whether a table of `size` bytes is quicker to permute than to gather from."""
-    if machine.has_avx512:
-        return 0 < size <= 16 * machine.vector_bytes
-    has_permute = "avx2" in machine.enabled_features and itemsize <= WORD
-    return has_permute and 0 < size <= 4 * machine.vector_bytes
 
 
 def looked_up(
