@@ -9,7 +9,7 @@ Runs on flat loops, where an unrolled loop around a vectorized one has become a 
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -22,6 +22,8 @@ from vecdsl.lower.statements import (
     Allocate,
     Block,
     Buffer,
+    Check,
+    Fetch,
     For,
     If,
     Statement,
@@ -67,7 +69,7 @@ def _is_plain_vector(loop: Statement) -> bool:
     if not isinstance(loop, For) or loop.kind != "vectorized" or loop.start is not ZERO:
         return False
     is_even = loop.width > 2 and loop.width.bit_count() == 1 and not loop.stop.reads
-    return is_even and all(isinstance(each, Store) for each in loop.body)
+    return is_even and all(isinstance(each, Store | Check | Fetch) for each in loop.body)
 
 
 class _Run:
@@ -78,10 +80,10 @@ class _Run:
         self._written: set[Buffer] = set()
         self._ways: dict[Buffer, set[object]] = defaultdict(set)
         for loop in loops:
-            for store in loop.body:
-                for access in loads_of(store):
+            for statement in [each for each in loop.body if not isinstance(each, Fetch)]:
+                for access in loads_of(statement):
                     self._note(access, loop, is_stored=False)
-                for access in targets_of(store):
+                for access in targets_of(statement):
                     self._note(access, loop, is_stored=True)
 
     def block(self) -> Block:
@@ -101,10 +103,7 @@ class _Run:
                     moved[_lanes(family.loop)] |= dict.fromkeys(family.accesses[column], new)
         if not before:
             return tuple(self._loops)
-        loops = [
-            replace(e, body=rewritten(e.body, partial(substitute, replacements=moved[_lanes(e)])))
-            for e in self._loops
-        ]
+        loops = [_reading(loop, moved[_lanes(loop)]) for loop in self._loops]
         wanted = all_of(conditions)
         return (If(wanted, (*before, *loops, *after), () if wanted is TRUE else (*self._loops,)),)
 
@@ -162,6 +161,13 @@ class _Run:
             return TRUE
         span = max(family.accesses) - min(family.accesses)
         return less(const(span), self._scope.expr(family.stride))
+
+
+def _reading(loop: For, moved: Mapping[Expr, Expr]) -> For:
+    """What is fetched ahead is still the array itself."""
+    body = rewritten(loop.body, partial(substitute, replacements=moved))
+    pairs = zip(loop.body, body, strict=True)
+    return replace(loop, body=tuple(old if isinstance(old, Fetch) else new for old, new in pairs))
 
 
 def _lanes(loop: For) -> object:

@@ -112,6 +112,10 @@ class Access:
             self._tagged(
                 intrinsic(builder, "masked.store", ir.VoidType(), args, [value.type, POINTER])
             )
+        elif mask is None and not frame.machine.has_masked_memory:
+            # LLVM would work out a vector of addresses, only to take it apart.
+            for lane, address in enumerate(self._each_address()):
+                self._write_plainly(builder.extract_element(value, I32(lane)), address)
         else:
             places = self._addresses()
             args = [value, places, I32(self._load.dtype.itemsize), self._all(mask)]
@@ -225,6 +229,17 @@ class Access:
             return self._tagged(
                 intrinsic(builder, "masked.gather", vector, args, [vector, places.type])
             )
+        found = ir.Constant(vector, None)
+        for lane, address in enumerate(self._each_address(mask)):
+            found = builder.insert_element(found, self.read(address), I32(lane), "gathered")
+        return self._zero_unless(mask, found)
+
+    def _each_address(self, mask: ir.Value | None = None) -> list[ir.Value]:
+        """The lanes outside `mask` get one that is safe to read."""
+        builder = self._builder
+        if self._pattern is not None and mask is None:
+            first = self.address(self._value(self._base))
+            return [self.address(I64(each), first) for each in self._pattern]
         offsets, constant = self.offsets()
         first = self.address(I64(constant))
         if mask is not None:
@@ -232,11 +247,7 @@ class Access:
             offsets = self._zero_unless(mask, builder.add(offsets, like(offsets, constant)))
             some = any_lane(builder, mask)
             first = builder.select(some, self._memory.pointer, _zero(builder.module))
-        found = ir.Constant(vector, None)
-        for lane, place in enumerate(apart(frame, offsets)):
-            one = self.read(self.address(place, first))
-            found = builder.insert_element(found, one, I32(lane), "gathered")
-        return self._zero_unless(mask, found)
+        return [self.address(place, first) for place in apart(self._frame, offsets)]
 
     def _load_masked(self, pattern: list[int], mask: ir.Value) -> ir.Value:
         builder, spread = self._builder, self._spread(pattern)
