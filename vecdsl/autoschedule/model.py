@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -71,6 +71,8 @@ class Model(Generic[T_co]):
         self.choosers: dict[Read, Expr] = {}
         # For a stack, what more an element costs if its lanes must compute all the pieces.
         self.unchosen: dict[tuple[str, Expr], float] = defaultdict(float)
+        # The variables that a stage computes with, other than in the indices of its reads.
+        self.operands: dict[str, set[Expr]] = defaultdict(set)
         self._costs: dict[tuple[str, bool], float] = defaultdict(float)
         # The arithmetic of each map, by the variables that it depends on.
         self._parts: dict[str, Counter[frozenset[Expr]]] = defaultdict(Counter)
@@ -105,6 +107,7 @@ class Model(Generic[T_co]):
             self._parts[stage.name][each.variables] += cost_of(each) * (each.op != "load")
         for roots, in_terms in ((outside, False), (sites.terms(stage), True)):
             self._costs[stage.name, in_terms] += cost(roots)
+            self.operands[stage.name] |= _operands(roots)
             for access in accesses(roots):
                 indices, is_guarded = indices_of(access), access.args[0] is not TRUE
                 read = Read(stage.name, access.attr[0], indices, in_terms, is_guarded)
@@ -113,7 +116,7 @@ class Model(Generic[T_co]):
     def inline(self, stage: Stage) -> None:
         own, loads = cost(sites.results(stage)), accesses(sites.results(stage))
         reads = self.reads_of.pop(stage.name, {})
-        pieces = _pieces(stage)
+        pieces, operands = _pieces(stage), _operands(sites.results(stage))
         if len(loads) > 1:
             check_inlined(stage.name, Counter(read.host for read in reads))
         for read in reads:
@@ -122,6 +125,7 @@ class Model(Generic[T_co]):
             if chooser := self.choosers.get(read):
                 self.unchosen[read.host, chooser] += (own - 1) * (1 - self.share(read))
             point = dict(zip([axis.var for axis in stage.axes], read.indices, strict=True))
+            self.operands[read.host] |= {v for own in operands for v in point[own].variables}
             for access in loads:
                 indices = tuple(
                     self._within(read, i) for i in substitute(indices_of(access), point)
@@ -277,19 +281,27 @@ class Model(Generic[T_co]):
 
         A temporary's `unit_axis` is the one along which it is contiguous, if not its last.
         """
-        point = {**self._sizes, **middle(box)}
-        layout, total, step = self._layouts.get(read.source, DENSE), 0.0, 1.0
-        for axis in sorted(range(len(read.indices)), key=lambda at: (at != unit_axis, -at)):
-            index = read.indices[axis]
+        point, total = {**self._sizes, **middle(box)}, 0.0
+        for index, step in self._steps(read, unit_axis):
             if var in index.variables:
                 if index.reads and any(var in each.variables for each in accesses([index])):
                     return math.inf
-                moves = _slope(index, var, point)
-                total += moves * (
-                    step if layout.dense else 1 if axis == layout.unit_axis else 1 << 20
-                )
-            step *= length(self.ends(read.source)[axis])
+                total += _slope(index, var, point) * step
         return abs(total)
+
+    def places(self, read: Read, var: Expr, count: int, unit_axis: int | None) -> list[int]:
+        """Where `read` is in memory, less a constant, for the first `count` values of `var`."""
+        point = {**self._sizes, **middle(self.whole(self.stages[read.host]))}
+        steps = [(index, n) for index, n in self._steps(read, unit_axis) if var in index.variables]
+        return [sum(guess(i, {**point, var: at}) * n for i, n in steps) for at in range(count)]
+
+    def _steps(self, read: Read, unit_axis: int | None) -> Iterator[tuple[Expr, int]]:
+        """Each index, with the elements by which one step of it moves."""
+        layout, step = self._layouts.get(read.source, DENSE), 1
+        for axis in sorted(range(len(read.indices)), key=lambda at: (at != unit_axis, -at)):
+            strided = 1 if axis == layout.unit_axis else 1 << 20
+            yield read.indices[axis], step if layout.dense else strided
+            step *= length(self.ends(read.source)[axis])
 
     def stride_in(self, read: Read, var: Expr, unit_axis: int | None) -> float:
         """The same, in the middle of the read's host."""
@@ -350,6 +362,10 @@ def _pieces(stage: Stage) -> dict[Expr, Expr]:
         value = value.args[2]
     loads = [e for e in (*found, value) if e.op == "load" and e.variables.isdisjoint(chooser)]
     return {load: axis for load in loads for axis in chooser} if len(chooser) == 1 and found else {}
+
+
+def _operands(roots: tuple[Expr, ...]) -> set[Expr]:
+    return {each for each in walk(roots, lambda e: e.op != "load") if each.op == "var"}
 
 
 def cost(roots: tuple[Expr, ...]) -> float:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from vecdsl.autoschedule.cpu.cores import Layouts
 from vecdsl.autoschedule.model import Model, Read, length, stepped
-from vecdsl.lang.expr import ZERO, Expr
+from vecdsl.lang.expr import ZERO, Expr, walk
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
 from vecdsl.lower.llvm.neighbours import MOST_COLUMNS
+from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, pieces
 from vecdsl.lower.llvm.tables import WORD
 from vecdsl.lower.turning import LONGEST_DENSE_ROW, LONGEST_SHUFFLED_STRIDE
 from vecdsl.target import Machine
@@ -103,6 +104,17 @@ class Reacher:
         is_far = stride > LONGEST_DENSE_ROW and self._model.size(read.source) > machine.l2_bytes
         return Reach(*[each * (_FAR_ROWS if is_far else 1) for each in turned])
 
+    def in_step(self, read: Read, lanes: int) -> Reach | None:
+        """For indices with quotients or remainders, if they are the same in each run of `lanes`."""
+        model, vector = self._model, self._vector
+        period = period_of(read, vector)
+        if self._short or period < 2 or lanes % period or read.is_guarded:
+            return None
+        unit = self._layouts.get(read.source, self.wishes.get(read.source))
+        count = min(self._lanes, lanes)
+        loads = len(pieces(model.remembered(Model.places, read, vector, count, unit), count))
+        return Reach(loads, loads) if loads * LANES_PER_PIECE <= count else None
+
     def item(self, read: Read, unrolled: Mapping[Expr, int]) -> Item | None:
         """The item that `read` takes a part of, if each of its copies takes a fixed one."""
         model, stride = self._model, self.stride(read, self._vector)
@@ -153,6 +165,13 @@ class Reacher:
 
     def _moves(self, index: Expr) -> bool:
         return self._vector in index.variables or not index.variables.isdisjoint(self._short)
+
+
+def period_of(read: Read, var: Expr) -> int:
+    """The least common multiple of the constants that the indices divide `var` by."""
+    nodes = [] if any(index.reads for index in read.indices) else walk(read.indices)
+    found = [e.args[1] for e in nodes if e.op in ("floordiv", "mod") and e.args[0] is var]
+    return math.lcm(*[each.attr for each in found if each.op == "const"])
 
 
 def _row_of(read: Read) -> object:

@@ -178,6 +178,8 @@ class Timer:
         for read in reads:
             is_packed = read.source in core.packed
             reach = Reach() if is_packed else reacher.reach(read, core.unrolled)
+            if sum(reach) > 1:
+                reach = min(reach, reacher.in_step(read, core.lanes) or reach, key=sum)
             count: float = math.prod(n for var, n in rows.items() if var in read.variables)
             count *= vectors if reacher.moves(read) else 1
             count /= self._terms if read.in_terms and self._ranges.isdisjoint(read.variables) else 1

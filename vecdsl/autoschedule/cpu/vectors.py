@@ -7,7 +7,7 @@ from dataclasses import replace
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.packing import packed, turned_for_steps, turned_once
-from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
+from vecdsl.autoschedule.cpu.reaches import Reacher, period_of, runs_on
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.steered import steered_cores
 from vecdsl.autoschedule.cpu.timing import Timer
@@ -44,6 +44,8 @@ _MOST_CHAINS = 4
 # A scatter works out this many places before it goes to them.
 _SCATTERED_LANES = 16
 _MOST_CORNERS = 9
+# A reshape's rows this long are taken one at a time.
+_LEAST_RUN = 8
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What it takes to store a vector of a temporary across its rows.
 _TURNED_STORE = 4
@@ -129,6 +131,8 @@ class _Chooser:
             row *= self._length(inner)
             is_whole = self._is_fixed(inner) and self._box[inner] == model.whole(stage)[inner]
             joins = is_whole and all(runs_on(r, var, inner, model, self._layouts) for r in reads)
+            # Each lane would have to divide to find its own indices.
+            joins &= row < 2 * self._native or model.operands[stage.name].isdisjoint((var, inner))
             if not joins or not row % self._native:
                 break
             flat = {var: self._native // math.gcd(row, self._native), **dict.fromkeys(flat, 1)}
@@ -230,7 +234,7 @@ class _Chooser:
         assert plain.vector is not None
         is_apart = any(map(reacher.is_apart, self._timer.cold))
         count = 1 if is_apart or plain.short else self._at_once(plain)
-        yield self._fitted(plain, count)
+        yield self._in_step(plain) or self._fitted(plain, count)
         steps = advancing(self._stage)[-1:] * (plain.vector in self._model.independent(self._stage))
         for var in self._columns(self._timer.cold, [*self._axes, *steps], reacher) * (
             not plain.flat
@@ -241,6 +245,18 @@ class _Chooser:
                 yield replace(self._fitted(plain, 1), unrolled={var: copies})
         if is_apart and not plain.flat and (item := self._small_item(plain.vector)):
             yield replace(self._fitted(plain, 1), unrolled=item)
+
+    def _in_step(self, plain: Core) -> Core | None:
+        """Lanes that keep in step with an index's quotient or remainder, so that none divides."""
+        assert plain.vector is not None
+        period = math.lcm(*[period_of(read, plain.vector) for read in self._timer.cold])
+        if plain.short or plain.flat or period.bit_count() < 2:
+            return None
+        lasts = [read.indices[-1] for read in self._timer.cold if read.indices]
+        has_remainder = any(e.op == "mod" and e.args[0] is plain.vector for e in walk(lasts))
+        is_run = has_remainder and period >= min(self._native, _LEAST_RUN)
+        lanes = period if is_run else math.lcm(period, self._native)
+        return replace(plain, lanes=lanes) if lanes <= min(MOST_LANES, self._extent(plain)) else None
 
     def _small_item(self, vector: Expr) -> dict[Expr, int]:
         """The axes after `vector`, if they can be unrolled whole, as a point's or a matrix's."""

@@ -22,7 +22,7 @@ from vecdsl.lower.llvm.instructions import (
     widened,
 )
 from vecdsl.lower.llvm.lanes import apart
-from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
+from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, lane_pattern, less_a_constant, pieces
 from vecdsl.lower.llvm.tables import looked_up
 
 # Lanes spread over at most this many vectors are reached by whole loads and a shuffle.
@@ -192,7 +192,7 @@ class Access:
 
     def _load_lanes(self, mask: ir.Value | None) -> ir.Value:
         pattern, frame = self._pattern, self._frame
-        if pattern is not None and mask is None and self._is_short(pattern):
+        if pattern is not None and mask is None and self._is_clustered(pattern):
             return self._load_window(pattern)
         if pattern is not None and mask is not None:
             can_mask = self._can_mask_window(pattern, mask is frame.prefix)
@@ -285,23 +285,21 @@ class Access:
         return self._zero_unless(mask, found)
 
     def _load_window(self, pattern: list[int]) -> ir.Value:
-        """Everything from the first of these lanes' elements to the last, and then them out of it.
+        """Pieces that cover these lanes' elements, and then them out of those.
 
         The lanes beyond `pattern` get 0.
         """
         builder, lanes, start = self._builder, self._frame.lanes, self._window_start(pattern)
-        span = max(pattern) - min(pattern) + 1
-        picks = [each - min(pattern) for each in pattern] + [span] * (lanes - len(pattern))
-        if span <= lanes:
-            found = self.read(start, span)
-            return found if picks == list(range(span)) else shuffled(builder, found, picks)
+        places = [each - min(pattern) for each in pattern]
+        if places == list(range(len(places))):
+            found, rest = self.read(start, len(places)), lanes - len(places)
+            return shuffled(builder, found, places + [len(places)] * rest) if rest else found
         found = ir.Constant(ir.VectorType(self._type, lanes), None)
-        for first in (*range(0, span - lanes, lanes), span - lanes):
-            piece = self.read(builder.gep(start, [I64(first)], source_etype=self._type), lanes)
-            taken = [
-                lanes + at - first if 0 <= at - first < lanes else n for n, at in enumerate(picks)
-            ]
-            found = shuffled(builder, found, taken, piece)
+        for first, count in pieces(places, lanes):
+            piece = self.read(builder.gep(start, [I64(first)], source_etype=self._type), count)
+            whole = shuffled(builder, piece, [min(at, count - 1) for at in range(lanes)])
+            own = {n: lanes + at - first for n, at in enumerate(places) if 0 <= at - first < count}
+            found = shuffled(builder, found, [own.get(n, n) for n in range(lanes)], whole)
         return found
 
     def _first_lanes(self, mask: ir.Value | None) -> list[int] | None:
@@ -330,6 +328,11 @@ class Access:
 
     def _is_short(self, pattern: list[int]) -> bool:
         return max(pattern) - min(pattern) < _MOST_VECTORS * len(pattern)
+
+    def _is_clustered(self, pattern: list[int]) -> bool:
+        """Lanes may also take turns between a few runs, however far apart those are."""
+        lanes = len(pattern)
+        return self._is_short(pattern) or len(pieces(pattern, lanes)) * LANES_PER_PIECE <= lanes
 
     def _can_mask_window(self, pattern: list[int], may_share: bool = False) -> bool:
         """Lanes may share an element if the first of them is in the mask whenever any is."""

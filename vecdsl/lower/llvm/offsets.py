@@ -1,9 +1,15 @@
 """What is known of the offsets that the lanes of a vector have in one buffer."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 from vecdsl.lang.build import add, apply, cast, mul, replaced
 from vecdsl.lang.dtypes import INT32, INT64
 from vecdsl.lang.expr import Expr, const, walk
 from vecdsl.lower.llvm.frame import FEW_ELEMENTS, Frame
+
+# A load and a shuffle are worth it for this many lanes.
+LANES_PER_PIECE = 4
 
 
 def lane_pattern(offset: Expr, frame: Frame) -> list[int] | None:
@@ -24,6 +30,20 @@ def lane_pattern(offset: Expr, frame: Frame) -> list[int] | None:
     assert frame.lane is not None
     each = [replaced(offset, {frame.lane: const(lane)}) for lane in range(frame.lanes)]
     return [e.attr - each[0].attr for e in each] if all(e.op == "const" for e in each) else None
+
+
+def pieces(places: Sequence[int], lanes: int) -> list[tuple[int, int]]:
+    """The start and length of loads that cover `places`, and stay between those of a cluster.
+
+    LLVM loads any length but a power of two a few elements at a time, so the last two may overlap.
+    """
+    ordered, found = sorted(places), []
+    breaks = [at for at in range(1, len(ordered)) if ordered[at] - ordered[at - 1] > lanes]
+    for begin, end in pairwise([0, *breaks, len(ordered)]):
+        first, stop = ordered[begin], ordered[end - 1] + 1
+        count = 1 << min(stop - first, lanes).bit_length() - 1
+        found += [(at, count) for at in (*range(first, stop - count, count), stop - count)]
+    return found
 
 
 def less_a_constant(offset: Expr, is_small: bool) -> tuple[Expr, int]:
