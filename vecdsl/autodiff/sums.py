@@ -40,21 +40,26 @@ def sums_of(solution: Solution, point: Sequence[Expr]) -> list[Sum]:
     # A condition that has become a bound may leave a loop empty, and the element without a term.
     cut = [own for own, old in zip(solution.loops, loose.loops, strict=True) if own != old]
     may_be_empty = not all(solution.around.proves(less(own.start, own.stop)) for own in cut)
-    counts = [solution.around.simplify(sub(loop.stop, loop.start)) for loop in solution.loops]
-    if (
-        counts
-        and all(n.op == "const" for n in counts)
-        and math.prod(max(n.attr, 0) for n in counts) <= _MOST_WRITTEN_OUT
-    ):
-        copies = []
-        for steps in itertools.product(*[range(n.attr) for n in counts]):
-            values = {
-                loop.var: add(loop.start, const(n))
-                for loop, n in zip(solution.loops, steps, strict=True)
-            }
-            copies.append(replace(solution, loops=()).putting(values))
-        return [each for copy in copies for each in _sum(copy)]
+    for form in (solution, loose):
+        if (copies := _written_out(form)) is not None:
+            return [each for copy in copies for each in _sum(copy)]
     return [replace(each, covers=each.covers and not may_be_empty) for each in _sum(solution)]
+
+
+def _written_out(solution: Solution) -> list[Solution] | None:
+    """One with no loops for each point of its own, if those are very few."""
+    loops = solution.loops
+    counts = [solution.around.simplify(sub(loop.stop, loop.start)) for loop in loops]
+    if not counts or any(n.op != "const" for n in counts):
+        return None
+    if math.prod(max(n.attr, 0) for n in counts) > _MOST_WRITTEN_OUT:
+        return None
+    return [
+        replace(solution, loops=()).putting(
+            {loop.var: add(loop.start, const(n)) for loop, n in zip(loops, steps, strict=True)}
+        )
+        for steps in itertools.product(*[range(n.attr) for n in counts])
+    ]
 
 
 def needed_conditions(solution: Solution) -> list[Condition] | None:

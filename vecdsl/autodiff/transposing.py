@@ -23,6 +23,7 @@ from vecdsl.index.terms import Atom, Term, compound, of
 from vecdsl.lang.build import (
     add,
     at_most,
+    conjuncts,
     equal,
     floordiv,
     less,
@@ -39,7 +40,7 @@ from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import ONE, ZERO, Expr, const, node, walk
 from vecdsl.lang.stages import Range, transformed
 
-_MOST_CASES = 32
+_MOST_CASES, _MOST_POINTS = 32, 2
 _serials = itertools.count()
 
 
@@ -153,7 +154,7 @@ class _Step:
         if index.op == "floordiv" and self._is_a_row(*index.args):
             return self._undivided(*index.args)
         if hard := [atom for atom in atoms if self._is_hard(atom)]:
-            return self._opened(term, hard[0])
+            return self._one_by_one(index) or self._opened(term, hard[0])
         return [self._linear(term, {atom.key: atom for atom in atoms})]
 
     def _is_free(self, atom: Atom) -> bool:
@@ -167,6 +168,18 @@ class _Step:
         is_plain = not width.variables and self._own.scope.proves(less(ZERO, width))
         is_sum = len(place.variables & self._free.keys()) > 1
         return is_plain and is_sum and mod(place, width) in self._own.index[1:]
+
+    def _one_by_one(self, index: Expr) -> list[Solution]:
+        """The few points of a border need no solving, however `index` maps them."""
+        own, (var, *others) = self._own, index.variables & self._free.keys()
+        if others or not own.conditions or not any(e.op == "mod" for e in walk([index])):
+            return []
+        ends = Projection(own.scope.facts, 0).interval(own.scope.term(var))
+        if ends.low is None or ends.high is None or (ends.high - ends.low).body:
+            return []
+        count = (ends.high - ends.low).constant + 1
+        points = range(count if count <= _MOST_POINTS else 0)
+        return [own.fixing(var, own.scope.expr(ends.low + at)) for at in points]
 
     def _undivided(self, place: Expr, width: Expr) -> list[Solution]:
         """Solve `place = target * width + column`, for a new loop over the columns."""
@@ -185,7 +198,11 @@ class _Step:
             raise UnsolvableError
         if atom.kind in ("min", "max", "choice"):
             cases = zip(atom.parts, self._cases(atom), strict=True)
-            return [own.solving(self._written(term, atom, part)).given(*c) for part, c in cases]
+            return [
+                own.solving(self._written(term, atom, part)).given(*way)
+                for part, conditions in cases
+                for way in _ways(conditions)
+            ]
         atoms = [each for part in atom.parts for each in part.atoms if self._is_hard(each)]
         return self._opened(term, atoms[0]) if atoms else [self._by_digits(term, atom)]
 
@@ -349,6 +366,15 @@ class _Step:
             return scale, bool(_sizes_in(length) & sizes), -order.index(atom.key)
 
         return max(atoms, key=promise)
+
+
+def _ways(conditions: list[Expr]) -> list[list[Expr]]:
+    """Cases that do not overlap. To be outside a range is to be on one side or the other."""
+    only = conditions[0]
+    if len(conditions) > 1 or only.op != "not":
+        return [conditions]
+    parts = conjuncts(only.args[0])
+    return [[*parts[:at], negation(part)] for at, part in enumerate(parts)]
 
 
 def _is_unit(term: Term) -> bool:

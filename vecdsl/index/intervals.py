@@ -116,7 +116,15 @@ class Projection:
             sides = [True]
         else:
             sides = [False] if facts.most(factor) <= 0 else [True, False]
-        return self._greatest([at_limits(upper) for upper in sides])
+        found = self._greatest([at_limits(upper) for upper in sides])
+        is_unit = not factor.body and abs(factor.constant) == 1
+        return found if is_unit else self._least([found, *self._stated(term, atom)])
+
+    def _stated(self, term: Term, atom: Atom) -> list[Term]:
+        """Bounds that facts put on all of `term`. Solving them for a multiple of `atom` rounds."""
+        bounds = [term + each for each in self._facts.known((atom,))]
+        usable = [each for each in bounds if abs(each.constant) <= _LARGEST_LIMIT]
+        return [each for each in usable if not any(map(self._varies, each.atoms))]
 
     def _least(self, bounds: list[Term | None]) -> Term | None:
         known = [bound for bound in bounds if bound is not None]

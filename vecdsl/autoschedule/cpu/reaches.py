@@ -108,7 +108,7 @@ class Reacher:
         """For indices with quotients or remainders, if they are the same in each run of `lanes`."""
         model, vector = self._model, self._vector
         period = period_of(read, vector)
-        if self._short or period < 2 or lanes % period or read.is_guarded:
+        if self._short or period < 2 or (lanes % period and period % lanes):
             return None
         unit = self._layouts.get(read.source, self.wishes.get(read.source))
         count = min(self._lanes, lanes)

@@ -234,7 +234,7 @@ class _Chooser:
         assert plain.vector is not None
         is_apart = any(map(reacher.is_apart, self._timer.cold))
         count = 1 if is_apart or plain.short else self._at_once(plain)
-        yield self._in_step(plain) or self._fitted(plain, count)
+        yield self._in_step(self._fitted(plain, count)) or self._fitted(plain, count)
         steps = advancing(self._stage)[-1:] * (plain.vector in self._model.independent(self._stage))
         for var in self._columns(self._timer.cold, [*self._axes, *steps], reacher) * (
             not plain.flat
@@ -252,6 +252,8 @@ class _Chooser:
         period = math.lcm(*[period_of(read, plain.vector) for read in self._timer.cold])
         if plain.short or plain.flat or period.bit_count() < 2:
             return None
+        if not period % self._native:
+            return replace(plain, lanes=math.gcd(period, plain.lanes))
         lasts = [read.indices[-1] for read in self._timer.cold if read.indices]
         has_remainder = any(e.op == "mod" and e.args[0] is plain.vector for e in walk(lasts))
         is_run = has_remainder and period >= min(self._native, _LEAST_RUN)
@@ -268,7 +270,7 @@ class _Chooser:
             size <= LONGEST_DENSE_ROW
             and size * self._model.cost(self._stage.name, False) <= _MOST_COPIED_COST
         )
-        return item if is_whole and is_small and is_map(self._stage) else {}
+        return item if is_whole and is_small and not advancing(self._stage) else {}
 
     def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
         stage, vector, timer = self._stage, plain.vector, self._timer
@@ -278,6 +280,11 @@ class _Chooser:
         counts = [n for n in range(1, most + 1) if n != 3 or vector in self._axes]
         cores = list({(core := self._fitted(plain, n)).lanes: core for n in counts}.values())
         inner = self._inner_terms(vector, reacher) if is_even and not plain.flat else {}
+        if is_even and inner and vector in self._axes and not (plain.flat or plain.short):
+            item, copies = self._small_item(vector), math.prod(inner.values())
+            if copies == self._terms and len(item) > 1 and any(map(reacher.is_apart, timer.hot)):
+                if copies * math.prod(item.values()) * self._bulk(True) <= _MOST_COPIED_COST / 2:
+                    yield replace(cores[0], unrolled={**item, **inner})
         if isinstance(stage, Scatter) and (corners := self._corners(vector)):
             yield replace(cores[0], unrolled=corners)
             return
