@@ -45,10 +45,11 @@ def _in_blocks(term: Term, divisor: int, facts: Facts) -> tuple[int, Term, Term]
 
     So the lanes of one vector have one quotient, if their number divides the divisor.
     """
-    size = max((math.gcd(each, divisor) for each in term.body.values()), default=1)
-    blocks, within = _multiples(term, size)
-    carry = _fixed_quotient(within, size, facts) if within.body else None
-    return None if carry is None else (size, blocks + carry, within - carry * size)
+    for size in sorted({math.gcd(each, divisor) for each in term.body.values()}, reverse=True):
+        blocks, within = _multiples(term, size)
+        if within.body and (carry := _fixed_quotient(within, size, facts)) is not None:
+            return size, blocks + carry, within - carry * size
+    return None
 
 
 def _multiples(term: Term, divisor: int) -> tuple[Term, Term]:

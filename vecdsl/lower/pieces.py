@@ -15,8 +15,8 @@ from dataclasses import replace
 from vecdsl.analysis.estimates import guess
 from vecdsl.analysis.scope import Scope
 from vecdsl.index.intervals import Projection
-from vecdsl.lang.build import all_of, at_most, negation
-from vecdsl.lang.expr import ZERO, Expr, walk
+from vecdsl.lang.build import all_of, at_most, less, negation
+from vecdsl.lang.expr import ZERO, Expr, indices_of, walk
 from vecdsl.lower.scoping import inside
 from vecdsl.lower.simplify import simplified
 from vecdsl.lower.statements import For, If, Store, own_expressions
@@ -53,10 +53,12 @@ def in_pieces(loop: For, scope: Scope, sample: Mapping[Expr, int]) -> For | None
 
 
 def _conditions(lanes: For, var: Expr) -> list[Expr]:
-    """The comparisons of indices with `var` in them that choose a value or guard a read."""
+    """The comparisons with `var` in them that choose a value, guard a read, or say if it wraps."""
     nodes = walk(root for each in lanes.body for root in own_expressions(each))
     tests = [each.args[0] for each in nodes if each.op in ("select", "load") and each.reads]
-    parts = walk(tests, lambda e: e.op in ("and", "or", "not"))
+    indices = [index for each in nodes if each.op == "load" for index in indices_of(each)]
+    wraps = [less(*each.args) for each in indices if each.op == "mod" and lanes.var in each.variables]
+    parts = walk([*tests, *wraps], lambda e: e.op in ("and", "or", "not"))
     return [e for e in parts if e.op in ("lt", "le") and not e.reads and var in e.variables]
 
 

@@ -44,7 +44,11 @@ def to_be_linear(index: Term, scope: Scope, fastest: Expr) -> Iterator[Term]:
             sign = 1 if atom.kind == "max" else -1
             yield from ((moving[0] - part) * sign for part in atom.parts if part is not moving[0])
         elif atom.kind == "mod" and moving[0] is atom.parts[0]:
-            yield from (atom.parts[0], atom.parts[1] - 1 - atom.parts[0])
+            dividend, divisor = atom.parts
+            # A step back, as in `(x - 1) % 100`, has become `(x + 99) % 100`.
+            is_back = not divisor.body and 2 * dividend.constant > divisor.constant
+            dividend -= divisor * is_back
+            yield from (dividend, divisor - 1 - dividend)
         for part in moving:
             yield from to_be_linear(part, scope, fastest)
 
