@@ -74,8 +74,6 @@ class Model(Generic[T_co]):
         # The variables that a stage computes with, other than in the indices of its reads.
         self.operands: dict[str, set[Expr]] = defaultdict(set)
         self._costs: dict[tuple[str, bool], float] = defaultdict(float)
-        # The arithmetic of each map, by the variables that it depends on.
-        self._parts: dict[str, Counter[frozenset[Expr]]] = defaultdict(Counter)
         self._boxes: dict[str, list[Ends]] = {}
         self._independent: dict[str, list[Expr]] = {}
         self._remembered: dict[Hashable, Any] = {}
@@ -103,8 +101,6 @@ class Model(Generic[T_co]):
     def keep(self, stage: Stage) -> None:
         outside = (*sites.results(stage), *sites.header(stage))
         pieces = _pieces(stage)
-        for each in _counted(outside) if is_map(stage) else ():
-            self._parts[stage.name][each.variables] += cost_of(each) * (each.op != "load")
         for roots, in_terms in ((outside, False), (sites.terms(stage), True)):
             self._costs[stage.name, in_terms] += cost(roots)
             self.operands[stage.name] |= _operands(roots)
@@ -143,9 +139,10 @@ class Model(Generic[T_co]):
         """Of one element's results, or of one term."""
         return self._costs[name, in_terms] + 1
 
-    def cost_apart_from(self, name: str, variables: Iterable[Expr]) -> float:
-        """Of a map's own arithmetic, what is the same all along `variables`."""
-        return sum(n for used, n in self._parts[name].items() if used.isdisjoint(variables))
+    def common_cost(self, name: str, along: Iterable[Expr], within: Expr) -> float:
+        """Of a map's or a term's own arithmetic, what moves with `within` and is the same `along`."""
+        parts = self.remembered(_arithmetic, name)
+        return sum(n for used, n in parts.items() if within in used and used.isdisjoint(along))
 
     def ends(self, name: str) -> list[Ends]:
         """The first and last index along each axis of an array or a stage."""
@@ -362,6 +359,14 @@ def _pieces(stage: Stage) -> dict[Expr, Expr]:
         value = value.args[2]
     loads = [e for e in (*found, value) if e.op == "load" and e.variables.isdisjoint(chooser)]
     return {load: axis for load in loads for axis in chooser} if len(chooser) == 1 and found else {}
+
+
+def _arithmetic(model: Model[Target], name: str) -> Counter[frozenset[Expr]]:
+    """The cost of a stage's terms or else of its results, by the variables that they depend on."""
+    stage, found = model.stages[name], Counter[frozenset[Expr]]()
+    for each in _counted(sites.terms(stage) if stage.ranges else sites.results(stage)):
+        found[each.variables] += cost_of(each) * (each.op != "load")
+    return found
 
 
 def _operands(roots: tuple[Expr, ...]) -> set[Expr]:

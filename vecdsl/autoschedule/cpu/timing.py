@@ -104,8 +104,7 @@ class Timer:
             return others * (passes * self._terms / extent * term / self._repeats + height * each)
         mixed = [(self._stage.name, var) for var in (vector, *core.short, *core.flat)]
         operations = self._outside + sum(self._model.unchosen.get(each, 0) for each in mixed)
-        common = self._model.cost_apart_from(self._stage.name, rows)
-        operations -= min(common, operations) * (1 - 1 / height)
+        operations = operations if self._ranges else self._per_copy(operations, vector, rows)
         outside = self._pass(self.cold, operations, core, vectors, rows, reacher)
         outside += masked * len(self.cold) * height
         if advancing(self._stage) and not self._ranges and self._is_one_chain(core):
@@ -156,13 +155,20 @@ class Timer:
     ) -> float:
         if not self._ranges:
             return 0
-        time = self._pass(self.hot, self._in_terms, core, vectors, rows, reacher)
+        assert core.vector is not None
+        operations = self._per_copy(self._in_terms, core.vector, rows)
+        time = self._pass(self.hot, operations, core, vectors, rows, reacher)
         if isinstance(self._stage, Scatter):
             is_run = self._writes_runs(self._stage, core, reacher)
             # Where masks are vectors, it takes longer to check indices and take them apart.
             lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)
             time += vectors * (2 if is_run else lane * native)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
+
+    def _per_copy(self, operations: float, vector: Expr, rows: Mapping[Expr, int]) -> float:
+        """What unrolled `rows` have in common is computed once."""
+        common = min(self._model.common_cost(self._stage.name, rows, vector), operations - 1)
+        return operations - max(common, 0) * (1 - 1 / math.prod(rows.values()))
 
     def _pass(
         self,

@@ -326,14 +326,19 @@ class _Chooser:
         return self._stage.reduction if isinstance(self._stage, Func) else None
 
     def _rows(self, vector: Expr, short: Mapping[Expr, int], reacher: Reacher) -> list[Expr]:
-        """Axes along which the terms read the same vectors again, or results can be turned."""
+        """Axes along which the terms read or compute the same vectors again, or results can be turned."""
         stage, timer = self._stage, self._timer
         if can_defer(stage, self._model) and vector in self._model.independent(stage):
             return advancing(stage)[:1]
         bounds = {v for each in stage.ranges for v in each.start.variables | each.stop.variables}
         free = [v for v in self._axes if v not in (vector, *short, *bounds) and self._length(v) > 1]
         moving = [read for read in timer.hot if reacher.moves(read)]
-        sharing = [v for v in reversed(free) if any(v not in read.variables for read in moving)]
+        sharing = [
+            var
+            for var in reversed(free)
+            if any(var not in read.variables for read in moving)
+            or self._model.common_cost(stage.name, [var], vector) >= _CHEAP_TERM
+        ]
         columns = self._columns([*timer.hot, *timer.cold], free, reacher)
         # With one vector of terms at a time, each would wait for the one before.
         is_chain = vector in self._ranges and self._length(vector) <= self._native < self._terms

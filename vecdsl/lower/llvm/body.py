@@ -1,6 +1,7 @@
 """Write flat statements as LLVM IR."""
 
 from dataclasses import replace
+from typing import TypeGuard
 
 from llvmlite import ir
 
@@ -77,7 +78,7 @@ class Body:
 
     def write(self, block: Block) -> None:
         """Checks store nothing, so the statement after them shares what they have read."""
-        run: list[Statement] = []
+        run, block = list[Statement](), _with_vectors_joined(block)
         for at, statement in enumerate(block, 1):
             run.append(statement)
             if at == len(block) or not isinstance(statement, Check):
@@ -310,3 +311,29 @@ class Body:
             run.type = abi.PARALLEL_FOR.as_pointer()
             status = builder.call(run, [self._runtime, task, closure, builder.sub(stop, start)])
             frame.fail_if(builder.icmp_signed("!=", status, I32(0)), status)
+
+
+def _with_vectors_joined(block: Block) -> Block:
+    """Copies of a vectorized loop become one, in which they share what depends on indices alone.
+
+    That keeps the order, since each statement is written for all the lanes before the next.
+    """
+    result: list[Statement] = []
+    for statement in block:
+        last = result[-1] if result else statement
+        if result and _is_plain(last) and _is_plain(statement):
+            if replace(last, body=()) == replace(statement, body=()):
+                result[-1] = replace(last, body=(*last.body, *statement.body))
+                continue
+        result.append(statement)
+    return tuple(result)
+
+
+def _is_plain(loop: Statement) -> TypeGuard[For]:
+    is_fixed = isinstance(loop, For) and not (loop.start.reads or loop.stop.reads)
+    return (
+        isinstance(loop, For)
+        and is_fixed
+        and loop.kind == "vectorized"
+        and all(isinstance(each, Store | Update | Check | Fetch) for each in loop.body)
+    )
