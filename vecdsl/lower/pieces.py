@@ -57,7 +57,9 @@ def _conditions(lanes: For, var: Expr) -> list[Expr]:
     nodes = walk(root for each in lanes.body for root in own_expressions(each))
     tests = [each.args[0] for each in nodes if each.op in ("select", "load") and each.reads]
     indices = [index for each in nodes if each.op == "load" for index in indices_of(each)]
-    wraps = [less(*each.args) for each in indices if each.op == "mod" and lanes.var in each.variables]
+    wraps = [
+        less(*each.args) for each in indices if each.op == "mod" and lanes.var in each.variables
+    ]
     parts = walk([*tests, *wraps], lambda e: e.op in ("and", "or", "not"))
     return [e for e in parts if e.op in ("lt", "le") and not e.reads and var in e.variables]
 

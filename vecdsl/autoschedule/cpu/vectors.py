@@ -258,7 +258,9 @@ class _Chooser:
         has_remainder = any(e.op == "mod" and e.args[0] is plain.vector for e in walk(lasts))
         is_run = has_remainder and period >= min(self._native, _LEAST_RUN)
         lanes = period if is_run else math.lcm(period, self._native)
-        return replace(plain, lanes=lanes) if lanes <= min(MOST_LANES, self._extent(plain)) else None
+        return (
+            replace(plain, lanes=lanes) if lanes <= min(MOST_LANES, self._extent(plain)) else None
+        )
 
     def _small_item(self, vector: Expr) -> dict[Expr, int]:
         """The axes after `vector`, if they can be unrolled whole, as a point's or a matrix's."""
