@@ -4,7 +4,8 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from vecdsl.autoschedule.model import Box, Model, length
+from vecdsl.autoschedule.boxes import Box, length
+from vecdsl.autoschedule.model import Model
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Stage, loop_names

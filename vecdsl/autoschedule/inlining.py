@@ -4,7 +4,8 @@ import math
 from collections import Counter
 
 from vecdsl.analysis import sites
-from vecdsl.autoschedule.model import Model, cost, hull, length
+from vecdsl.autoschedule.boxes import hull, length
+from vecdsl.autoschedule.model import Model, cost
 from vecdsl.lang.expr import accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Stage, is_open_ended, sources
 from vecdsl.schedule.plan import is_map

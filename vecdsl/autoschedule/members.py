@@ -5,7 +5,8 @@ import math
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple, TypeAlias
 
-from vecdsl.autoschedule.model import Box, Factors, Model, Read, length, tile_of
+from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
+from vecdsl.autoschedule.model import Model, Read
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Target

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeVar
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
@@ -13,11 +13,12 @@ from vecdsl.analysis.dependences import dependences, free_axes
 from vecdsl.analysis.estimates import UNKNOWN_DATA, Ends, guess, spread
 from vecdsl.analysis.scope import Scope
 from vecdsl.analysis.sites import Span
+from vecdsl.autoschedule.boxes import Box, element_bytes, hull, length, middle
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import S, Steering
 from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
-from vecdsl.lang.dtypes import INT64, DType, is_float
+from vecdsl.lang.dtypes import DType, is_float
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Range, Stage, used_by_terms
 from vecdsl.lower import arguments
@@ -28,11 +29,6 @@ from vecdsl.target import Machine, Target
 
 R = TypeVar("R")
 T_co = TypeVar("T_co", bound=Target, covariant=True)
-
-# The values that each of a stage's axes takes.
-Box: TypeAlias = Mapping[Expr, Ends]
-# A tile's length along each variable that is cut, outermost first.
-Factors: TypeAlias = Mapping[Expr, int]
 
 # A longer axis that chooses between reads is no stack's.
 _MOST_PIECES = 16
@@ -140,7 +136,7 @@ class Model(Generic[T_co]):
         return self._costs[name, in_terms] + 1
 
     def common_cost(self, name: str, along: Iterable[Expr], within: Expr) -> float:
-        """Of a map's or a term's own arithmetic, what moves with `within` and is the same `along`."""
+        """Of a map's or a term's own arithmetic, what moves with `within` but not `along`."""
         parts = self.remembered(_arithmetic, name)
         return sum(n for used, n in parts.items() if within in used and used.isdisjoint(along))
 
@@ -383,29 +379,6 @@ def _counted(roots: tuple[Expr, ...]) -> list[Expr]:
     return [e for e in nodes if e.args and (e.reads or (e.variables and is_float(e.dtype)))]
 
 
-def length(ends: Ends) -> int:
-    return int(ends[1] - ends[0]) + 1
-
-
-def hull(footprints: Sequence[Sequence[Ends]]) -> list[Ends]:
-    axes = zip(*footprints, strict=True)
-    return [(min(low for low, _ in ends), max(high for _, high in ends)) for ends in axes]
-
-
-def middle(box: Box) -> dict[Expr, int]:
-    return {var: int(low + high) // 2 for var, (low, high) in box.items() if var.dtype == INT64}
-
-
-def tile_of(whole: Box, factors: Factors) -> Box:
-    """A tile in the middle."""
-    box = dict(whole)
-    for var, factor in factors.items():
-        first, last = box[var]
-        start = first + (length(box[var]) - 1) // factor // 2 * factor
-        box[var] = start, min(start + factor - 1, last)
-    return box
-
-
 def advancing(stage: Stage) -> list[Expr]:
     """The axes along which a recurrence advances, most significant first."""
     order = stage.order if isinstance(stage, Func) else None
@@ -424,14 +397,6 @@ def ignored(stage: Stage) -> list[Expr]:
         return []
     used = used_by_terms(stage)
     return [axis.var for axis in stage.axes if axis.var not in used]
-
-
-def box_bytes(stage: Stage, box: Box) -> int:
-    return element_bytes(stage) * math.prod(length(box[axis.var]) for axis in stage.axes)
-
-
-def element_bytes(stage: Stage) -> int:
-    return max(dtype.itemsize for dtype in stage.dtypes)
 
 
 def _slope(index: Expr, var: Expr, point: Mapping[Expr, int]) -> float:

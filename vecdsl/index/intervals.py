@@ -116,9 +116,9 @@ class Projection:
             sides = [True]
         else:
             sides = [False] if facts.most(factor) <= 0 else [True, False]
-        found = self._greatest([at_limits(upper) for upper in sides])
+        bound = self._greatest([at_limits(upper) for upper in sides])
         is_unit = not factor.body and abs(factor.constant) == 1
-        return found if is_unit else self._least([found, *self._stated(term, atom)])
+        return bound if is_unit else self._least([bound, *self._stated(term, atom)])
 
     def _stated(self, term: Term, atom: Atom) -> list[Term]:
         """Bounds that facts put on all of `term`. Solving them for a multiple of `atom` rounds."""

@@ -16,17 +16,16 @@ from typing import NamedTuple
 
 from vecdsl.lang.build import replaced, substitute
 from vecdsl.lang.dtypes import INT64
-from vecdsl.lang.expr import ZERO, Expr, accesses, const
+from vecdsl.lang.expr import Expr, accesses, const
 from vecdsl.lower.statements import (
     Allocate,
     Block,
-    Check,
-    Fetch,
     For,
     Statement,
     Store,
     Update,
     element,
+    is_straight_vector,
     loads_of,
     own_expressions,
     targets_of,
@@ -59,10 +58,7 @@ def gathered(block: Block, serials: Iterator[int] | None = None) -> Block:
 
 
 def _is_straight(statement: Statement) -> bool:
-    if isinstance(statement, For) and statement.kind == "vectorized":
-        is_plain = all(isinstance(each, Store | Update | Check | Fetch) for each in statement.body)
-        return is_plain and statement.start is ZERO and not statement.stop.reads
-    return isinstance(statement, Allocate)
+    return is_straight_vector(statement) or isinstance(statement, Allocate)
 
 
 class _Run:

@@ -7,11 +7,11 @@ name of a user's can equal. `Allocate` and `Let` hold until the end of the block
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from vecdsl.lang.build import all_of
 from vecdsl.lang.dtypes import DType
-from vecdsl.lang.expr import TRUE, Expr, accesses, node
+from vecdsl.lang.expr import TRUE, ZERO, Expr, accesses, node
 from vecdsl.lang.stages import Combiner
 from vecdsl.schedule.directives import Kind
 
@@ -187,6 +187,14 @@ def when(conditions: Iterable[Expr], block: Block) -> Block:
     for condition in reversed([fixed, *[each for each in conditions if each.reads]]):
         block = block if condition is TRUE or not block else (If(condition, block),)
     return block
+
+
+def is_straight_vector(loop: Statement | None) -> TypeGuard[For]:
+    """Whether it is a vectorized loop from 0 with no blocks or declarations, and a fixed end."""
+    if not isinstance(loop, For) or loop.kind != "vectorized":
+        return False
+    is_plain = all(isinstance(each, Store | Update | Check | Fetch) for each in loop.body)
+    return is_plain and loop.start is ZERO and not loop.stop.reads
 
 
 def own_expressions(statement: Statement) -> tuple[Expr, ...]:

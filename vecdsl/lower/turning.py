@@ -22,14 +22,14 @@ from vecdsl.lower.statements import (
     Allocate,
     Block,
     Buffer,
-    Check,
     Fetch,
     For,
     If,
     Statement,
-    Store,
     Turn,
+    Update,
     element,
+    is_straight_vector,
     loads_of,
     rewritten,
     targets_of,
@@ -66,10 +66,9 @@ def turned(block: Block, machine: Machine) -> Block:
 
 
 def _is_plain_vector(loop: Statement) -> bool:
-    if not isinstance(loop, For) or loop.kind != "vectorized" or loop.start is not ZERO:
+    if not is_straight_vector(loop) or any(isinstance(each, Update) for each in loop.body):
         return False
-    is_even = loop.width > 2 and loop.width.bit_count() == 1 and not loop.stop.reads
-    return is_even and all(isinstance(each, Store | Check | Fetch) for each in loop.body)
+    return loop.width > 2 and loop.width.bit_count() == 1
 
 
 class _Run:

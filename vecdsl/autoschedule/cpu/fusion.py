@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from vecdsl.analysis.estimates import Ends
+from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
 from vecdsl.autoschedule.cpu.steered import steered_factors
@@ -17,15 +18,7 @@ from vecdsl.autoschedule.cpu.timing import raggedness
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.members import Candidate, members
-from vecdsl.autoschedule.model import (
-    Box,
-    Factors,
-    Model,
-    advancing,
-    box_bytes,
-    length,
-    tile_of,
-)
+from vecdsl.autoschedule.model import Model, advancing
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage

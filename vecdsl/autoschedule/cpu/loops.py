@@ -6,6 +6,7 @@ From the outside in: tiles, the other loops over elements, the reduction, unroll
 import math
 from dataclasses import dataclass
 
+from vecdsl.autoschedule.boxes import Box, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
 from vecdsl.autoschedule.cpu.tiles import (
@@ -16,15 +17,7 @@ from vecdsl.autoschedule.cpu.tiles import (
     rereads,
 )
 from vecdsl.autoschedule.directing import Directing
-from vecdsl.autoschedule.model import (
-    Box,
-    Model,
-    advancing,
-    element_bytes,
-    ignored,
-    length,
-    tile_of,
-)
+from vecdsl.autoschedule.model import Model, advancing, ignored
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage, is_open_ended

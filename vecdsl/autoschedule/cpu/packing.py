@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import Reacher
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length, tile_of
+from vecdsl.autoschedule.model import Model, Read, advancing, ignored
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.cpu.cores import Layouts
-from vecdsl.autoschedule.model import Model, Read, length, stepped
+from vecdsl.autoschedule.model import Model, Read, stepped
 from vecdsl.lang.expr import ZERO, Expr, walk
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES

@@ -2,7 +2,8 @@
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.dependences import stepping_range
-from vecdsl.autoschedule.model import Model, length
+from vecdsl.autoschedule.boxes import length
+from vecdsl.autoschedule.model import Model
 from vecdsl.lang.stages import Func, Stage, is_open_ended, sources
 from vecdsl.target import Machine
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
+from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
@@ -12,7 +13,7 @@ from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
 from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
-from vecdsl.autoschedule.model import Box, Model, advancing, length, tile_of
+from vecdsl.autoschedule.model import Model, advancing
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.stages import Stage

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from vecdsl.autoschedule.boxes import Box, Factors, length
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.model import Box, Factors, Model, Read, advancing, ignored, length
+from vecdsl.autoschedule.model import Model, Read, advancing, ignored
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.stages import Func, Reduce, Stage, is_open_ended

@@ -4,10 +4,11 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.fusion import Tiling
 from vecdsl.autoschedule.cpu.vectors import core_of
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length, tile_of
+from vecdsl.autoschedule.model import Model, Read, advancing, ignored
 from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine

@@ -3,19 +3,11 @@
 import math
 from collections.abc import Iterator
 
+from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.vectors import core_of
-from vecdsl.autoschedule.model import (
-    Box,
-    Factors,
-    Model,
-    advancing,
-    box_bytes,
-    element_bytes,
-    ignored,
-    length,
-)
+from vecdsl.autoschedule.model import Model, advancing, ignored
 from vecdsl.lang.expr import Expr, accesses
 from vecdsl.lang.stages import Reduce, Scatter, Stage
 from vecdsl.schedule.directives import LARGEST_FACTOR

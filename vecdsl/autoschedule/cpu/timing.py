@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
+from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import Reach, Reacher
 from vecdsl.autoschedule.directing import adds_floats
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, ignored, length, tile_of
+from vecdsl.autoschedule.model import Model, Read, advancing, ignored
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.dependences import dependences
+from vecdsl.autoschedule.boxes import Box, element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.recurrences import can_defer
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes, length, stepped
+from vecdsl.autoschedule.model import Model, Read, advancing, stepped
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import accesses
 from vecdsl.lang.stages import Func, Stage, sources

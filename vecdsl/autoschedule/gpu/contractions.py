@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from itertools import permutations
 
+from vecdsl.autoschedule.boxes import hull, length, tile_of
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.gpu.traffic import SECTOR, Traffic, power_of_two
-from vecdsl.autoschedule.model import Read, advancing, hull, length, tile_of
+from vecdsl.autoschedule.model import Read, advancing
 from vecdsl.lang.dtypes import widened
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Func, Reduce

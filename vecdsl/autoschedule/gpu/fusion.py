@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, length
 from vecdsl.autoschedule.gpu.contractions import contraction_for
 from vecdsl.autoschedule.gpu.sharing import FEW_TERMS, Sharing, sharing_for
 from vecdsl.autoschedule.gpu.traffic import Traffic, power_of_two
 from vecdsl.autoschedule.members import Candidate, members
-from vecdsl.autoschedule.model import Box, Factors, box_bytes, length
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.stages import Func, is_open_ended
 from vecdsl.schedule.plan import is_map

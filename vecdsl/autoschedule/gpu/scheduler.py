@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from vecdsl.autoschedule import inlining
+from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.gpu.contractions import contraction_for
 from vecdsl.autoschedule.gpu.fusion import fusion_for
 from vecdsl.autoschedule.gpu.loops import Shaper
 from vecdsl.autoschedule.gpu.sharing import FEW_TERMS, THREADS_PER_CORE, sharing_for
 from vecdsl.autoschedule.gpu.traffic import Traffic, power_of_two
-from vecdsl.autoschedule.model import Box, advancing, length, tile_of
+from vecdsl.autoschedule.model import advancing
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.lang.stages import Func, Reduce, Stage, is_open_ended
 from vecdsl.schedule import directives as d

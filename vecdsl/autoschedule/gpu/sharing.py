@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.gpu.traffic import Traffic, power_of_two
-from vecdsl.autoschedule.model import length
 from vecdsl.lang.stages import Scatter, is_open_ended
 from vecdsl.schedule.widths import USUAL_THREADS
 from vecdsl.target import Gpu

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from vecdsl.autoschedule.model import Box, Model, Read, advancing, element_bytes, ignored, length
+from vecdsl.autoschedule.boxes import Box, element_bytes, length
+from vecdsl.autoschedule.model import Model, Read, advancing, ignored
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Scatter, Stage

@@ -1,7 +1,6 @@
 """Write flat statements as LLVM IR."""
 
 from dataclasses import replace
-from typing import TypeGuard
 
 from llvmlite import ir
 
@@ -40,6 +39,7 @@ from vecdsl.lower.statements import (
     Store,
     Turn,
     Update,
+    is_straight_vector,
     own_expressions,
     statements,
     targets_of,
@@ -319,21 +319,14 @@ def _with_vectors_joined(block: Block) -> Block:
     That keeps the order, since each statement is written for all the lanes before the next.
     """
     result: list[Statement] = []
-    for statement in block:
-        last = result[-1] if result else statement
-        if result and _is_plain(last) and _is_plain(statement):
-            if replace(last, body=()) == replace(statement, body=()):
-                result[-1] = replace(last, body=(*last.body, *statement.body))
-                continue
-        result.append(statement)
+    for each in block:
+        last = result[-1] if result else None
+        if is_straight_vector(last) and is_straight_vector(each) and _has_the_lanes_of(last, each):
+            result[-1] = replace(last, body=(*last.body, *each.body))
+        else:
+            result.append(each)
     return tuple(result)
 
 
-def _is_plain(loop: Statement) -> TypeGuard[For]:
-    is_fixed = isinstance(loop, For) and not (loop.start.reads or loop.stop.reads)
-    return (
-        isinstance(loop, For)
-        and is_fixed
-        and loop.kind == "vectorized"
-        and all(isinstance(each, Store | Update | Check | Fetch) for each in loop.body)
-    )
+def _has_the_lanes_of(loop: For, other: For) -> bool:
+    return (loop.var, loop.stop, loop.width) == (other.var, other.stop, other.width)

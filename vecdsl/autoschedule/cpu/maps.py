@@ -1,0 +1,85 @@
+"""Propose cores for a stage with no reduction: how many vectors at once, and what to unroll."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from vecdsl.autoschedule.boxes import element_bytes
+from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.cpu.packing import turned_for_steps
+from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
+from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
+from vecdsl.autoschedule.model import advancing
+from vecdsl.lang.expr import walk
+from vecdsl.lower.flatten import CACHE_LINE
+from vecdsl.schedule.widths import MOST_LANES
+
+# A map interleaves one vector for each so many operations.
+_COST_PER_VECTOR = 6
+# The partial vectors at the ends of a row this long do not matter.
+_LONG_ROW = 1 << 16
+# A reshape's rows this long are taken one at a time.
+_LEAST_RUN = 8
+
+
+class MapProposer(Proposer):
+    def candidates(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
+        yield from self._maps(plain, reacher)
+        count = self._at_once(plain)
+        yield from self.packed_once(plain, [count], reacher)
+        core = self.fitted(plain, count)
+        yield from turned_for_steps(core, self.stage, self.box, self.model, reacher, self.native)
+
+    def _maps(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
+        assert plain.vector is not None
+        is_apart = any(map(reacher.is_apart, self.timer.cold))
+        count = 1 if is_apart or plain.short else self._at_once(plain)
+        yield self._in_step(self.fitted(plain, count)) or self.fitted(plain, count)
+        steps = advancing(self.stage)[-1:] * (plain.vector in self.model.independent(self.stage))
+        for var in self.columns(self.timer.cold, [*self.axes, *steps], reacher) * (not plain.flat):
+            # Where a guard fails in some lanes, the read is written out lane by lane.
+            copies, guarded = self.copies(var), sum(r.is_guarded for r in self.timer.cold)
+            if copies * (self.bulk(False) + 2 * guarded * self.native) <= MOST_COPIED_COST:
+                yield replace(self.fitted(plain, 1), unrolled={var: copies})
+        if is_apart and not plain.flat and (item := self.small_item(plain.vector)):
+            yield replace(self.fitted(plain, 1), unrolled=item)
+
+    def _in_step(self, plain: Core) -> Core | None:
+        """Lanes that keep in step with an index's quotient or remainder, so that none divides."""
+        assert plain.vector is not None
+        period = math.lcm(*[period_of(read, plain.vector) for read in self.timer.cold])
+        if plain.short or plain.flat or period.bit_count() < 2:
+            return None
+        if not period % self.native:
+            return replace(plain, lanes=math.gcd(period, plain.lanes))
+        lasts = [read.indices[-1] for read in self.timer.cold if read.indices]
+        has_remainder = any(e.op == "mod" and e.args[0] is plain.vector for e in walk(lasts))
+        is_run = has_remainder and period >= min(self.native, _LEAST_RUN)
+        lanes = period if is_run else math.lcm(period, self.native)
+        return replace(plain, lanes=lanes) if lanes <= min(MOST_LANES, self.extent(plain)) else None
+
+    def _at_once(self, plain: Core) -> int:
+        """How many vectors of a map to interleave, so that each hides the others' latency."""
+        assert plain.vector is not None
+        cost, extent = self.model.cost(self.stage.name, False), self.extent(plain)
+        count = math.ceil(extent / self.native)
+        is_row = plain.vector in self.axes[1:] and self.is_whole(plain.vector) and not plain.flat
+        is_small = count <= MOST_VECTORS and self.bulk(False) * count <= MOST_COPIED_COST / 4
+        if is_row and is_small and count * self.native <= MOST_LANES:
+            # With no loop along a short row, its masks and what is the same in all rows stay put.
+            return count
+        count = min(1 << int(math.log2(max(cost / _COST_PER_VECTOR, 1))), MOST_AT_ONCE)
+        if self.stage.name in self.model.outputs and plain.vector in self.axes[-1:]:
+            # Only whole cache lines can be streamed.
+            count = max(count, CACHE_LINE // (self.native * element_bytes(self.stage)))
+        if element_bytes(self.stage) < 4 and not self.model.target.has_masked_memory:
+            # The vectors at the ends of a row may then be read lane by lane.
+            count = count if extent >= _LONG_ROW or not extent % (count * self.native) else 1
+        while count > 1 and (
+            self.bulk(False) * count > MOST_COPIED_COST
+            or count * self.native > MOST_LANES
+            or -extent % (count * self.native) > extent / 16 + -extent % self.native
+            or (not self.is_fixed(plain.vector) and count > MOST_VECTORS and extent < _LONG_ROW)
+        ):
+            count //= 2
+        return count

@@ -1,0 +1,192 @@
+"""Propose cores for a stage with a reduction: its tile of states, and its terms at a time."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.cpu.packing import packed
+from vecdsl.autoschedule.cpu.proposing import (
+    FEW_TERMS,
+    MOST_COPIED_COST,
+    MOST_ROWS,
+    MOST_VECTORS,
+    Proposer,
+)
+from vecdsl.autoschedule.cpu.reaches import Reacher
+from vecdsl.autoschedule.cpu.recurrences import can_defer
+from vecdsl.autoschedule.model import Read, advancing
+from vecdsl.lang.expr import Expr
+from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, is_open_ended
+
+# Beside this few operations, a term's trip to memory shows.
+_CHEAP_TERM = 16
+# Terms are unrolled in a tile of this few vectors, unless each has this many operations.
+_SMALL_TILE, _BULKY = 16, 8
+# How many terms are unrolled, and the length of a sum at which those left over do not matter.
+_TERMS_AT_ONCE, _LONG_SUM = 4, 128
+# A sweep's states stay in the first cache. It is wide from so many vectors.
+_SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
+# A scatter works out this many places before it goes to them.
+_SCATTERED_LANES = 16
+# A scatter's point may go to this many places around it at once.
+_MOST_CORNERS = 9
+
+
+class TileProposer(Proposer):
+    def candidates(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
+        yield from self._tiles(plain, reacher)
+        counts = [n for n in range(1, self._most_vectors(plain) + 1) if n != 3]
+        yield from self.packed_once(plain, counts, reacher)
+
+    def finished(self, core: Core) -> Core:
+        """Beside a small register tile's few instructions, counting and branching show.
+
+        In a sweep, so do the loads and stores of the states.
+        """
+        is_wide = self.extent(core) >= _WIDE_SWEEP * self.native
+        if core.sweep and is_wide and self.reduces and not core.unrolled:
+            return replace(core, unrolled={self.ranges[-1]: _TERMS_AT_ONCE})
+        if not core.is_contraction or core.unrolled.keys() & {*self.ranges}:
+            return core
+        last, size = self.ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self.native
+        is_even = self.is_fixed(last) and not self.length(last) % _TERMS_AT_ONCE
+        is_small = size <= _SMALL_TILE and self.timer.operations <= 1 and self.bulk(True) < _BULKY
+        if not is_small or not (is_even or self.length(last) >= _LONG_SUM):
+            return core
+        return replace(core, unrolled={**core.unrolled, last: _TERMS_AT_ONCE})
+
+    def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
+        stage, vector, timer = self.stage, plain.vector, self.timer
+        assert vector is not None
+        is_even = not is_open_ended(stage) and not isinstance(stage, Scatter)
+        most = self._most_vectors(plain)
+        counts = [n for n in range(1, most + 1) if n != 3 or vector in self.axes]
+        cores = list({(core := self.fitted(plain, n)).lanes: core for n in counts}.values())
+        inner = self._inner_terms(vector, reacher) if is_even and not plain.flat else {}
+        if inner and not plain.short and (whole := self._whole_items(vector, inner, reacher)):
+            yield replace(cores[0], unrolled=whole)
+        if isinstance(stage, Scatter) and (corners := self._corners(vector)):
+            yield replace(cores[0], unrolled=corners)
+            return
+        for core in cores[: 1 if inner and any(map(reacher.is_apart, timer.hot)) else None]:
+            yield replace(core, unrolled=inner, sweep=0 if inner else self._sweep(core, reacher))
+        for row in self._rows(vector, plain.short, reacher) if is_even and self.reduces else ():
+            moving = [read for read in timer.hot if reacher.moves(read)]
+            is_contraction = vector in self.axes and all(row not in r.variables for r in moving)
+            is_contraction |= row in advancing(stage)
+            has_edges = any(r.is_guarded and not (inner and vector in r.indices) for r in moving)
+            if plain.flat or (has_edges and not is_contraction):
+                continue
+            for core in cores:
+                tall = replace(core, is_contraction=is_contraction)
+                if (rows := self._height(row, tall, len(moving))) > 1:
+                    tall = replace(tall, unrolled={row: rows})
+                    # A small window's weights stay in cache, and strips would cut up its rows.
+                    if is_contraction or not inner or any(map(reacher.is_apart, moving)):
+                        tall = packed(tall, stage, self.box, self.model, reacher, self.native)
+                    copies = rows * math.prod(inner.values()) * core.lanes / self.native
+                    is_bulky = copies * self.bulk(True) > MOST_COPIED_COST / 4
+                    few = {} if is_contraction or is_bulky else inner
+                    left = [r for r in timer.hot if r.source not in tall.packed]
+                    turned = self._turned_terms(left, vector, reacher)
+                    bulk = rows * math.prod(turned.values()) * self.bulk(True) * len(moving)
+                    if not turned or (core is cores[0] and bulk <= MOST_COPIED_COST):
+                        yield replace(tall, unrolled={row: rows, **(turned or few)})
+
+    def _most_vectors(self, plain: Core) -> int:
+        if plain.short or (is_open_ended(self.stage) and not isinstance(self._reduction, Fold)):
+            return 1
+        if isinstance(self.stage, Scatter):
+            return max(_SCATTERED_LANES // self.native, 1) if plain.vector in self.ranges else 1
+        if isinstance(self._reduction, Fold) and self.timer.waits_long(self.state_registers):
+            return MOST_VECTORS
+        room = self.model.target.vector_registers // 2 // self.state_registers
+        return max(min(MOST_VECTORS, room), 1)
+
+    def _whole_items(
+        self, vector: Expr, terms: Mapping[Expr, int], reacher: Reacher
+    ) -> dict[Expr, int]:
+        """All the other loops of a batch of small matrices, if `terms` are all of their terms."""
+        item = self.small_item(vector) if vector in self.axes else {}
+        bulk = self.terms * math.prod(item.values()) * self.bulk(True)
+        is_small = math.prod(terms.values()) == self.terms and bulk <= MOST_COPIED_COST / 2
+        is_batch = len(item) > 1 and any(map(reacher.is_apart, self.timer.hot))
+        return {**item, **terms} if is_small and is_batch else {}
+
+    def _corners(self, vector: Expr) -> dict[Expr, int]:
+        """A scatter's few ranges after `vector`, whose terms have most of their work in common."""
+        after = self.ranges[self.ranges.index(vector) + 1 :] if vector in self.ranges else []
+        found = {var: self.length(var) for var in after if self.is_long(var)}
+        count = math.prod(found.values())
+        is_few = count <= _MOST_CORNERS and count * self.bulk(True) <= MOST_COPIED_COST
+        return found if is_few and all(map(self.is_fixed, found)) else {}
+
+    @property
+    def _reduction(self) -> Reduce | Fold | None:
+        return self.stage.reduction if isinstance(self.stage, Func) else None
+
+    def _rows(self, vector: Expr, short: Mapping[Expr, int], reacher: Reacher) -> list[Expr]:
+        """Axes along which the terms have the same vectors again, or results can be turned."""
+        stage, timer = self.stage, self.timer
+        if can_defer(stage, self.model) and vector in self.model.independent(stage):
+            return advancing(stage)[:1]
+        bounds = {v for each in stage.ranges for v in each.start.variables | each.stop.variables}
+        free = [v for v in self.axes if v not in (vector, *short, *bounds) and self.length(v) > 1]
+        moving = [read for read in timer.hot if reacher.moves(read)]
+        sharing = [
+            var
+            for var in reversed(free)
+            if any(var not in read.variables for read in moving)
+            or self.model.common_cost(stage.name, [var], vector) >= _CHEAP_TERM
+        ]
+        columns = self.columns([*timer.hot, *timer.cold], free, reacher)
+        # With one vector of terms at a time, each would wait for the one before.
+        is_chain = vector in self.ranges and self.length(vector) <= self.native < self.terms
+        return list(
+            dict.fromkeys([*sharing, *columns * (vector in self.axes), *free[-1:] * is_chain])
+        )
+
+    def _height(self, row: Expr, core: Core, loaded: int) -> int:
+        """As many rows as there are registers for, unless fewer would leave less over."""
+        vectors = math.ceil(core.lanes * math.prod(core.short.values()) / self.native)
+        registers = self.model.target.vector_registers
+        # One register takes what a row shares out to its lanes, and one a term's own arithmetic.
+        spare = registers - loaded * vectors - 1 - (self.timer.operations > 1)
+        room = min(registers * 3 // 4 + registers // 16 * (vectors == 1), spare)
+        most = max(min(room // (vectors * self.state_registers), MOST_ROWS), 1)
+        if not core.is_contraction and self.length(row) > most:
+            most = min(most, MOST_VECTORS)
+        height = self.length(row)
+        return math.ceil(height / math.ceil(height / most)) if height < 8 * most else most
+
+    def _inner_terms(self, vector: Expr, reacher: Reacher) -> dict[Expr, int]:
+        """The ranges to unroll: all if the terms are few, or else one by which reads are turned."""
+        cost = self.terms * self.bulk(True)
+        is_few = self.terms <= FEW_TERMS and cost <= _CHEAP_TERM * FEW_TERMS
+        if is_few and vector in self.axes and all(map(self.is_fixed, self.ranges)):
+            return {var: self.length(var) for var in self.ranges if self.is_long(var)}
+        return self._turned_terms(self.timer.hot, vector, reacher)
+
+    def _turned_terms(self, reads: list[Read], vector: Expr, reacher: Reacher) -> dict[Expr, int]:
+        ranges = self.ranges if self.reduces else self.ranges[-1:]
+        is_even = not any(
+            vector in e.variables for r in self.stage.ranges for e in (r.start, r.stop)
+        )
+        columns = self.columns(reads, ranges, reacher) if is_even else []
+        cost = self.bulk(True)
+        return {v: n for v in columns[:1] if (n := self.copies(v)) * cost <= MOST_COPIED_COST / 4}
+
+    def _sweep(self, core: Core, reacher: Reacher) -> int:
+        stage, vector = self.stage, core.vector
+        if vector not in self.axes or core.short or advancing(stage) or is_open_ended(stage):
+            return 0
+        moving = [read for read in self.timer.hot if reacher.moves(read)]
+        is_far = any(reacher.stride(r, self.ranges[-1]) > 4 * self.native for r in moving)
+        is_cheap = self.model.cost(stage.name, True) < _CHEAP_TERM
+        is_large = self.terms >= _LEAST_TERMS_TO_SWEEP and self.length(vector) > core.lanes
+        is_input = any(read.source not in reacher.wishes for read in moving)
+        lanes = _SWEEP_BYTES // self.model.target.vector_bytes * self.native
+        return (
+            lanes // core.lanes * core.lanes if is_far and is_cheap and is_large and is_input else 0
+        )
