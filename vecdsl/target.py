@@ -24,6 +24,8 @@ _MOST_CACHE_PER_CORE = 16 * _MB
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 _AVX2 = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+# The bytes that a permutation of registers moves as one.
+WORD = 4
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Machine:
         """Whether a table of `count` elements is quicker to permute in registers than to gather."""
         if self.has_avx512:
             return 0 < count * itemsize <= 16 * self.vector_bytes
-        has_permute = "avx2" in self.enabled_features and itemsize <= 4
+        has_permute = "avx2" in self.enabled_features and itemsize <= WORD
         return has_permute and 0 < count * itemsize <= 4 * self.vector_bytes
 
     @property

@@ -7,6 +7,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
+from law.arrays import guarded
 from lower.scheduled import agrees, scheduled, use_machine
 from lower.subjects import matmul, ramp, ramp_numpy
 
@@ -100,3 +101,15 @@ def test_a_repeated_lane_is_not_taken_for_its_vector_between_two_turns(monkeypat
     )
     p = data(67, 3)
     np.testing.assert_array_equal(scheduled(squared, text)(p), squared.reference(p))
+
+
+@pytest.mark.parametrize("text", ["", "y.vectorize('i', 8)"])
+@pytest.mark.parametrize("ends", [(0, 100), (10**9, 10**9 + 100), (-(10**9), 3)])
+def test_rows_that_data_chooses_are_not_turned_ahead_of_their_check(text, ends):
+    @vd.kernel
+    def total(x, c):
+        term = lambda i: vd.sin(x[i, 0]) * vd.cos(x[i, 1]) + x[i, 2]
+        return vd.sum(vd.range(c[0], c[1]), term, name="y")
+
+    with pytest.raises(vd.BoundsError):
+        scheduled(total, text)(guarded(data(64, 3), "end"), np.array(ends))

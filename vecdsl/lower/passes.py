@@ -41,7 +41,7 @@ def flat_loops(
     nest = partitioned(nest, safe.sizes, variant.estimates)
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):
-        flat = vouched(gathered(flattened(peeled(nest, safe.sizes), strides, target)))
-        return turned(cut(flat, target), target)
+        flat = flattened(peeled(nest, safe.sizes), strides, target)
+        return vouched(turned(cut(gathered(flat), target), target))
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

@@ -1,6 +1,6 @@
 """Drop the guards that a check has made needless. On a CPU, nothing runs after one that fails.
 
-Runs on flat loops.
+Runs last, since a load that has lost its guard must not move ahead of its check.
 
     raise BoundsError if not(0 <= ids[i])           raise BoundsError if not(0 <= ids[i])
     y[i] = x[ids[i], when=0 <= ids[i]]              y[i] = x[ids[i]]

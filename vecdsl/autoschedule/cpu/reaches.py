@@ -13,9 +13,8 @@ from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
 from vecdsl.lower.llvm.neighbours import MOST_COLUMNS
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, pieces
-from vecdsl.lower.llvm.tables import WORD
 from vecdsl.lower.turning import LONGEST_DENSE_ROW, LONGEST_SHUFFLED_STRIDE
-from vecdsl.target import Machine
+from vecdsl.target import WORD, Machine
 
 _GATHER_PER_LANE, _SHIFTING = 2.5, 4
 # Memory is slower when many rows are read at once.

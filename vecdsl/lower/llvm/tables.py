@@ -14,8 +14,7 @@ from vecdsl.lower.llvm.instructions import (
     shuffled,
     widened,
 )
-
-WORD = 4
+from vecdsl.target import WORD
 
 
 def looked_up(
