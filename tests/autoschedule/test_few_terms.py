@@ -91,3 +91,26 @@ def test_the_code_of_a_chain_of_them_grows_with_its_length(is_replayed):
         return lowered.source.count("\n")
 
     assert lines(12) < 3 * lines(6)
+
+
+@pytest.mark.parametrize("inner", [0, 1, 2])
+def test_a_small_fold_keeps_its_order_around_a_loop_of_hardly_any_steps(inner):
+    @vd.kernel
+    def folded(a):
+        step = lambda i: lambda s, p, q: 2 * s + a[i] * p - q
+        return vd.func(a.size, lambda i: vd.fold((3, inner), a[i], step(i)))
+
+    same(folded(data(100)), folded.reference(data(100)))
+
+
+def test_the_last_writer_wins_among_the_corners_of_a_scatter():
+    @vd.kernel
+    def stamped(a, at):
+        write = lambda n, k: (at[n] + k, vd.sqrt(a[n]) + vd.exp(a[n]) * 0 + k)
+        return vd.scatter(64, (a.size, 3), write, combine="set", dtype="float32")
+
+    a = np.arange(4000, dtype=np.float32) % 9
+    at, wanted = np.random.default_rng(0).integers(0, 62, a.size), np.zeros(64, np.float32)
+    for place, value in zip(at, np.sqrt(a), strict=True):
+        wanted[place : place + 3] = value + np.arange(3)
+    np.testing.assert_allclose(stamped(a, at), wanted, rtol=1e-6)

@@ -165,7 +165,8 @@ class TileProposer(Proposer):
         cost = self.terms * self.bulk(True)
         is_few = self.terms <= FEW_TERMS and cost <= _CHEAP_TERM * FEW_TERMS
         if is_few and vector in self.axes and all(map(self.is_fixed, self.ranges)):
-            return {var: self.length(var) for var in self.ranges if self.is_long(var)}
+            # A fold's loops keep their order, so none may be left outside.
+            return {v: self.length(v) for v in self.ranges if self.is_long(v) or not self.reduces}
         return self._turned_terms(self.timer.hot, vector, reacher)
 
     def _turned_terms(self, reads: list[Read], vector: Expr, reacher: Reacher) -> dict[Expr, int]:

@@ -58,17 +58,12 @@ class _Chooser:
         self._own = (TileProposer if stage.ranges else MapProposer)(stage, box, model)
 
     def cores(self) -> list[Core]:
-        orderless = self._own.reduces or isinstance(self._stage, Scatter)
-        found = [self._scalar()]
-        long = [var for var in self._own.axes if self._own.is_long(var)]
-        for var in reversed(
-            [*long, *filter(self._own.is_long, self._own.ranges if orderless else [])]
-        ):
-            doubt = 0 if var in (*long[-1:], *self._own.ranges) else _DOUBT
-            found.append(self._best(Core(var, self._own.native), doubt))
-        if flat := self._flat(
-            [*filter(self._own.is_long, self._own.ranges)] if self._own.ranges else long
-        ):
+        own, found = self._own, [self._scalar()]
+        long, terms = ([*filter(own.is_long, each)] for each in (own.axes, own.ranges))
+        for var in reversed([*long, *self._orderless(terms)]):
+            doubt = 0 if var in (*long[-1:], *own.ranges) else _DOUBT
+            found.append(self._best(Core(var, own.native), doubt))
+        if flat := self._flat(terms if own.ranges else long):
             found.append(self._best(flat, -_DOUBT * (self._stage.name in self._model.outputs)))
         if len(long) > 1 and self._is_short(long[-1]) and not (flat and not self._own.ranges):
             count = self._own.length(long[-1])
@@ -78,6 +73,12 @@ class _Chooser:
         if self._model.steering:
             return steered_cores(found, self._stage, self._box, self._model, self._own.native)
         return found
+
+    def _orderless(self, ranges: list[Expr]) -> list[Expr]:
+        """Those that can have lanes. The last writer must win, since the gradient goes to it."""
+        if not isinstance(self._stage, Scatter):
+            return ranges if self._own.reduces else []
+        return ranges[-1:] if any(w.combiner == "set" for w in self._stage.writes) else ranges
 
     def _scalar(self) -> Core:
         """The steps along one row of a recurrence wait for each other, so rows take turns."""
