@@ -152,3 +152,20 @@ def test_a_row_that_a_guard_protects_is_not_read(monkeypatch):
     table, at = numbers("float32", 100, 6), rng.integers(0, 6, 64)
     found = scheduled(shifted, "g.vectorize('x', 8)").compile(table, at)(guarded(table, "end"), at)
     same(found, np.pad(table[:, at], [(0, 40), (0, 0)], constant_values=-1))
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "float32"])
+@pytest.mark.parametrize("lanes, count", [(32, 17), (64, 20), (64, 49)])
+def test_a_mask_that_is_partly_constant_loads_no_other_lane(monkeypatch, dtype, lanes, count):
+    @vd.kernel
+    def totals(a, limits):
+        step = lambda x: lambda s, k: s + a[x].astype("float64")
+        total = lambda y, x: vd.fold(3, 0.0, step(x), until=lambda s: s > limits[y, x])
+        g = vd.func(total, name="g")
+        return vd.func(limits.shape, lambda y, x: vd.where(limits[y, x] > 0, g[y, x], 0))
+
+    use_machine(monkeypatch, "avx2")
+    a, limits = numbers(dtype, count), numbers("float64", 5, lanes)
+    limits[:, count:] = 0
+    compiled = scheduled(totals, f"g.vectorize('x', {lanes})").compile(a, limits)
+    same(compiled(guarded(a, "end"), limits), totals.reference(a, limits))

@@ -97,6 +97,18 @@ def fenced(builder: ir.IRBuilder, vector: ir.Value, size: int) -> ir.Value:
     return shuffled(builder, builder.bitcast(held, padded.type), range(lanes))
 
 
+def fenced_mask(builder: ir.IRBuilder, mask: ir.Value, size: int) -> ir.Value:
+    """For a masked load on AVX2, of elements of `size` bytes.
+
+    If a mask is false throughout one of its registers, LLVM 22 can fold that to a constant whose
+    sign bits alone are right. It then takes those lanes for true, and loads them or aborts.
+    """
+    if size < FLOAT32.itemsize:
+        return mask
+    signs = fenced(builder, builder.sext(mask, widened(ir.IntType(8 * size), lanes_of(mask))), size)
+    return builder.icmp_signed("<", signs, like(signs, 0))
+
+
 def any_lane(builder: ir.IRBuilder, condition: ir.Value) -> ir.Value:
     return across(builder, "or", condition)
 

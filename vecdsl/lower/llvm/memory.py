@@ -13,6 +13,7 @@ from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import (
     any_lane,
     fenced,
+    fenced_mask,
     intrinsic,
     lanes_of,
     like,
@@ -253,6 +254,9 @@ class Access:
         builder, spread = self._builder, self._spread(pattern)
         vector, wanted = ir.VectorType(self._type, len(spread)), shuffled(builder, mask, spread)
         start, size = self._window_start(pattern), I32(self._load.dtype.itemsize)
+        is_constant = mask is self._frame.prefix and self._frame.prefix_length is not None
+        if self._frame.machine.is_narrow_x86 and not is_constant:
+            wanted = fenced_mask(builder, wanted, self._load.dtype.itemsize)
         # Even with no lane wanted, an x86 takes hundreds of cycles over a page not yet touched.
         # So a load whose guard fails for all the lanes alike is aimed at a constant.
         if common := [e for e in conjuncts(self._load.args[0]) if not self._frame.varies(e)]:
