@@ -343,3 +343,18 @@ def test_a_read_that_a_guard_ties_to_the_first_element_does_not_widen_other_tile
     kernel = scheduled(differences, "g.split('i', 10); f.compute_at('g', 'io')")
     lowered = agrees(kernel, lambda a: np.diff(2 * a, prepend=np.float32(0)), [(100,)], [(7,)])
     assert stores(lowered)["f"] == 109
+
+
+@pytest.mark.parametrize("size", [1003, None])
+def test_a_long_chain_of_vectors_of_unlike_widths_stays_within_its_tile(size):
+    @vd.kernel
+    def chain(a):
+        for n in range(30):
+            a = vd.func(a.shape, lambda i, a=a: a[i] + 1, name=f"f{n}")
+        return a
+
+    text = ["f29.split('i', 64).vectorize('ii', 4).parallel('io')"]
+    text += [f"f{n}.compute_at('f29', 'io').vectorize('i', {8 << n % 3})" for n in range(29)]
+    compiled = scheduled(chain, "\n".join(text)).compile(vd.Spec((size,), "float32"))
+    same(compiled(data(1003)), data(1003) + 30)
+    assert not any(extents in ((1003,), ("a.shape[0]",)) for extents in buffers(compiled).values())

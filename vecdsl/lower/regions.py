@@ -6,6 +6,7 @@ from functools import cache
 from typing import TypeAlias
 
 from vecdsl.analysis.domains import as_interval, as_span
+from vecdsl.analysis.loosening import loosened
 from vecdsl.analysis.scope import Scope
 from vecdsl.analysis.sites import Domain, Span
 from vecdsl.index.intervals import Interval, Projection, hull, intersection
@@ -42,7 +43,7 @@ def covering(
     region = []
     for axis, span in enumerate(domain.spans):
         distinct = dict.fromkeys((need.scope, need.first[axis], need.last[axis]) for need in needs)
-        # Bounds compound from stage to stage. One too intricate gives way to an outer loop's.
+        # Bounds compound from stage to stage. One left intricate gives way to an outer loop's.
         for attempt in attempts:
             read = [
                 _interval(first, last, at, projection(at, *attempt), scope)
@@ -50,10 +51,22 @@ def covering(
             ]
             clipped = intersection(hull(read, scope.facts), as_interval(span, scope), scope.facts)
             start, stop = _ends(as_span(clipped, scope))
-            if len(walk([start, stop])) <= _MOST_NODES:
+            if _is_intricate(start, stop):
+                start, stop = _plainer(start, stop, span, scope)
+            if not _is_intricate(start, stop):
                 break
         region.append(between(start, stop, scope))
     return tuple(region)
+
+
+def _is_intricate(start: Expr, stop: Expr) -> bool:
+    return len(walk([start, stop])) > _MOST_NODES
+
+
+def _plainer(start: Expr, stop: Expr, span: Span, scope: Scope) -> tuple[Expr, Expr]:
+    """Ends that are no closer. Each stage of a chain has added the clamps of its last vector."""
+    wider = as_interval(Span(loosened(start, False), loosened(stop, True)), scope)
+    return _ends(as_span(intersection(wider, as_interval(span, scope), scope.facts), scope))
 
 
 def _interval(first: Expr, last: Expr, at: Scope, projection: Projection, outer: Scope) -> Interval:
