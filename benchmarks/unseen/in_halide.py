@@ -8,7 +8,7 @@ import halide as hl
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
 from benchmarks.peers.in_halide.contractions import in_registers
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import DISPARITIES, ITERATIONS, LAGS, RADIUS
+from benchmarks.unseen.programs import DISPARITIES, LAGS, RADIUS
 from benchmarks.workload import Array, Function
 
 
@@ -190,29 +190,28 @@ def _autocorrelation(*arrays: Array) -> Function:
     return compiled({out: (count, LAGS)}, inputs)
 
 
-def _power_iteration(*arrays: Array) -> Function:
-    """Vectors run across matrices."""
-    matrices, starts = inputs = parameters(*arrays)
-    (i, j, b, bo, task), k = variables("i j b bo task"), hl.RDom([(0, arrays[1].shape[1])]).x
-    a, v, out = funcs("a v out")
-    a[b, j, i] = matrices[j, i, b]
-    v[b, i] = starts[i, b]
-    products, others = [], [a, v]
-    for step in range(ITERATIONS):
-        u, scale, unit = funcs(f"u{step} scale{step} unit{step}")
-        u[b, i] = hl.f32(0)
-        u[b, i] += a[b, k, i] * v[b, k]
-        scale[b] = 1 / hl.sqrt(hl.sum(u[b, k] * u[b, k]))
-        unit[b, i] = u[b, i] * scale[b]
-        products, others, v = [*products, u], [*others, scale, unit], unit
-    out[i, b] = v[b, i]
+def _signed_distance(*arrays: Array) -> Function:
+    """Vectors run across points."""
+    x, y, outline = inputs = parameters(*arrays)
+    (i, e, io, task), k = variables("i e io task"), hl.RDom([(0, len(arrays[2]) - 1)]).x
+    edges, found, out = funcs("edges found out")
+    run, rise = (outline[axis, e + 1] - outline[axis, e] for axis in range(2))
+    edges[e] = (run, rise, 1 / (run * run + rise * rise))
+    ex, ey, scale = (edges[k][each] for each in range(3))
+    px, py = x[i] - outline[0, k], y[i] - outline[1, k]
+    along = hl.clamp((px * ex + py * ey) * scale, 0, 1)
+    dx, dy = px - along * ex, py - along * ey
+    above, below, left = py >= 0, y[i] < outline[1, k + 1], ex * py > ey * px
+    found[i] = (hl.f32(1e30), hl.f32(1))
+    least, sign = found[i][0], found[i][1]
+    crosses = (above == below) & (below == left)
+    found[i] = (hl.min(least, dx * dx + dy * dy), hl.select(crosses, -sign, sign))
+    out[i] = sign * hl.sqrt(least)
 
-    out.split(b, bo, b, LANES).split(bo, task, bo, 32, GUARD).parallel(task).unroll(i).vectorize(b)
-    for each in products:
-        in_registers(each, out, bo)
-    for each in others:
-        each.compute_at(out, bo).vectorize(b)
-    return compiled({out: arrays[1].shape}, inputs)
+    out.split(i, io, i, 2 * LANES).split(io, task, io, 64, GUARD).parallel(task).vectorize(i)
+    edges.compute_root()
+    found.compute_at(out, io).vectorize(i).update().vectorize(i)
+    return compiled({out: arrays[0].shape}, inputs)
 
 
 FORMULAS: dict[str, Function] = {
@@ -224,5 +223,5 @@ FORMULAS: dict[str, Function] = {
     "lennard-jones": _forces,
     "mixture": _mixture,
     "autocorrelation": _autocorrelation,
-    "power-iteration": _power_iteration,
+    "signed-distance": _signed_distance,
 }

@@ -35,6 +35,5 @@ FORMULAS: dict[str, Function] = {
         programs.scores_by_products_in(jnp, *arrays)
     ),
     "autocorrelation": partial(programs.autocorrelation_in, jnp),
-    "power-iteration": partial(programs.power_iteration_in, jnp),
-    "power-iteration: products": partial(programs.power_iteration_by_products_in, jnp),
+    "signed-distance": partial(programs.signed_distance_in, jnp),
 }

@@ -7,7 +7,7 @@ from numba import prange
 
 from benchmarks.peers.in_numba import HALF, ONE, TWO, ZERO, in_parts, serial, span, threaded
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import DISPARITIES, ITERATIONS, LAGS, RADIUS, WINDOW
+from benchmarks.unseen.programs import DISPARITIES, LAGS, RADIUS, WINDOW
 from benchmarks.workload import Array, Function
 
 NEARNESS, LIKENESS, DEPTH = np.float32([programs.NEARNESS, programs.LIKENESS, 24])
@@ -216,31 +216,31 @@ def _autocorrelation(frames: Array, window: Array, parts: int) -> Array:
 
 
 @serial
-def _iterate(matrices: Array, starts: Array, out: Array) -> None:
-    """Vectors run across matrices."""
-    count, n = starts.shape
-    a, v = matrices.reshape(count, n * n).T.copy().reshape(n, n, count), starts.T.copy()
-    u, squares = np.empty_like(v), np.empty(count, np.float32)
-    for _ in range(ITERATIONS):
-        u[:], squares[:] = 0, 0
-        for i in range(n):
-            for j in range(n):
-                for b in range(count):
-                    u[i, b] += a[i, j, b] * v[j, b]
-            for b in range(count):
-                squares[b] += u[i, b] * u[i, b]
-        for i in range(n):
-            for b in range(count):
-                v[i, b] = u[i, b] / math.sqrt(squares[b])
-    out[:] = v.T
+def _to_polygon(x: Array, y: Array, outline: Array, out: Array) -> None:
+    """Vectors run across points."""
+    least, crossings = np.full(len(x), 1e30, np.float32), np.zeros(len(x), np.int32)
+    for k in range(len(outline) - 1):
+        ax, ay, by = outline[k, 0], outline[k, 1], outline[k + 1, 1]
+        ex, ey = outline[k + 1, 0] - ax, by - ay
+        scale = ONE / (ex * ex + ey * ey)
+        for i in range(len(x)):
+            px, py = x[i] - ax, y[i] - ay
+            along = min(max((px * ex + py * ey) * scale, ZERO), ONE)
+            dx, dy = px - along * ex, py - along * ey
+            least[i] = min(least[i], dx * dx + dy * dy)
+            above, below, left = py >= ZERO, y[i] < by, ex * py > ey * px
+            crossings[i] += np.int32((above == below) & (below == left))
+    for i in range(len(x)):
+        distance = math.sqrt(least[i])
+        out[i] = -distance if crossings[i] & 1 else distance
 
 
 @threaded
-def _power_iteration(matrices: Array, starts: Array) -> Array:
-    out = np.empty_like(starts)
-    for number in prange((len(out) + BLOCK - 1) // BLOCK):
-        own = slice(number * BLOCK, (number + 1) * BLOCK)
-        _iterate(matrices[own], starts[own], out[own])
+def _signed_distance(x: Array, y: Array, outline: Array) -> Array:
+    out, rows = np.empty_like(x), 8 * BLOCK
+    for number in prange((len(x) + rows - 1) // rows):
+        own = slice(number * rows, (number + 1) * rows)
+        _to_polygon(x[own], y[own], outline, out[own])
     return out
 
 
@@ -253,5 +253,5 @@ FORMULAS: dict[str, Function] = {
     "lennard-jones": _forces,
     "mixture": _mixture,
     "autocorrelation": in_parts(_autocorrelation),
-    "power-iteration": _power_iteration,
+    "signed-distance": _signed_distance,
 }

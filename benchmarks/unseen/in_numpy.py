@@ -42,7 +42,7 @@ FORMULAS: dict[str, Function] = {
     "autocorrelation: blocks": partial(
         _in_blocks, partial(programs.autocorrelation_in, np), 256, 1
     ),
-    "power-iteration: blocks": partial(
-        _in_blocks, partial(programs.power_iteration_by_products_in, np), 1024, 2
+    "signed-distance: blocks": partial(
+        _in_blocks, partial(programs.signed_distance_in, np), 1024, 2
     ),
 }

@@ -11,13 +11,17 @@ from benchmarks.unseen.programs import RADIUS
 from benchmarks.workload import Function
 
 _LIBRARY = SimpleNamespace(
+    clip=tf.clip_by_value,
     concatenate=tf.concat,
     log=tf.math.log,
+    min=tf.reduce_min,
+    sqrt=tf.sqrt,
     stack=tf.stack,
     sum=tf.reduce_sum,
     swapaxes=lambda matrix, *_: tf.transpose(matrix),
     take=tf.gather,
     vecdot=lambda a, b: tf.reduce_sum(a * b, 1),
+    where=tf.where,
 )
 
 
@@ -46,5 +50,5 @@ FORMULAS: dict[str, Function] = {
     "lennard-jones": lambda *tensors: programs.forces_by_axes_in(_LIBRARY, *tensors),
     "mixture": lambda *tensors: tf.nn.softmax(programs.scores_by_products_in(_LIBRARY, *tensors)),
     "autocorrelation": lambda *tensors: programs.autocorrelation_in(_LIBRARY, *tensors),
-    "power-iteration": lambda *tensors: programs.power_iteration_by_products_in(tf, *tensors),
+    "signed-distance": lambda *tensors: programs.signed_distance_in(_LIBRARY, *tensors),
 }

@@ -13,7 +13,14 @@ from benchmarks.unseen.programs import RADIUS
 from benchmarks.workload import Function
 
 _LIBRARY = SimpleNamespace(
-    stack=torch.stack, sum=torch.sum, take=lambda x, at: x[at], vecdot=torch.linalg.vecdot
+    clip=torch.clip,
+    min=torch.amin,
+    sqrt=torch.sqrt,
+    stack=torch.stack,
+    sum=torch.sum,
+    take=lambda x, at: x[at],
+    vecdot=torch.linalg.vecdot,
+    where=torch.where,
 )
 
 
@@ -45,6 +52,5 @@ FORMULAS: dict[str, Function] = {
     "lennard-jones": partial(programs.forces_by_axes_in, _LIBRARY),
     "mixture": lambda *tensors: programs.scores_by_products_in(torch, *tensors).softmax(1),
     "autocorrelation": partial(programs.autocorrelation_in, _LIBRARY),
-    "power-iteration": partial(programs.power_iteration_in, torch),
-    "power-iteration: products": partial(programs.power_iteration_by_products_in, torch),
+    "signed-distance": partial(programs.signed_distance_in, _LIBRARY),
 }

@@ -5,6 +5,7 @@ from functools import partial, reduce
 from itertools import product
 from math import ceil, prod
 from operator import add
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from vecdsl import Tensor
 RADIUS, NEARNESS, LIKENESS = 2, -0.125, -8.0
 WINDOW, DISPARITIES = 5, 23
 LAGS = 17
-ITERATIONS = 6
+_LIBRARY = SimpleNamespace(
+    clip=vd.clip, min=Tensor.min, sqrt=vd.sqrt, sum=Tensor.sum, where=vd.where
+)
 
 
 def rotary_in(library: Any, x: Any, cos: Any, sin: Any) -> Any:
@@ -217,19 +220,25 @@ def autocorrelation_in(library: Any, frames: Any, window: Any) -> Any:
     return library.stack([library.vecdot(x[:, : length - k], x[:, k:]) for k in range(LAGS)], 1)
 
 
-def power_iteration_in(library: Any, matrices: Any, v: Any) -> Any:
-    """A few steps towards each small matrix's leading eigenvector."""
-    for _ in range(ITERATIONS):
-        v = (matrices * v[:, None]).sum(2)
-        v = v / library.sqrt((v * v).sum(1))[:, None]
-    return v
+def signed_distance_in(library: Any, x: Any, y: Any, outline: Any) -> Any:
+    """From points to a polygon, negative inside it. The outline ends where it starts."""
+    start, end = outline[:-1], outline[1:]
+    ex, ey = end[:, 0] - start[:, 0], end[:, 1] - start[:, 1]
+    px, py = x[:, None] - start[:, 0], y[:, None] - start[:, 1]
+    along = library.clip((px * ex + py * ey) * (1 / (ex * ex + ey * ey)), 0.0, 1.0)
+    dx, dy = px - along * ex, py - along * ey
+    distance = library.sqrt(library.min(dx * dx + dy * dy, 1))
+    above, below, left = py >= 0, y[:, None] < end[:, 1], ex * py > ey * px
+    crosses = (above & below & left) | ~(above | below | left)
+    return library.where(library.sum(library.where(crosses, 1, 0), 1) % 2 > 0, -distance, distance)
 
 
-def power_iteration_by_products_in(library: Any, matrices: Any, v: Any) -> Any:
-    for _ in range(ITERATIONS):
-        v = library.einsum("bij,bj->bi", matrices, v)
-        v = v / library.sqrt(library.einsum("bi,bi->b", v, v))[:, None]
-    return v
+def _draw_polygon(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    angles = np.linspace(0, 2 * np.pi, shapes[2][0])
+    outline = np.stack([np.cos(angles), np.sin(angles)], 1) * rng.uniform(0.4, 1, (len(angles), 1))
+    outline[-1] = outline[0]
+    points = (rng.uniform(-1, 1, shape) for shape in shapes[:2])
+    return tuple(each.astype(np.float32) for each in (*points, outline))
 
 
 WORKLOADS = {
@@ -304,14 +313,12 @@ WORKLOADS = {
         shapes={"small": [(37, 53), (53,)], "cpu": [(7001, 441), (441,)]},
         cost=lambda x, _: Work(4 * (prod(x) + x[0] * LAGS), 2 * LAGS * prod(x)),
     ),
-    "power-iteration": Workload(
-        vd.kernel(lambda matrices, v: power_iteration_in(vd, matrices, v)),
-        partial(power_iteration_by_products_in, np),
-        shapes={"small": [(37, 5, 5), (37, 5)], "cpu": [(25_013, 10, 10), (25_013, 10)]},
-        cost=lambda a, v: Work(
-            4 * (prod(a) + 2 * prod(v)), ITERATIONS * (2 * prod(a) + 3 * prod(v))
-        ),
-        draw=uniform,
+    "signed-distance": Workload(
+        vd.kernel(lambda x, y, outline: signed_distance_in(_LIBRARY, x, y, outline)),
+        partial(signed_distance_in, np),
+        shapes={"small": [(331,), (331,), (12, 2)], "cpu": [(200_003,), (200_003,), (62, 2)]},
+        cost=lambda x, _, outline: Work(4 * 3 * x[0], 22 * x[0] * (outline[0] - 1)),
+        draw=_draw_polygon,
         batch={0: 0, 1: 0},
     ),
 }

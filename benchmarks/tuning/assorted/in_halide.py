@@ -9,7 +9,7 @@ import halide as hl
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
 from benchmarks.peers.in_halide.contractions import in_registers
 from benchmarks.tuning.assorted import programs
-from benchmarks.tuning.assorted.programs import FAR, HEIGHT, TAPS, WIDTH
+from benchmarks.tuning.assorted.programs import FAR, HEIGHT, ITERATIONS, TAPS, WIDTH
 from benchmarks.workload import Array, Function
 from benchmarks.workloads.matmul import ROWS, columns
 from vecdsl.runtime.threads import thread_count
@@ -174,6 +174,31 @@ def _depth_map(*arrays: Array) -> Function:
     return compiled({nearest: (HEIGHT, WIDTH)}, inputs)
 
 
+def _power_iteration(*arrays: Array) -> Function:
+    """Vectors run across matrices."""
+    matrices, starts = inputs = parameters(*arrays)
+    (i, j, b, bo, task), k = variables("i j b bo task"), hl.RDom([(0, arrays[1].shape[1])]).x
+    a, v, out = funcs("a v out")
+    a[b, j, i] = matrices[j, i, b]
+    v[b, i] = starts[i, b]
+    products, others = [], [a, v]
+    for step in range(ITERATIONS):
+        u, scale, unit = funcs(f"u{step} scale{step} unit{step}")
+        u[b, i] = hl.f32(0)
+        u[b, i] += a[b, k, i] * v[b, k]
+        scale[b] = 1 / hl.sqrt(hl.sum(u[b, k] * u[b, k]))
+        unit[b, i] = u[b, i] * scale[b]
+        products, others, v = [*products, u], [*others, scale, unit], unit
+    out[i, b] = v[b, i]
+
+    out.split(b, bo, b, LANES).split(bo, task, bo, 32, GUARD).parallel(task).unroll(i).vectorize(b)
+    for each in products:
+        in_registers(each, out, bo)
+    for each in others:
+        each.compute_at(out, bo).vectorize(b)
+    return compiled({out: arrays[1].shape}, inputs)
+
+
 FORMULAS: dict[str, Function] = {
     "haversine": _haversine,
     "divergence": _divergence,
@@ -184,4 +209,5 @@ FORMULAS: dict[str, Function] = {
     "kalman": _kalman,
     "seams": _seams,
     "depth-map": _depth_map,
+    "power-iteration": _power_iteration,
 }

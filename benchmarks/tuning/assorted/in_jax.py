@@ -37,4 +37,6 @@ FORMULAS: dict[str, Function] = {
     "kalman": programs.kalman_by_products,
     "seams": _seams,
     "depth-map": _depth_map,
+    "power-iteration": partial(programs.power_iteration_in, jnp),
+    "power-iteration: products": partial(programs.power_iteration_by_products_in, jnp),
 }

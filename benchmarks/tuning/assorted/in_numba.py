@@ -7,7 +7,7 @@ from numba import prange
 
 from benchmarks.peers.in_numba import HALF, ONE, ZERO, in_parts, serial, span, threaded
 from benchmarks.tuning.assorted import programs
-from benchmarks.tuning.assorted.programs import HEIGHT, TAPS, WIDTH
+from benchmarks.tuning.assorted.programs import HEIGHT, ITERATIONS, TAPS, WIDTH
 from benchmarks.workload import Array, Function
 
 RADIAN, DIAMETER, FAR, FOUR = np.float32([programs.RADIAN, programs.DIAMETER, programs.FAR, 4])
@@ -223,6 +223,35 @@ def _depth_map(rows: Array, columns: Array, depths: Array, parts: int) -> Array:
     return maps[0]
 
 
+@serial
+def _iterate(matrices: Array, starts: Array, out: Array) -> None:
+    """Vectors run across matrices."""
+    count, n = starts.shape
+    a, v = matrices.reshape(count, n * n).T.copy().reshape(n, n, count), starts.T.copy()
+    u, squares = np.empty_like(v), np.empty(count, np.float32)
+    for _ in range(ITERATIONS):
+        u[:], squares[:] = 0, 0
+        for i in range(n):
+            for j in range(n):
+                for b in range(count):
+                    u[i, b] += a[i, j, b] * v[j, b]
+            for b in range(count):
+                squares[b] += u[i, b] * u[i, b]
+        for i in range(n):
+            for b in range(count):
+                v[i, b] = u[i, b] / math.sqrt(squares[b])
+    out[:] = v.T
+
+
+@threaded
+def _power_iteration(matrices: Array, starts: Array) -> Array:
+    out = np.empty_like(starts)
+    for number in prange((len(out) + BLOCK - 1) // BLOCK):
+        own = slice(number * BLOCK, (number + 1) * BLOCK)
+        _iterate(matrices[own], starts[own], out[own])
+    return out
+
+
 FORMULAS: dict[str, Function] = {
     "haversine": _haversine,
     "divergence": _divergence,
@@ -233,4 +262,5 @@ FORMULAS: dict[str, Function] = {
     "kalman": _kalman,
     "seams": _seams,
     "depth-map": in_parts(_depth_map),
+    "power-iteration": _power_iteration,
 }

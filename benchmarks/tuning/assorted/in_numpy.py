@@ -25,4 +25,7 @@ FORMULAS: dict[str, Function] = {
     "divergence: blocks": partial(_in_blocks, partial(programs.divergence_in, np), 512, 2),
     "perceptron: blocks": partial(_in_blocks, partial(programs.perceptron_in, np), 2048, 1),
     "kalman: blocks": partial(_in_blocks, _kalman, 256, 2),
+    "power-iteration: blocks": partial(
+        _in_blocks, partial(programs.power_iteration_by_products_in, np), 1024, 2
+    ),
 }

@@ -60,4 +60,5 @@ FORMULAS: dict[str, Function] = {
     "kalman": _kalman,
     "seams": _seams,
     "depth-map": _depth_map,
+    "power-iteration": lambda *tensors: programs.power_iteration_by_products_in(tf, *tensors),
 }

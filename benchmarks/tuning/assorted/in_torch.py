@@ -63,4 +63,6 @@ FORMULAS: dict[str, Function] = {
     "kalman": programs.kalman_by_products,
     "seams": Stepped(_seams, partial(programs.seam_row, torch.minimum, torch.cat)),
     "depth-map": _depth_map,
+    "power-iteration": partial(programs.power_iteration_in, torch),
+    "power-iteration: products": partial(programs.power_iteration_by_products_in, torch),
 }

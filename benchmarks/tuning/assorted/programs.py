@@ -17,6 +17,7 @@ TAPS = 4
 SPREAD_U, SPREAD_V, FEED, DECAY = 0.1875, 0.09375, 0.03125, 0.09375
 BINOMIAL = (0.0625, 0.25, 0.375, 0.25, 0.0625)
 HEIGHT, WIDTH, FAR = 271, 483, 2
+ITERATIONS = 6
 
 
 def haversine_in(library: Any, *degrees: Any, number: Callable[[float], Any] = float) -> Any:
@@ -200,6 +201,21 @@ def _draw_points(rng: np.random.Generator, shape: Shape, *_: Shape) -> tuple[Arr
     return *places, *uniform(rng, shape)
 
 
+def power_iteration_in(library: Any, matrices: Any, v: Any) -> Any:
+    """A few steps towards each small matrix's leading eigenvector."""
+    for _ in range(ITERATIONS):
+        v = (matrices * v[:, None]).sum(2)
+        v = v / library.sqrt((v * v).sum(1))[:, None]
+    return v
+
+
+def power_iteration_by_products_in(library: Any, matrices: Any, v: Any) -> Any:
+    for _ in range(ITERATIONS):
+        v = library.einsum("bij,bj->bi", matrices, v)
+        v = v / library.sqrt(library.einsum("bi,bi->b", v, v))[:, None]
+    return v
+
+
 WORKLOADS = {
     "haversine": Workload(
         vd.kernel(lambda a, b, c, d: haversine_in(vd, a, b, c, d)),
@@ -277,5 +293,15 @@ WORKLOADS = {
         cost=lambda k, *_: Work(4 * (3 * k[0] + HEIGHT * WIDTH), 5 * k[0]),
         draw=_draw_points,
         batch=dict.fromkeys(range(3), 0),
+    ),
+    "power-iteration": Workload(
+        vd.kernel(lambda matrices, v: power_iteration_in(vd, matrices, v)),
+        partial(power_iteration_by_products_in, np),
+        shapes={"small": [(37, 5, 5), (37, 5)], "cpu": [(25_013, 10, 10), (25_013, 10)]},
+        cost=lambda a, v: Work(
+            4 * (prod(a) + 2 * prod(v)), ITERATIONS * (2 * prod(a) + 3 * prod(v))
+        ),
+        draw=uniform,
+        batch={0: 0, 1: 0},
     ),
 }
