@@ -113,3 +113,16 @@ def test_rows_of_a_tile_share_a_function_of_indices(monkeypatch):
     vd.check(compiled, data(48, 90), against=transform.reference)
     assert re.search(r"unrolled for \w+\.n", compiled.loops)
     assert len(re.findall(r"call .*math\.cos", compiled.source)) == 1
+
+
+def test_what_a_long_row_has_in_common_is_no_reason_to_turn_it(monkeypatch):
+    @vd.kernel
+    def normalized(a):
+        for n in range(3):
+            power = (a * a).mean(axis=1)
+            scaled = lambda i, j, a=a, power=power: a[i, j] / vd.sqrt(power[i]) + 0.01
+            a = vd.func(a.shape, scaled, name=f"f{n}")
+        return a
+
+    use_machine(monkeypatch, "avx2")
+    assert "unrolled" not in normalized.lower(spec(256, 256)).loops

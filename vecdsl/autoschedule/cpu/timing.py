@@ -105,7 +105,9 @@ class Timer:
             return others * (passes * self._terms / extent * term / self._repeats + height * each)
         mixed = [(self._stage.name, var) for var in (vector, *core.short, *core.flat)]
         operations = self._outside + sum(self._model.unchosen.get(each, 0) for each in mixed)
-        operations = operations if self._ranges else self._per_copy(operations, vector, rows)
+        # Lanes along a long row would keep what its elements have in common outside their loop.
+        if not self._ranges and all(n >= length(self._box[var]) for var, n in rows.items()):
+            operations = self._per_copy(operations, vector, rows)
         outside = self._pass(self.cold, operations, core, vectors, rows, reacher)
         outside += masked * len(self.cold) * height
         if advancing(self._stage) and not self._ranges and self._is_one_chain(core):
