@@ -53,6 +53,16 @@ def test_a_sum_with_a_float_that_saturated_wraps():
     same(scheduled(vd.kernel(below), "g.vectorize('j', 64)")(1e30), np.arange(100) > 0)
 
 
+def test_a_sum_of_data_and_a_float_that_saturated_wraps():
+    @vd.kernel
+    def negative(a):
+        large = lambda i: ((i + 1).astype("float64") * 1e30).astype("int64")
+        return vd.func((2, 32), lambda i, j: a[0].astype("int64") + large(i) + j < 0, name="g")
+
+    got = scheduled(negative, "g.vectorize('j')")(np.int32([-9]))
+    same(got, np.broadcast_to(np.arange(32) > 9, (2, 32)))
+
+
 @each_machine
 @pytest.mark.parametrize("lanes", [8, 24, 64])
 def test_lanes_are_compared_with_any_scalar(monkeypatch, machine, lanes):

@@ -52,18 +52,15 @@ def compared(
 def _may_wrap(index: Expr) -> bool:
     """Sums of indices are taken not to, but one with data in it does as it would in NumPy."""
     if not index.reads:
-        return any(
-            each.op == "cast" and not _is_narrow_integer(each.args[0]) for each in walk([index])
-        )
+        return any(each.op == "cast" and not _is_widened(each) for each in walk([index]))
     parts = walk([index], lambda e: e.op in ("add", "sub") and bool(e.reads))
-    return any(
-        abs(each.attr) > _LARGEST_CONSTANT
-        if each.op == "const"
-        else each.reads and not (each.op == "cast" and _is_narrow_integer(each.args[0]))
-        for each in parts
-        if each.op not in ("add", "sub")
-    )
+    if any(each.op == "const" and abs(each.attr) > _LARGEST_CONSTANT for each in parts):
+        return True
+    data = [each for each in parts if each.reads and each.op not in ("add", "sub")]
+    return not all(map(_is_widened, data)) or any(_may_wrap(e) for e in parts if not e.reads)
 
 
-def _is_narrow_integer(value: Expr) -> bool:
-    return value.dtype.kind in "iub" and value.dtype.itemsize < INT64.itemsize
+def _is_widened(value: Expr) -> bool:
+    """Whether it is a narrow integer, cast."""
+    source = value.args[0].dtype if value.op == "cast" else INT64
+    return source.kind in "iub" and source.itemsize < INT64.itemsize
