@@ -82,3 +82,17 @@ def test_one_large_lane_saturates_beside_small_ones(monkeypatch, machine, source
     want = [0 if np.isnan(e) else int(min(max(e, low), high)) for e in x.ravel().tolist()]
     kernel = vd.kernel(lambda a: vd.func(a.size, lambda i: a[i].astype(dtype), name="g"))
     same(scheduled(kernel, text)(x.ravel()), np.array(want, dtype))
+
+
+def test_a_product_whose_read_is_checked_is_added_with_one_instruction():
+    @vd.kernel
+    def weighted(table, ids, weights):
+        term = lambda k, c: weights[k] * table[ids[k], c]
+        return vd.func(table.shape[1], lambda c: vd.sum(ids.size, lambda k: term(k, c)))
+
+    table, ids, weights = data(9, 16), np.int32([8, 0, 3]), data(3)
+    compiled = weighted.compile(table, ids, weights)
+    assert "llvm.fma" in compiled.source
+    same(compiled(table, ids, weights), weights @ table[ids])
+    with pytest.raises(vd.BoundsError):
+        compiled(table, ids + 1, weights)

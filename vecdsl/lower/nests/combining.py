@@ -56,6 +56,8 @@ def combined(
 
 def _added(held: Expr, term: Expr) -> Expr:
     """A product goes in with one instruction, which is masked if a condition can make it 0."""
+    if term.op == "checked":
+        return node("checked", (_added(held, term.args[0]), *term.args[1:]), term.dtype)
     if term.op == "mul":
         return node("muladd", (*term.args, held), term.dtype)
     branches, zero = term.args[1:], const(0, term.dtype)
