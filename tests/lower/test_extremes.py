@@ -68,3 +68,20 @@ def test_states_in_memory_get_no_masked_store_without_avx512(monkeypatch):
     x = data(99, 512)
     assert not re.search(r"maskmov", kernel.lower(x).assembly)
     np.testing.assert_array_equal(kernel(x), x.argmax(0))
+
+
+@each_machine
+@pytest.mark.parametrize("name", ["min", "max"])
+@pytest.mark.parametrize("terms", [2, 9, 40])
+def test_a_nan_in_any_unrolled_term_is_passed_on(monkeypatch, machine, name, terms):
+    use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def kernel(a):
+        each = lambda i: getattr(vd, name)(a.shape[0], lambda k: a[k, i])
+        return vd.func(a.shape[1], each, name="f")
+
+    a = data(terms, 77)
+    a[range(terms), range(terms)] = np.nan
+    text = "f.split('i', 32).reorder('io', 'k', 'ii').vectorize('ii').unroll('k').prefetch('a', 64)"
+    np.testing.assert_array_equal(scheduled(kernel, text)(a), getattr(a, name)(0))

@@ -32,6 +32,11 @@ class For:
     kind: Kind = "serial"
     width: int = 0
 
+    @property
+    def lanes(self) -> tuple[Expr, Expr, int]:
+        """What copies of a vectorized loop from 0 have in common."""
+        return self.var, self.stop, self.width
+
 
 @dataclass(frozen=True)
 class If:

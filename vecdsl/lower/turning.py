@@ -99,17 +99,17 @@ class _Run:
                 conditions.append(self._rows_are_apart(family))
                 for at, column in enumerate(columns):
                     new = element(turn.buffer, [add(family.loop.var, const(at * width))], dtype)
-                    moved[_lanes(family.loop)] |= dict.fromkeys(family.accesses[column], new)
+                    moved[family.loop.lanes] |= dict.fromkeys(family.accesses[column], new)
         if not before:
             return tuple(self._loops)
-        loops = [_reading(loop, moved[_lanes(loop)]) for loop in self._loops]
+        loops = [_reading(loop, moved[loop.lanes]) for loop in self._loops]
         wanted = all_of(conditions)
         return (If(wanted, (*before, *loops, *after), () if wanted is TRUE else (*self._loops,)),)
 
     def _note(self, access: Expr, loop: For, is_stored: bool) -> None:
         self._written |= {access.attr} if is_stored else set()
         found = self._line(access, loop.var)
-        key = found and (access.attr, found[0].shape, found[1], _lanes(loop))
+        key = found and (access.attr, found[0].shape, found[1], loop.lanes)
         self._ways[access.attr].add(key)
         if found:
             column, stride = found[0].constant, found[1]
@@ -167,10 +167,6 @@ def _reading(loop: For, moved: Mapping[Expr, Expr]) -> For:
     body = rewritten(loop.body, partial(substitute, replacements=moved))
     pairs = zip(loop.body, body, strict=True)
     return replace(loop, body=tuple(old if isinstance(old, Fetch) else new for old, new in pairs))
-
-
-def _lanes(loop: For) -> object:
-    return loop.var, loop.stop, loop.width
 
 
 def _is_run(offset: Expr, lane: Expr) -> bool:

@@ -23,6 +23,7 @@ from vecdsl.lower.llvm.instructions import (
     lanes_of,
     like,
 )
+from vecdsl.lower.llvm.joining import joined
 from vecdsl.lower.llvm.transposes import turn
 from vecdsl.lower.statements import (
     Allocate,
@@ -39,7 +40,6 @@ from vecdsl.lower.statements import (
     Store,
     Turn,
     Update,
-    is_straight_vector,
     own_expressions,
     statements,
     targets_of,
@@ -78,7 +78,7 @@ class Body:
 
     def write(self, block: Block) -> None:
         """Checks store nothing, so the statement after them shares what they have read."""
-        run, block = list[Statement](), _with_vectors_joined(block)
+        run, block = list[Statement](), joined(block)
         for at, statement in enumerate(block, 1):
             run.append(statement)
             if at == len(block) or not isinstance(statement, Check):
@@ -311,22 +311,3 @@ class Body:
             run.type = abi.PARALLEL_FOR.as_pointer()
             status = builder.call(run, [self._runtime, task, closure, builder.sub(stop, start)])
             frame.fail_if(builder.icmp_signed("!=", status, I32(0)), status)
-
-
-def _with_vectors_joined(block: Block) -> Block:
-    """Copies of a vectorized loop become one, in which they share what depends on indices alone.
-
-    That keeps the order, since each statement is written for all the lanes before the next.
-    """
-    result: list[Statement] = []
-    for each in block:
-        last = result[-1] if result else None
-        if is_straight_vector(last) and is_straight_vector(each) and _has_the_lanes_of(last, each):
-            result[-1] = replace(last, body=(*last.body, *each.body))
-        else:
-            result.append(each)
-    return tuple(result)
-
-
-def _has_the_lanes_of(loop: For, other: For) -> bool:
-    return (loop.var, loop.stop, loop.width) == (other.var, other.stop, other.width)

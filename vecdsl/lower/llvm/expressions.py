@@ -96,7 +96,7 @@ class Evaluation:
         builder = self._frame.builder
         trees = [self._trees.get(each, Extreme(each, each)) for each in operands]
         tree = extreme(builder, node, trees)
-        result = tested(builder, tree, 8 * node.dtype.itemsize)
+        result = tested(builder, tree, 8 * node.dtype.itemsize, self._frame.machine)
         if not is_large(tree):
             self._trees[result] = tree
         return result

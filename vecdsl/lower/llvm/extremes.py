@@ -11,7 +11,8 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from vecdsl.lang.expr import Expr
-from vecdsl.lower.llvm.instructions import alike, lanes_of, like, widened
+from vecdsl.lower.llvm.instructions import alike, fenced, lanes_of, like, widened
+from vecdsl.target import Machine
 
 _MOST_UNTESTED = 32
 
@@ -47,15 +48,19 @@ def is_large(tree: Extreme) -> bool:
     return len(tree.untested) > _MOST_UNTESTED
 
 
-def tested(builder: ir.IRBuilder, tree: Extreme, bits: int) -> ir.Value:
+def tested(builder: ir.IRBuilder, tree: Extreme, bits: int, machine: Machine) -> ir.Value:
     """A float with all its `bits` set is a NaN. To set them is cheaper than to select."""
     if not tree.untested:
         return tree.plain
     plain, *leaves = alike(builder, tree.plain, *tree.untested)
     pairs = zip(leaves[::2], [*leaves[1::2], leaves[-1]], strict=False)
-    is_nan = reduce(builder.or_, [builder.fcmp_unordered("uno", a, b) for a, b in pairs])
+    tests = [builder.fcmp_unordered("uno", a, b) for a, b in pairs]
     if not lanes_of(plain):
-        return builder.select(is_nan, like(plain, math.nan), plain)
+        return builder.select(reduce(builder.or_, tests), like(plain, math.nan), plain)
     whole = widened(ir.IntType(bits), lanes_of(plain))
-    marked = builder.or_(builder.bitcast(plain, whole), builder.sext(is_nan, whole))
-    return builder.bitcast(marked, plain.type)
+    if machine.is_narrow_x86 and len(tests) > 1:
+        # LLVM would pack the masks of several registers to join them, and then unpack them.
+        marks = [fenced(builder, builder.sext(each, whole), bits // 8) for each in tests]
+    else:
+        marks = [builder.sext(reduce(builder.or_, tests), whole)]
+    return builder.bitcast(reduce(builder.or_, marks, builder.bitcast(plain, whole)), plain.type)
