@@ -62,3 +62,10 @@ def test_a_long_chain_of_limits_does_not_overflow_the_stack():
         link = symbol(f"link{at}", at + 10, frozenset([f"link{at}"]))
         facts, last = facts.declaring(f"link{at}").assuming(last - link), link
     assert Projection(facts, 0).upper(last) in (None, Term(9))
+
+
+def test_an_end_that_is_rounded_up_and_cut_off_again_is_the_same_end():
+    end = rules.minimum([outer * 64 + 63, n - 1], TILES)
+    rounded = rules.floordiv(end, Term(8), TILES) * 8 + 7
+    assert rules.minimum([rounded, n - 1], TILES) == end
+    assert rules.maximum([-rounded, -n + 1], TILES) == rules.maximum([-end, -n + 1], TILES)

@@ -125,22 +125,46 @@ def maximum(terms: Iterable[Term], facts: Facts) -> Term:
 
 
 def _extreme(kind: Kind, terms: Iterable[Term], facts: Facts) -> Term:
-    sign = 1 if kind == "min" else -1
     terms = list(dict.fromkeys(terms))
     if len(terms) == 1:
         return terms[0]
-    kept: list[Term] = []
-    for term in (case for each in terms for case in _flattened(kind, each)):
-        if len(kept) > _MOST_OPERANDS:
-            kept.append(term)
-        elif not any(facts.least((term - other) * sign) >= 0 for other in kept):
-            kept = [other for other in kept if facts.least((other - term) * sign) < 0] + [term]
+    kept = _deciding(kind, terms, facts)
+    opened = [case for each in kept for case in _through_a_quotient(kind, each, facts)]
+    if len(opened) > len(kept):
+        kept = min(_deciding(kind, opened, facts), kept, key=len)
     if len(kept) == 1:
         return kept[0]
     # With the first operand's constant outside, shifted copies share one atom.
     kept.sort(key=lambda term: (not term.body, Term(0, term.body).digest))
     shift = kept[0].constant
     return compound(kind, [term - shift for term in kept]) + shift
+
+
+def _deciding(kind: Kind, terms: list[Term], facts: Facts) -> list[Term]:
+    """The operands that no other is known to beat."""
+    sign, kept = 1 if kind == "min" else -1, list[Term]()
+    for term in (case for each in terms for case in _flattened(kind, each)):
+        if len(kept) > _MOST_OPERANDS:
+            kept.append(term)
+        elif not any(facts.least((term - other) * sign) >= 0 for other in kept):
+            kept = [other for other in kept if facts.least((other - term) * sign) < 0] + [term]
+    return kept
+
+
+def _through_a_quotient(kind: Kind, term: Term, facts: Facts) -> list[Term]:
+    """`min(a, b) // 8 * 8` is the least of `a // 8 * 8` and `b // 8 * 8`.
+
+    Each stage of a chain rounds its reader's end up to whole vectors, and this undoes that.
+    """
+    for (atom, *others), factor in term.body.items():
+        if atom.kind == "div" and not others and not atom.parts[1].body:
+            dividend, divisor = atom.parts
+            rises = (factor > 0) == (divisor.constant > 0)
+            parts = _flattened("min" if rises == (kind == "min") else "max", dividend)
+            if len(parts) > 1:
+                rest = term.without((atom,))
+                return [rest + floordiv(each, divisor, facts) * factor for each in parts]
+    return [term]
 
 
 def _flattened(kind: Kind, term: Term) -> list[Term]:
