@@ -7,7 +7,15 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data
-from lower.scheduled import agrees, buffers, nests, open_sizes, scheduled, stores, use_machine
+from lower.scheduled import (
+    agrees,
+    buffers,
+    nests,
+    open_sizes,
+    scheduled,
+    stores,
+    use_machine,
+)
 from lower.subjects import blur, blur_numpy, ramp, ramp_numpy
 
 SHAPES = [[(11, 21)], [(8, 16)], [(1, 1)], [(3, 7)], [(9, 65)], [(0, 5)], [(5, 0)]]
@@ -198,3 +206,18 @@ def test_a_fused_loop_has_room_for_a_tile_that_overhangs_a_short_row(loops, mark
         return vd.func(shape, lambda y, x: a[y, x] + 1, name="g")
 
     agrees(scheduled(first_columns, f"g.{loops}.{mark}('t')"), lambda a: a[:, :3] + 1, *SHAPES)
+
+
+def test_a_tile_too_large_to_split_still_has_loops_with_no_masks(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def chain(a):
+        for n in range(40):
+            a = vd.func(a.shape, lambda i, a=a: a[i] * a[i] + 1, name=f"f{n}")
+        return a
+
+    text = "f39.split('i', 64).vectorize('ii', 8)\n"
+    text += "\n".join(f"f{n}.compute_at('f39', 'io').vectorize('i', 8)" for n in range(39))
+    source = scheduled(chain, text).lower(vd.Spec((1003,), np.float32)).source
+    assert source.count("store <8 x float>") >= 40

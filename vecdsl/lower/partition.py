@@ -12,6 +12,7 @@ Whether a wish is worth it is judged at a sample point, with each loop at its mi
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from vecdsl.analysis.estimates import UNKNOWN_DATA, guess
 from vecdsl.analysis.scope import Scope
@@ -63,12 +64,16 @@ class _Wish:
 
 @dataclass(frozen=True)
 class _Place:
-    """`fastest` is the variable of the vectorized loop around here, or else of the innermost."""
+    """`fastest` is the variable of the vectorized loop around here, or else of the innermost.
+
+    The loops over the variables in `whole` are too large to split.
+    """
 
     scope: Scope
     sample: Mapping[Expr, int]
     fastest: Expr | None = None
     in_vector: bool = False
+    whole: frozenset[Expr] = frozenset()
 
     def value(self, expr: Expr) -> int:
         return guess(expr, self.sample)
@@ -122,12 +127,13 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
         {**place.sample, loop.var: (start + stop - 1) // 2},
         place.fastest if place.in_vector else loop.var,
         place.in_vector or loop.kind == "vectorized",
+        place.whole | {loop.var} if _is_large(loop.body) and loop.kind != "block" else place.whole,
     )
     body, found = _block(loop.body, inner)
     plain, loop = loop.body, replace(loop, body=body)
     if loop.kind in ("vectorized", "unrolled", "thread") or place.in_vector or not found:
         return (loop,), found
-    if sum(1 for _ in statements(body)) > _MOST_STATEMENTS:
+    if _is_large(body):
         return (loop,), []
     terms = _projected(found, inner.scope)
     own = [term for term in terms if loop.var in term.variables]
@@ -137,6 +143,10 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
     if own and not _is_better_outside(loop, own, place, inner.scope):
         return _split(loop, terms, place, inner), []
     return (loop,), [_Wish(term, inner.scope) for term in terms]
+
+
+def _is_large(block: Block) -> bool:
+    return next(islice(statements(block), _MOST_STATEMENTS, None), None) is not None
 
 
 def _projected(found: list[_Wish], scope: Scope) -> list[Term]:
@@ -158,7 +168,7 @@ def _is_better_outside(loop: For, own: list[Term], place: _Place, inner: Scope) 
         return False
     outside = _projected([_Wish(term, inner) for term in own], place.scope)
     holds = [place.is_usual(at_most(ZERO, place.scope.expr(t))) for t in outside if t.variables]
-    return any(holds) and all(holds)
+    return any(holds) and all(holds) and not all(t.variables <= place.whole for t in outside)
 
 
 def _split_blocks(loop: For, plain: Block, terms: list[Term], place: _Place, inner: _Place) -> For:
