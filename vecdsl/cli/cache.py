@@ -46,10 +46,10 @@ def _where(options: argparse.Namespace) -> None:
 
 
 def _size(options: argparse.Namespace) -> None:
-    code, most = cache.size(), cache.MAX_BYTES
+    code, most, tuned = cache.size(), cache.MAX_BYTES, cache.size(store.directory())
     print(f"folder: {cache.directory()}")
     print(f"compiled code: {code / 2**20:.2f} MiB, of at most {most >> 20}")
-    print(f"tuning records: {len(records())}, in {_bytes_of_records() / 2**20:.2f} MiB")
+    print(f"tuning records: {len(records())}, in {tuned / 2**20:.2f} MiB")
 
 
 def _list(options: argparse.Namespace) -> None:
@@ -84,12 +84,3 @@ def _chosen(names: list[str]) -> list[Record]:
         if not records(name):
             raise Failure(f"there is no tuning record for a kernel named {name!r}.")
     return records(*names)
-
-
-def _bytes_of_records() -> int:
-    total = 0
-    for each in store.directory().glob("*/*"):
-        # Another process may replace it meanwhile.
-        with suppress(FileNotFoundError):
-            total += each.stat().st_size
-    return total

@@ -59,11 +59,11 @@ def put(key: str, payload: bytes) -> None:
         write_atomically(path, entry)
 
 
-def size() -> int:
-    """The bytes that the entries take."""
+def size(folder: Path | None = None) -> int:
+    """The bytes that the entries take, or the files in the folders of another `folder`."""
     total = 0
-    for each in _shards().glob("*/*"):
-        # Another process may evict it meanwhile.
+    for each in (folder or _shards()).glob("*/*"):
+        # Another process may evict or replace it meanwhile.
         with suppress(FileNotFoundError):
             total += each.stat().st_size
     return total
