@@ -229,7 +229,7 @@ def test_a_recurrence_is_computed_whole_only_along_its_dependences():
         r = scan(a)
         return vd.func((2, a.shape[1]), lambda y, x: r[y + 1, x], name="g")
 
-    kernel = scheduled(middle, "g.split('x', 4); r.store_at('g', 'y').compute_at('g', 'xo')")
+    kernel = scheduled(middle, "g.split('x', 4); r.compute_at('g', 'xo')")
     lowered = agrees(kernel, lambda a: scan_numpy(a)[1:3], [(6, 10)], [(3, 1)])
     assert stores(lowered)["r"] == 2 * 6 * 10
     assert all(nest.startswith("g.y, g.xo, r.t") for nest in nests(lowered, "r"))

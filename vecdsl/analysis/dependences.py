@@ -71,6 +71,14 @@ def free_axes(recurrence: Func, found: list[Dependence]) -> list[int]:
     return [axis for axis in others if axis in captured or not any(d.signs[axis] for d in found)]
 
 
+def resuming_axis(stage: Stage, safe: SafeAlgorithm) -> int | None:
+    """For a recurrence that can stop at any step and go on later, the axis of its steps."""
+    if not isinstance(stage, Func) or not stage.order or stage.order.reverse or stage.step:
+        return None
+    free = free_axes(stage, dependences(stage, safe))
+    return stage.order.over[0] if len(free) == len(stage.axes) - 1 else None
+
+
 def stepping_range(recurrence: Func, unfinished: Container[str]) -> Range | None:
     """The range whose variable is the step at which the terms read the recurrence, as in a solve.
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from vecdsl.analysis.dependences import dependences, free_axes
+from vecdsl.analysis.dependences import dependences, free_axes, resuming_axis
 from vecdsl.analysis.scope import Scope
 from vecdsl.lang.build import all_of, at_most, conjuncts, less, rebuild, replaced
 from vecdsl.lang.expr import ONE, ZERO, Expr, const, evaluate
@@ -22,7 +22,7 @@ from vecdsl.lower.nests.counting import Stretch
 from vecdsl.lower.nests.deferring import parted
 from vecdsl.lower.nests.skeleton import Skeleton, assembled
 from vecdsl.lower.prefetching import prefetching
-from vecdsl.lower.regions import Need, Region, covering, not_empty, whole
+from vecdsl.lower.regions import Need, Region, between, covering, not_empty, whole
 from vecdsl.lower.scoping import assuming, declaring, inside
 from vecdsl.lower.statements import (
     Allocate,
@@ -251,14 +251,17 @@ class _Realizer:
         elif not needs:
             return None
         else:
-            slides = planned.store is not planned.compute and _can_slide(planned)
+            is_apart = planned.store is not planned.compute
+            resumed = self._resumed(planned) if is_apart else None
+            slides = is_apart and (_can_slide(planned) or resumed is not None)
             read = covering(needs, planned.domain, scope, open_choices=slides)
             free = self._free_axes(name)
-            region = tuple(
-                (read if at in free else everything)[at] for at in range(len(stage.axes))
-            )
+            stretches = [(read if at in free else everything)[at] for at in range(len(stage.axes))]
+            if resumed is not None:
+                stretches[resumed] = between(everything[resumed].start, read[resumed].stop, scope)
+            region = tuple(stretches)
             path = context.path[context.sites[planned.store] :]
-            window = slid(region, path, scope) if slides else Window(region)
+            window = slid(region, path, scope, resumed) if slides else Window(region)
             steps = steps_to_keep(planned.nest, region, read, scope, self._plan.safe)
         conditions = (
             *conjuncts(planned.domain.live),
@@ -268,6 +271,13 @@ class _Realizer:
         known = assuming(scope, all_of(not_empty(region)))
         self._computed[name].append(Computed(region, known, window.ring, steps))
         return replace(window, conditions=conditions)
+
+    def _resumed(self, planned: Planned) -> int | None:
+        """The axis along which a recurrence is computed only as far as it is read."""
+        name, others = planned.nest.stage.name, self._plan.stages.values()
+        has_steps = any(name in each.recurrences and each.mode != "substituted" for each in others)
+        is_plain = not (has_steps or planned.recurrences or planned.nest.defers)
+        return resuming_axis(planned.nest.stage, self._plan.safe) if is_plain else None
 
     def _loops(self, windows: dict[str, Window], context: _Context) -> Block:
         def is_finished(name: str) -> bool:

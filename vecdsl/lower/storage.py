@@ -91,6 +91,8 @@ def layout_for(planned: Planned, computed: Sequence[Computed], scope: Scope) -> 
     # A vector must not wrap around.
     if others or first.ring is None or first.ring == vector_axis(planned.nest):
         return layout
+    if first.steps and first.steps[0] == first.ring:
+        return replace(layout, ring=first.ring, ring_extent=first.steps[1])
     most = first.scope.most(first.region[first.ring].extent)
     if most is None or most > LONGEST_RING:
         return layout

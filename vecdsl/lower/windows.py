@@ -40,8 +40,12 @@ class Window:
     ring: int | None = None
 
 
-def slid(region: Region, path: Sequence[Step], scope: Scope) -> Window:
-    """`path` leads from where the stage is stored to where it is computed."""
+def slid(region: Region, path: Sequence[Step], scope: Scope, resumed: int | None) -> Window:
+    """`path` leads from where the stage is stored to where it is computed.
+
+    Along the axis `resumed`, the region is a recurrence's steps so far. It goes on from the last
+    one, or starts again if that lies ahead, since a ring may have lost the earlier ones.
+    """
     fresh, ring = list(region), None
     conditions: list[Expr] = []
     inner: set[Expr] = set()
@@ -73,7 +77,9 @@ def slid(region: Region, path: Sequence[Step], scope: Scope) -> Window:
         if known.proves(at_most(last_stop, start)) or known.proves(at_most(stop, last_start)):
             continue
         rising, falling = at_most(last_start, start), at_most(stop, last_stop)
-        if known.proves(rising) or not known.proves(falling):
+        if ring == resumed:
+            start = _next_step(start, last_stop, all_of([ran, at_most(last_stop, stop)]), scope)
+        elif known.proves(rising) or not known.proves(falling):
             start = select(
                 all_of([ran, known.simplify(rising)]),
                 known.simplify(maximum(start, last_stop)),
@@ -82,7 +88,16 @@ def slid(region: Region, path: Sequence[Step], scope: Scope) -> Window:
         else:
             stop = select(ran, known.simplify(minimum(stop, last_start)), stop)
         fresh[ring] = between(start, stop, scope)
+        # Loops further in may come back to a column, whose steps would then be taken again.
+        ring = None if ring == resumed and len(inner) > 1 else ring
     return Window(tuple(fresh), tuple(conditions), ring)
+
+
+def _next_step(first: Expr, last_stop: Expr, goes_on: Expr, scope: Scope) -> Expr:
+    """With no choice in it, the steps' producers have regions of a fixed length."""
+    goes_on, following = scope.simplified([goes_on, maximum(first, last_stop)])
+    is_same = scope.assuming(negation(goes_on)).proves(at_most(last_stop, first))
+    return following if is_same else select(goes_on, following, first)
 
 
 def _variables(start: Expr, extent: Expr) -> frozenset[Expr]:
