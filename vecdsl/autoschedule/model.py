@@ -259,13 +259,13 @@ class Model(Generic[T_co]):
         )
         return total * element_bytes(stage) / self.target.vector_bytes
 
-    def needed(self, name: str, boxes: Mapping[str, Box]) -> Box:
-        """What the `boxes` of its readers read of a stage."""
+    def needed(self, name: str, boxes: Mapping[str, Box], resumes: bool = False) -> Box:
+        """What the `boxes` of its readers read of a stage. A recurrence is whole, or `resumes`."""
         stage = self.stages[name]
         each = [self.footprint(r, boxes[r.host]) for r in self.reads_of[name] if r.host != name]
         box = dict(self.whole(stage))
         for axis, ends in zip(stage.axes, hull(each), strict=True):
-            if axis.var in self.independent(stage):
+            if resumes or axis.var in self.independent(stage):
                 box[axis.var] = ends
         return self.with_ranges(stage, box)
 

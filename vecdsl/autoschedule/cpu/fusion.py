@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from vecdsl.analysis.estimates import Ends
-from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, length, tile_of
+from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
+from vecdsl.autoschedule.cpu.recurrences import keep_step
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
 from vecdsl.autoschedule.cpu.timing import raggedness
@@ -27,6 +28,8 @@ from vecdsl.target import Machine
 
 # In cycles: the least work for threads and for a row, and the cost of a loop nest of its own.
 LEAST_FOR_THREADS, _LEAST_FOR_A_ROW, _NEST = 20_000, 32, 2_000
+# So much of a row hides the wait for one reduction of it, and so many waits count.
+_HIDING_BYTES, _MOST_WAITS = 256, 2
 # To start a stage's loops in a tile.
 _START = 10
 # To write a temporary and read it back, through memory and through the second cache.
@@ -83,7 +86,8 @@ class Fuser:
     def tiling(self) -> tuple[Tiling, float]:
         """The best, and the cycles that it saves the producers."""
         model, best = self._model, (Tiling(), 0.0)
-        candidates = {tuple(each.items()): each for each in self._tiler.candidates()}
+        cuts = [*self._tiler.candidates(), *self._tiler.parts_of_results()]
+        candidates = {tuple(each.items()): each for each in cuts}
         tilings = [Tiling(factors) for factors in candidates.values()]
         tilings += map(Tiling, self._tiler.across())
         shared = [each for each in map(self._with_partners, tilings) if each.partners]
@@ -91,6 +95,7 @@ class Fuser:
         if any(model.stages[name].ranges for name in self._near_sources()):
             more += self._tiler.strips()
         tilings += map(Tiling, more)
+        tilings += [Tiling(factors, row=var) for factors, var in self._tiler.columns_in_step()]
         trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
         alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]
         best = max((*alone, *trials), key=lambda each: each[1], default=best)
@@ -143,7 +148,8 @@ class Fuser:
         if self._cuts_ranges(tiling) and is_inner:
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         row = None if tiling.partners else self._row(tiling)
-        trial = _Trial(model, self._layouts, leader, self._core, factors[row] if row else 1)
+        rows = factors.get(row, length(self._whole[row])) if row else 1
+        trial = _Trial(model, self._layouts, leader, self._core, rows)
         gain = trial.gain if fuses else trial.refusal
         boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
@@ -152,6 +158,10 @@ class Fuser:
         # A producer that others read too is not weighed, and is turned all the same.
         saved -= self._core.burden * bool(turned - {leader.name} - trial.weighed)
         saved -= self._tiler.idleness(tiling.factors) * sum(trial.times[name] for name in gains)
+        if tiling.row:
+            if not gains or not keep_step(leader, tiling.row, gains, model):
+                return replace(tiling, row=None), -math.inf
+            saved -= self._tiler.idleness(tiling.factors) * self._core.time
         if not self._core.is_contraction:
             saved -= _narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         saved -= self._cost_of_strips(tiling, boxes[leader.name])
@@ -235,6 +245,8 @@ class Fuser:
 
     def _row(self, tiling: Tiling) -> Expr | None:
         """The variable for each value of which a tile's members could be computed."""
+        if tiling.row:
+            return tiling.row
         core, row = self._core, next((v for v, n in tiling.factors.items() if n > 1), None)
         is_plain = not (core.is_contraction or core.sweep or advancing(self._stage))
         is_plain &= not self._cuts_ranges(tiling)
@@ -245,14 +257,17 @@ class Fuser:
         model, leader = self._model, self._stage
         if not tiling.members or (row := self._row(tiling)) is None:
             return tiling
+        is_in_step, tiling = row not in tiling.factors, replace(tiling, row=None)
         boxes, sliding = {leader.name: tile_of(self._whole, {**tiling.factors, row: 1})}, set()
         by_rows, by_tiles = 0.0, 0.0
-        rows = min(tiling.factors[row], length(self._whole[row]))
+        rows = length(tile_of(self._whole, tiling.factors)[row])
         for name, tile in tiling.members.items():
             stage = model.stages[name]
-            box = boxes[name] = model.needed(name, boxes)
+            box = boxes[name] = model.needed(name, boxes, is_in_step)
             moving = sum(length(box[axis.var]) != length(tile[axis.var]) for axis in stage.axes)
-            if rows * box_bytes(stage, box) > 1.1 * box_bytes(stage, tile):
+            if is_in_step and advancing(stage):
+                sliding.add(name)
+            elif rows * box_bytes(stage, box) > 1.1 * box_bytes(stage, tile):
                 if not isinstance(stage, Func) or stage.order or moving > 1:
                     return tiling
                 sliding.add(name)
@@ -261,6 +276,7 @@ class Fuser:
             by_rows += _cost_of_parts(stage, box, rows, tile, model)
         work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
         pays = work >= _LEAST_FOR_A_ROW * len(boxes) and by_rows <= 1.2 * by_tiles
+        pays &= not _waits_for_sums({name: boxes[name] for name in tiling.members}, model)
         if not model.unless_set(leader, "producers by rows", NO_YES, pays):
             return tiling
         del boxes[leader.name]
@@ -333,6 +349,17 @@ class _Trial:
             self._layouts = {**tiled.wishes, **self._layouts}
             self._fetched |= sources.keys()
         return gain
+
+
+def _waits_for_sums(row: Mapping[str, Box], model: Model[Machine]) -> bool:
+    """Whether a row is too short to hide the wait for its reductions, as a tile's rows would."""
+    stages = [(model.stages[name], box) for name, box in row.items()]
+    sizes = [
+        element_bytes(stage) * model.evaluations(stage, box, True)
+        for stage, box in stages
+        if stage.ranges and model.evaluations(stage, box, False) == 1
+    ]
+    return 0 < max(sizes, default=0) < _HIDING_BYTES * min(len(sizes), _MOST_WAITS)
 
 
 def _cost_of_parts(

@@ -24,17 +24,17 @@ _LEAST_RUN = 8
 
 class MapProposer(Proposer):
     def candidates(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
-        yield from self._maps(plain, reacher)
         count = self._at_once(plain)
+        yield from self._maps(plain, count, reacher)
         yield from self.packed_once(plain, [count], reacher)
         core = self.fitted(plain, count)
         yield from turned_for_steps(core, self.stage, self.box, self.model, reacher, self.native)
 
-    def _maps(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
+    def _maps(self, plain: Core, count: int, reacher: Reacher) -> Iterator[Core]:
         assert plain.vector is not None
         is_apart = any(map(reacher.is_apart, self.timer.cold))
-        count = 1 if is_apart or plain.short else self._at_once(plain)
-        yield self._in_step(self.fitted(plain, count)) or self.fitted(plain, count)
+        core = self.fitted(plain, 1 if is_apart or plain.short else count)
+        yield self._in_step(core) or core
         steps = advancing(self.stage)[-1:] * (plain.vector in self.model.independent(self.stage))
         for var in self.columns(self.timer.cold, [*self.axes, *steps], reacher) * (not plain.flat):
             # Where a guard fails in some lanes, the read is written out lane by lane.

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from vecdsl.target import Machine
 _LEAST_REUSE, _LEAST_REUSE_IF_APART, _LEAST_REUSE_AT_ROOT = 4, 1.5, 32
 # What it takes to bring a vector of a narrow strip of wide rows into the first cache.
 _FETCH, _FEW_STRIPS = 2, 2
+# To store a turned copy and load it again costs about as much as turning it once more.
+_LEAST_TURNERS = 3
 
 
 class _Supply(NamedTuple):
@@ -98,6 +100,32 @@ def turned_for_steps(
             copied += model.bytes_read(read, box) // model.element_bytes(name)
     if found:
         yield replace(core, packed=tuple(found), time=copied / native * _turning(native))
+
+
+def turned_for_all(
+    cores: Mapping[str, Core], boxes: Mapping[str, Box], model: Model[Machine]
+) -> Iterator[tuple[str, int]]:
+    """Arguments that several stages of a tile would each turn, with the axis of their lanes."""
+    reads: dict[str, list[Read]] = defaultdict(list)
+    for read in [r for name in cores for r in model.reads_by[name] if r.source not in model.stages]:
+        reads[read.source].append(read)
+
+    def axis_of(read: Read) -> int | None:
+        core, vector = cores[read.host], cores[read.host].vector
+        if vector is None or core.short or core.flat or read.source in core.packed:
+            return None
+        is_apart = model.stride_in(read, vector, None) > 1 and _can_pack(read, vector, model)
+        is_plain = is_apart and vector in read.indices and not read.is_guarded
+        return read.indices.index(vector) if is_plain else None
+
+    for source, own in reads.items():
+        if len({read.host for read in own}) < _LEAST_TURNERS:
+            continue
+        axis, *others = {*map(axis_of, own)}
+        size = max(model.bytes_read(read, boxes[read.host]) for read in own)
+        is_alike = len({tuple(model.footprint(read, boxes[read.host])) for read in own}) == 1
+        if axis is not None and not others and is_alike and size <= model.target.l2_bytes / 4:
+            yield source, axis
 
 
 def _turning(native: int) -> float:

@@ -36,10 +36,15 @@ def side_sums(leader: Stage, free: Iterable[Stage], model: Model[Machine]) -> li
 
 
 def fellow_sums(leader: Stage, free: Iterable[Stage], model: Model[Machine]) -> list[Stage]:
-    """Reductions that need just what the reduction `leader` does, as a minimum and a maximum."""
+    """Reductions that need just the stages that `leader` does, as a minimum and a maximum.
+
+    If they needed others, two such groups might each need the other.
+    """
     needed = upstream(leader.name, model)
     found = side_sums(leader, free, model) if leader.ranges else []
-    return [stage for stage in found if upstream(stage.name, model) == needed]
+    theirs = {stage.name: upstream(stage.name, model) for stage in found}
+    alike = [s for s in found if model.stages.keys().isdisjoint(theirs[s.name] ^ needed)]
+    return [stage for stage in alike if theirs[stage.name] & needed]
 
 
 def upstream(name: str, model: Model[Machine]) -> Set[str]:

@@ -197,8 +197,8 @@ def runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine], layouts
         return True
     host, rank = model.stages[read.host], len(read.indices)
     moving = [index for index in read.indices if not index.variables.isdisjoint((outer, inner))]
-    is_shifted = len(moving) == 2 and _is_shifted(moving[0], outer) and moving[1] is inner
-    if read.is_guarded or not is_shifted or layouts.get(read.source, rank - 1) != rank - 1:
+    is_plain = len(moving) == 2 and is_shifted(moving[0], outer) and moving[1] is inner
+    if read.is_guarded or not is_plain or layouts.get(read.source, rank - 1) != rank - 1:
         return False
     count, row = length(model.whole(host)[inner]), length(model.ends(read.source)[-1])
     is_argument = read.source not in model.stages or read.source in model.outputs
@@ -207,7 +207,7 @@ def runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine], layouts
     return not is_padded and steps[0] == count * steps[1] and steps[1] < 1 << 20
 
 
-def _is_shifted(index: Expr, var: Expr) -> bool:
+def is_shifted(index: Expr, var: Expr) -> bool:
     return index is var or (
         index.op in ("add", "sub") and index.args[0] is var and not index.args[1].variables
     )

@@ -45,8 +45,8 @@ class TileProposer(Proposer):
         In a sweep, so do the loads and stores of the states.
         """
         is_wide = self.extent(core) >= _WIDE_SWEEP * self.native
-        if core.sweep and is_wide and self.reduces and not core.unrolled:
-            return replace(core, unrolled={self.ranges[-1]: _TERMS_AT_ONCE})
+        if core.sweep and (is_wide or core.unrolled) and self.reduces:
+            return replace(core, unrolled={**core.unrolled, self.ranges[-1]: _TERMS_AT_ONCE})
         if not core.is_contraction or core.unrolled.keys() & {*self.ranges}:
             return core
         last, size = self.ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self.native
@@ -93,6 +93,9 @@ class TileProposer(Proposer):
                     bulk = rows * math.prod(turned.values()) * self.bulk(True) * len(moving)
                     if not turned or (core is cores[0] and bulk <= MOST_COPIED_COST):
                         yield replace(tall, unrolled={row: rows, **(turned or few)})
+                    sweep = self._sweep(core, reacher) // rows // core.lanes * core.lanes
+                    if sweep and not (is_contraction or inner or turned or tall.packed):
+                        yield replace(tall, sweep=sweep)
 
     def _most_vectors(self, plain: Core) -> int:
         if plain.short or (is_open_ended(self.stage) and not isinstance(self._reduction, Fold)):
@@ -141,11 +144,11 @@ class TileProposer(Proposer):
             or self.model.common_cost(stage.name, [var], vector) >= _CHEAP_TERM
         ]
         columns = self.columns([*timer.hot, *timer.cold], free, reacher)
+        if vector in self.ranges:
+            columns = [v for v in columns if self.is_whole(v) and self.length(v) <= MOST_ROWS]
         # With one vector of terms at a time, each would wait for the one before.
         is_chain = vector in self.ranges and self.length(vector) <= self.native < self.terms
-        return list(
-            dict.fromkeys([*sharing, *columns * (vector in self.axes), *free[-1:] * is_chain])
-        )
+        return list(dict.fromkeys([*sharing, *columns, *free[-1:] * is_chain]))
 
     def _height(self, row: Expr, core: Core, loaded: int) -> int:
         """As many rows as there are registers for, unless fewer would leave less over."""

@@ -8,6 +8,7 @@ from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
+from vecdsl.autoschedule.cpu.packing import turned_for_all
 from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
@@ -36,6 +37,8 @@ class CpuScheduler(Scheduler[Machine]):
         self._cores: dict[str, Core] = {}
         # For a stage in a reduction's own loop, the place for copies that serve all its terms.
         self._packed_at: dict[str, tuple[str, str]] = {}
+        # For a leader and a source, the axis of the lanes in a copy that serves the members.
+        self._turned_along: dict[tuple[str, str], int] = {}
 
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         model, given = self._model, self.given
@@ -109,7 +112,13 @@ class CpuScheduler(Scheduler[Machine]):
                 schedule[name].store_at(stage.name, sites.tile)
             self._shape(model.stages[name], box)
         self._join_siblings(tiling)
-        self._ease_traffic({**boxes, **tiling.members})
+        boxes |= tiling.members
+        if sites.tile and not (tiling.row or tiling.partners or feed):
+            cores = {name: self._cores[name] for name in boxes}
+            for source, axis in turned_for_all(cores, boxes, model):
+                schedule[stage.name].cache_read(source, at=sites.tile)
+                self._turned_along[stage.name, source] = axis
+        self._ease_traffic(boxes)
 
     def _join_siblings(self, tiling: Tiling) -> None:
         """Neighbouring members that are alike share all their loops, and so what they load."""
@@ -238,7 +247,9 @@ class CpuScheduler(Scheduler[Machine]):
             elif reader and asked.source in reader.packed and asked.stage in self._packed_at:
                 own.compute_at(*self._packed_at[asked.stage])
             if rank and model.safe.domains[asked.source].is_bounded:
-                outermost = self._shape_copy(name, asked.source, max(axes, default=rank - 1))
+                axis = self._turned_along.get((asked.stage, asked.source))
+                axis = max(axes, default=rank - 1) if axis is None else axis
+                outermost = self._shape_copy(name, asked.source, axis)
                 if is_at_root and rank > 1 and model.size(asked.source) > model.target.l2_bytes / 2:
                     own.parallel(outermost)
 

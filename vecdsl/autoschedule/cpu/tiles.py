@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.recurrences import can_defer
+from vecdsl.autoschedule.cpu.recurrences import can_defer, paces
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, advancing, ignored
 from vecdsl.lang.expr import Expr, accesses
@@ -20,6 +20,8 @@ _ROUNDING = 1.5
 _LEAST_STRIP_BYTES, _WIDEST_CORE, _FEWEST_TERMS = 256, 64, 64
 _BLOCK_ROWS, _BLOCK_COLUMNS = 64, (2048, 512)
 _FEW_PLANES = 16
+# Threads start again for each result whose terms they share.
+_LEAST_TERMS_TO_CUT = 1 << 15
 # Clearing and adding an element of a scatter's copy takes as long as this many updates in vectors.
 _COPY_OVER_VECTOR = 8
 # Threads that share a contraction's terms each clear and add up several copies of its results.
@@ -51,11 +53,7 @@ class Tiler:
         elif block := self.block_of_terms():
             yield block
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
-            ranges = [each.var for each in stage.ranges]
-            yield from (self._cut(ranges, wanted, points) for points in _TILE_POINTS[:2])
-            if (results := self._model.evaluations(stage, self._whole, False)) > 1:
-                # So few terms of each result that all their reads stay in cache for another stage.
-                yield self._cut(ranges, wanted, max(_TILE_POINTS[1] // results, _FEWEST_TERMS))
+            yield from self._cuts_of_terms(wanted)
         elif self._core.vector and crosses_far_rows(stage, self._core, self._whole, self._model):
             width = math.ceil(length(self._whole[self._core.vector]) / cores / self._core.lanes)
             yield {
@@ -80,6 +78,31 @@ class Tiler:
                     )
                     block = {axes[-2]: _BLOCK_ROWS, axes[-1]: width}
                     yield {var: self._rounded(var, block.get(var, 1)) for var in axes}
+
+    def parts_of_results(self) -> Iterator[Factors]:
+        """Tiles of terms, if each result has so many that its producers would leave the cache."""
+        stage, model = self._stage, self._model
+        if advancing(stage) or stage.step or self._core.is_contraction or not self._shares():
+            return
+        ranges = [each.var for each in stage.ranges]
+        is_long = math.prod(length(self._whole[var]) for var in ranges) >= _LEAST_TERMS_TO_CUT
+        if is_long and any(read.source in model.stages for read in model.reads_by[stage.name]):
+            yield from self._cuts_of_terms(_TILES_PER_CORE * model.target.cores)
+
+    def columns_in_step(self) -> Iterator[tuple[Factors, Expr]]:
+        """Tiles that take all of an axis along which a recurrence is read, and that axis."""
+        stage, core, cores = self._stage, self._core, self._model.target.cores
+        axes, free = [axis.var for axis in stage.indices], self._model.independent(stage)
+        for var in paces(stage, self._model) if not (stage.ranges or stage.step) else ():
+            before, after = axes[: axes.index(var)], axes[axes.index(var) + 1 :]
+            if core.vector in after and not core.spans(var) and {*before, *after} <= {*free}:
+                factors, size = self._thinnest(before), [length(self._whole[v]) for v in after]
+                count = self.count(factors)
+                parts = cores // math.gcd(cores, count) if count < _TILES_PER_CORE * cores else 1
+                parts *= math.ceil(math.prod(size) / parts / _BLOCK_COLUMNS[0])
+                step = core.span(after[0])
+                width = min(math.ceil(size[0] / parts / step), LARGEST_FACTOR // step) * step
+                yield {**factors, after[0]: width}, var
 
     def batches(self) -> Iterator[Factors]:
         """Tiles that hold whole items of a recurrence that is read with its batch outermost."""
@@ -127,7 +150,8 @@ class Tiler:
             return
         choices: dict[tuple[Expr, ...], None] = {}
         for read in model.reads_by[stage.name]:
-            if (source := model.stages.get(read.source)) and (source.ranges or advancing(source)):
+            source = model.stages.get(read.source)
+            if source and (source.ranges or advancing(source) or _follows_a_sum(source, model)):
                 pairs = zip(read.indices, source.axes, strict=True)
                 moving = [index for index, axis in pairs if axis.var in model.independent(source)]
                 choices[tuple(v for v in axes if any(v in i.variables for i in moving))] = None
@@ -165,6 +189,13 @@ class Tiler:
             return {}
         blocks = max(math.ceil(4 * sources / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
         return self._cut(ranges, blocks, CONTRACTION_BLOCK)
+
+    def _cuts_of_terms(self, count: int) -> Iterator[Factors]:
+        ranges = [each.var for each in self._stage.ranges]
+        yield from (self._cut(ranges, count, points) for points in _TILE_POINTS[:2])
+        if (results := self._model.evaluations(self._stage, self._whole, False)) > 1:
+            # So few terms of each result that all their reads stay in cache for another stage.
+            yield self._cut(ranges, count, max(_TILE_POINTS[1] // results, _FEWEST_TERMS))
 
     def _columns(self, axes: list[Expr]) -> Factors:
         """A copy of a recurrence takes strips of it, which fit in cache, through all its steps."""
@@ -236,6 +267,11 @@ class Tiler:
             wider = math.lcm(step, min(1 << (factor.bit_length() - 1), _WIDEST_CORE))
             step, factor = (wider, factor // wider * wider) if wider <= factor else (step, factor)
         return min(math.ceil(factor / step), LARGEST_FACTOR // step) * step
+
+
+def _follows_a_sum(stage: Stage, model: Model[Machine]) -> bool:
+    sources = [model.stages.get(read.source) for read in model.reads_by[stage.name]]
+    return any(source and source.ranges for source in sources)
 
 
 def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:

@@ -132,19 +132,22 @@ class Timer:
         return time
 
     def striping(self, core: Core, reacher: Reacher) -> float:
-        """Without a sweep, each strip of lanes takes a little of each row from beyond the cache."""
-        model, box, vector = self._model, self._box, core.vector
-        if vector is None or vector not in self._axes or core.lanes >= length(box[vector]):
-            return 0
+        """Without a sweep, each strip of results takes a little of each row from memory."""
         if core.sweep or core.short or core.is_contraction or advancing(self._stage):
             return 0
         given = [read for read in self.hot if read.source not in reacher.wishes]
-        reads = {r.source: r for r in given if reacher.stride(r, vector) == 1}.values()
-        rows = tile_of(box, {var: core.span(var) for var in self._axes if var is not vector})
-        if sum(model.bytes_read(read, rows) for read in reads) <= model.target.l2_bytes:
+        across = [var for var in self._axes if var is core.vector] or self._axes
+        return sum(self._strips(core, var, given, reacher) for var in across)
+
+    def _strips(self, core: Core, var: Expr, given: list[Read], reacher: Reacher) -> float:
+        model, box = self._model, self._box
+        reads = {r.source: r for r in given if reacher.stride(r, var) == 1}.values()
+        rows = tile_of(box, {each: core.span(each) for each in self._axes if each is not var})
+        is_near = sum(model.bytes_read(read, rows) for read in reads) <= model.target.l2_bytes
+        if is_near or core.step(var) >= length(box[var]):
             return 0
         elements = sum(model.bytes_read(r, box) / model.element_bytes(r.source) for r in reads)
-        return elements / core.lanes * _FETCHED_BYTES / _BYTES_PER_INSTRUCTION
+        return elements / core.step(var) * _FETCHED_BYTES / _BYTES_PER_INSTRUCTION
 
     def _ends_in_a_masked_gather(self, vector: Expr) -> bool:
         picks = any(i.reads and vector in i.variables for read in self.hot for i in read.indices)
