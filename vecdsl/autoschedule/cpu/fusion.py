@@ -11,14 +11,21 @@ from dataclasses import dataclass, field, replace
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
+from vecdsl.autoschedule.cpu.gains import (
+    AHEAD_BYTES_PER_CYCLE,
+    BYTES_PER_CYCLE,
+    NEAR_BYTES_PER_CYCLE,
+    NEST,
+    Trial,
+    cost_of_parts,
+    narrowness,
+)
 from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
 from vecdsl.autoschedule.cpu.recurrences import keep_step
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
-from vecdsl.autoschedule.cpu.timing import raggedness
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
-from vecdsl.autoschedule.cpu.vectors import core_of
-from vecdsl.autoschedule.members import Candidate, members
+from vecdsl.autoschedule.members import members
 from vecdsl.autoschedule.model import Model, advancing
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import Expr
@@ -26,29 +33,15 @@ from vecdsl.lang.stages import Func, Stage
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.target import Machine
 
-# In cycles: the least work for threads and for a row, and the cost of a loop nest of its own.
-LEAST_FOR_THREADS, _LEAST_FOR_A_ROW, _NEST = 20_000, 32, 2_000
+# In cycles: the least work for threads and for a row.
+LEAST_FOR_THREADS, _LEAST_FOR_A_ROW = 20_000, 32
 # So much of a row hides the wait for one reduction of it, and so many waits count.
 _HIDING_BYTES, _MOST_WAITS = 256, 2
 # To start a stage's loops in a tile.
 _START = 10
-# To write a temporary and read it back, through memory and through the second cache.
-_BYTES_PER_CYCLE, _NEAR_BYTES_PER_CYCLE = 4, 24
-# To read memory that is fetched ahead of a register tile's arithmetic.
-_AHEAD_BYTES_PER_CYCLE = 8
 # Arrays that take this share of the last cache do not stay in it, and packing from beyond the
 # second cache takes this many times as long.
 _CROWDING, _FAR_COPY = 0.3, 24
-# Beyond the last cache a temporary is slower, is cleared in each call, and at last does not fit.
-_PER_DOUBLING = 1.5
-# What a producer's work falls by when its inputs are likely to be in cache, unless it reuses them.
-_WARMTH = 0.1
-# A producer may lose this share of its leader's time, so that its own producers can join.
-_SLACK = 0.1
-# About how many rows of a source one row of a tile reads.
-_WINDOW = 4
-# Memory that is read in runs this long takes twice the time.
-_SLOW_RUN_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -149,7 +142,7 @@ class Fuser:
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         row = None if tiling.partners else self._row(tiling)
         rows = factors.get(row, length(self._whole[row])) if row else 1
-        trial = _Trial(model, self._layouts, leader, self._core, rows)
+        trial = Trial(model, self._layouts, leader, self._core, rows)
         gain = trial.gain if fuses else trial.refusal
         boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
@@ -163,7 +156,7 @@ class Fuser:
                 return replace(tiling, row=None), -math.inf
             saved -= self._tiler.idleness(tiling.factors) * self._core.time
         if not self._core.is_contraction:
-            saved -= _narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
+            saved -= narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         saved -= self._cost_of_strips(tiling, boxes[leader.name])
         if tiling.partners:
             saved += self._gain_of_sharing(tiling, boxes)
@@ -187,10 +180,10 @@ class Fuser:
         for source, read in rows.items():
             is_near = model.bytes_read(read, tile) <= 2 * machine.l2_bytes
             step = length(tile[core.vector]) if is_near else core.lanes
-            cycles += (math.ceil(width / step) - 1) * model.size(source) / _AHEAD_BYTES_PER_CYCLE
+            cycles += (math.ceil(width / step) - 1) * model.size(source) / AHEAD_BYTES_PER_CYCLE
         is_narrow = length(tile[core.vector]) < width
         is_narrow |= box_bytes(self._stage, tile) > 2 * machine.l2_bytes and core.lanes < width
-        return cycles + is_narrow * model.size(name) / _BYTES_PER_CYCLE
+        return cycles + is_narrow * model.size(name) / BYTES_PER_CYCLE
 
     def _cost_of_size(self, tiling: Tiling) -> float:
         """Large tiles leave the nearest caches, and small ones are many."""
@@ -204,14 +197,14 @@ class Fuser:
         if sum(sizes.values()) + own > model.target.l1_bytes * 3 / 4:
             # Narrower vectors take longer over the arithmetic, which hides more of the wait.
             unhidden = (model.target.vector_bytes / CACHE_LINE) ** 2
-            cycles += unhidden * sum(map(model.size, sizes)) / _NEAR_BYTES_PER_CYCLE
+            cycles += unhidden * sum(map(model.size, sizes)) / NEAR_BYTES_PER_CYCLE
         total, machine = sum(sizes.values()), model.target
         for name, size in sizes.items():
             is_far = size > machine.l2_bytes / 2 or total > machine.l2_bytes
             trips = is_far / (1 + (size < model.size(name) / 8))
             if 2 * total * machine.cores > machine.last_cache_bytes:
                 trips += 1 + 16 * size / model.size(name)
-            cycles += trips * model.size(name) / _BYTES_PER_CYCLE
+            cycles += trips * model.size(name) / BYTES_PER_CYCLE
         return cycles
 
     def _gain_of_sharing(self, tiling: Tiling, boxes: Mapping[str, Box]) -> float:
@@ -237,10 +230,10 @@ class Fuser:
             for (source, _), names in readers.items()
         )
         shared /= 1 + any(size(*part) > MOST_AHEAD for part in readers) / 2
-        cycles = shared / _BYTES_PER_CYCLE - _NEST * len(tiling.partners)
+        cycles = shared / BYTES_PER_CYCLE - NEST * len(tiling.partners)
         if total > model.target.l1_bytes:
             again = sum(model.size(part[0]) * (len(names) - 1) for part, names in readers.items())
-            cycles -= min(again / _NEAR_BYTES_PER_CYCLE, shared / _BYTES_PER_CYCLE / 2)
+            cycles -= min(again / NEAR_BYTES_PER_CYCLE, shared / BYTES_PER_CYCLE / 2)
         return cycles
 
     def _row(self, tiling: Tiling) -> Expr | None:
@@ -252,7 +245,7 @@ class Fuser:
         is_plain &= not self._cuts_ranges(tiling)
         return row if row and is_plain and core.step(row) == 1 else None
 
-    def _by_rows(self, tiling: Tiling, trial: "_Trial") -> Tiling:
+    def _by_rows(self, tiling: Tiling, trial: Trial) -> Tiling:
         """Producers computed row by row are read back from a nearer cache."""
         model, leader = self._model, self._stage
         if not tiling.members or (row := self._row(tiling)) is None:
@@ -273,7 +266,7 @@ class Fuser:
                 sliding.add(name)
             by_rows += trial.core(stage, box).time * box_bytes(stage, tile) / box_bytes(stage, box)
             by_tiles += trial.core(stage, tile).time
-            by_rows += _cost_of_parts(stage, box, rows, tile, model)
+            by_rows += cost_of_parts(stage, box, rows, tile, model)
         work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
         pays = work >= _LEAST_FOR_A_ROW * len(boxes) and by_rows <= 1.2 * by_tiles
         pays &= not _waits_for_sums({name: boxes[name] for name in tiling.members}, model)
@@ -281,74 +274,6 @@ class Fuser:
             return tiling
         del boxes[leader.name]
         return replace(tiling, members=boxes, row=row, sliding=frozenset(sliding))
-
-
-class _Trial:
-    """Weighs producers, readers first. `toll` is what the layouts that they are given cost them.
-
-    `times` are what they would take by themselves. A tile could be computed in `rows` parts.
-    """
-
-    def __init__(
-        self, model: Model[Machine], layouts: Layouts, leader: Stage, core: Core, rows: int
-    ) -> None:
-        self._model, self._before, self._layouts = model, layouts, {**core.wishes, **layouts}
-        self._fetched = {read.source for read in model.reads_by[leader.name]}
-        self._slack, self.toll, self._parts = _SLACK * core.time, 0.0, max(rows / _WINDOW, 1)
-        self.times: dict[str, float] = {}
-        self.weighed: set[str] = set()
-
-    def core(self, stage: Stage, box: Box) -> Core:
-        return core_of(stage, box, self._model, self._layouts)
-
-    def refusal(self, candidate: Candidate) -> float:
-        """No gain. A producer that is left out pays for its layout all the same."""
-        self._pay_for_layout(candidate.stage)
-        return 0
-
-    def _pay_for_layout(self, stage: Stage) -> None:
-        whole = self._model.whole(stage)
-        self.weighed.add(stage.name)
-        self.toll += self.core(stage, whole).time
-        self.toll -= core_of(stage, whole, self._model, self._before).time
-
-    def gain(self, candidate: Candidate) -> float:
-        model, stage = self._model, candidate.stage
-        tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
-        self._pay_for_layout(stage)
-        size: float = model.size(stage.name)
-        size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
-        warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
-        gain = _NEST + size / _BYTES_PER_CYCLE + (1 + warmth) * once.time
-        if advancing(stage):
-            # By itself its lanes may take so much of the batch that cores are left idle.
-            tiler = Tiler(stage, once, model)
-            gain += tiler.idleness(next(tiler.candidates(), {})) * once.time
-        self.times[stage.name] = once.time
-        gain -= candidate.tiles * tiled.time * raggedness(stage, tiled, candidate.box, model)
-        sources = {read.source: read for read in model.reads_by[stage.name]}
-        if stage.ranges and Tiler(stage, once, model).block_of_terms():
-            # By itself it would take its sources from memory once.
-            for source, read in sources.items():
-                taken = candidate.tiles * model.bytes_read(read, candidate.box)
-                gain -= max(taken - model.size(source), 0) / _AHEAD_BYTES_PER_CYCLE
-        elif not tiled.is_contraction:
-            gain -= _cost_of_parts(stage, candidate.box, candidate.tiles, model.whole(stage), model)
-        for source in sources.keys() & self._fetched - {stage.name}:
-            part = model.bytes_read(sources[source], candidate.box)
-            is_near = part / self._parts <= model.target.l2_bytes / 2
-            is_far = model.size(source) > model.target.l2_bytes
-            gain += model.size(source) / _BYTES_PER_CYCLE / 2 * (is_near and is_far)
-        if not tiled.is_contraction:
-            gain -= _narrowness(stage, candidate.box, model, self._fetched)
-        if -self._slack < gain <= 0 and sources.keys() & model.stages:
-            self.toll, gain = self.toll + 1 - gain, 1
-        if (fuses := model.pick(stage, "fuse", NO_YES)) is not None:
-            gain = max(gain, _NEST + size / _BYTES_PER_CYCLE) * fuses
-        if gain > 0:
-            self._layouts = {**tiled.wishes, **self._layouts}
-            self._fetched |= sources.keys()
-        return gain
 
 
 def _waits_for_sums(row: Mapping[str, Box], model: Model[Machine]) -> bool:
@@ -360,30 +285,3 @@ def _waits_for_sums(row: Mapping[str, Box], model: Model[Machine]) -> bool:
         if stage.ranges and model.evaluations(stage, box, False) == 1
     ]
     return 0 < max(sizes, default=0) < _HIDING_BYTES * min(len(sizes), _MOST_WAITS)
-
-
-def _cost_of_parts(
-    stage: Stage, part: Box, parts: float, whole: Box, model: Model[Machine]
-) -> float:
-    """The cycles that a reduction's parts lose by going again through more than the cache holds."""
-    reads = {read.source: read for read in model.reads_by[stage.name] if read.in_terms}
-    cut = {axis.var for axis in stage.indices if length(part[axis.var]) < length(whole[axis.var])}
-    again = 0.0
-    for read in reads.values():
-        total = model.bytes_read(read, whole)
-        if cut - read.variables and total > model.target.l2_bytes:
-            again += max(parts * model.bytes_read(read, part) - total, 0)
-    return again / _AHEAD_BYTES_PER_CYCLE
-
-
-def _narrowness(stage: Stage, box: Box, model: Model[Machine], near: Set[str]) -> float:
-    """The cycles that are lost by reading large arrays, other than those `near`, in short runs."""
-    cycles = {}
-    for read in model.reads_by[stage.name]:
-        size = model.size(read.source)
-        if size > model.target.l2_bytes and len(read.indices) > 1 and read.source not in near:
-            part, whole = (model.footprint(read, each) for each in (box, model.whole(stage)))
-            if length(part[-1]) < length(whole[-1]) and any(length(e) > 1 for e in part[:-1]):
-                run = length(part[-1]) * model.element_bytes(read.source)
-                cycles[read.source] = size / _BYTES_PER_CYCLE * min(_SLOW_RUN_BYTES / run, 4)
-    return sum(cycles.values())

@@ -1,0 +1,127 @@
+"""What a producer gains or loses, in cycles, by being computed in its reader's tiles."""
+
+import math
+from collections.abc import Set
+
+from vecdsl.autoschedule.boxes import Box, length
+from vecdsl.autoschedule.cpu.cores import Core, Layouts
+from vecdsl.autoschedule.cpu.tiles import Tiler
+from vecdsl.autoschedule.cpu.timing import raggedness
+from vecdsl.autoschedule.cpu.vectors import core_of
+from vecdsl.autoschedule.members import Candidate
+from vecdsl.autoschedule.model import Model, advancing
+from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.lang.stages import Stage
+from vecdsl.target import Machine
+
+# In cycles: the cost of a loop nest of its own.
+NEST = 2_000
+# To write a temporary and read it back, through memory and through the second cache.
+BYTES_PER_CYCLE, NEAR_BYTES_PER_CYCLE = 4, 24
+# To read memory that is fetched ahead of a register tile's arithmetic.
+AHEAD_BYTES_PER_CYCLE = 8
+# Beyond the last cache a temporary is slower, is cleared in each call, and at last does not fit.
+_PER_DOUBLING = 1.5
+# What a producer's work falls by when its inputs are likely to be in cache, unless it reuses them.
+_WARMTH = 0.1
+# A producer may lose this share of its leader's time, so that its own producers can join.
+_SLACK = 0.1
+# About how many rows of a source one row of a tile reads.
+_WINDOW = 4
+# Memory that is read in runs this long takes twice the time.
+_SLOW_RUN_BYTES = 256
+
+
+class Trial:
+    """Weighs producers, readers first. `toll` is what the layouts that they are given cost them.
+
+    `times` are what they would take by themselves. A tile could be computed in `rows` parts.
+    """
+
+    def __init__(
+        self, model: Model[Machine], layouts: Layouts, leader: Stage, core: Core, rows: int
+    ) -> None:
+        self._model, self._before, self._layouts = model, layouts, {**core.wishes, **layouts}
+        self._fetched = {read.source for read in model.reads_by[leader.name]}
+        self._slack, self.toll, self._parts = _SLACK * core.time, 0.0, max(rows / _WINDOW, 1)
+        self.times: dict[str, float] = {}
+        self.weighed: set[str] = set()
+
+    def core(self, stage: Stage, box: Box) -> Core:
+        return core_of(stage, box, self._model, self._layouts)
+
+    def refusal(self, candidate: Candidate) -> float:
+        """No gain. A producer that is left out pays for its layout all the same."""
+        self._pay_for_layout(candidate.stage)
+        return 0
+
+    def _pay_for_layout(self, stage: Stage) -> None:
+        whole = self._model.whole(stage)
+        self.weighed.add(stage.name)
+        self.toll += self.core(stage, whole).time
+        self.toll -= core_of(stage, whole, self._model, self._before).time
+
+    def gain(self, candidate: Candidate) -> float:
+        model, stage = self._model, candidate.stage
+        tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
+        self._pay_for_layout(stage)
+        size: float = model.size(stage.name)
+        size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
+        warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
+        gain = NEST + size / BYTES_PER_CYCLE + (1 + warmth) * once.time
+        if advancing(stage):
+            # By itself its lanes may take so much of the batch that cores are left idle.
+            tiler = Tiler(stage, once, model)
+            gain += tiler.idleness(next(tiler.candidates(), {})) * once.time
+        self.times[stage.name] = once.time
+        gain -= candidate.tiles * tiled.time * raggedness(stage, tiled, candidate.box, model)
+        sources = {read.source: read for read in model.reads_by[stage.name]}
+        if stage.ranges and Tiler(stage, once, model).block_of_terms():
+            # By itself it would take its sources from memory once.
+            for source, read in sources.items():
+                taken = candidate.tiles * model.bytes_read(read, candidate.box)
+                gain -= max(taken - model.size(source), 0) / AHEAD_BYTES_PER_CYCLE
+        elif not tiled.is_contraction:
+            gain -= cost_of_parts(stage, candidate.box, candidate.tiles, model.whole(stage), model)
+        for source in sources.keys() & self._fetched - {stage.name}:
+            part = model.bytes_read(sources[source], candidate.box)
+            is_near = part / self._parts <= model.target.l2_bytes / 2
+            is_far = model.size(source) > model.target.l2_bytes
+            gain += model.size(source) / BYTES_PER_CYCLE / 2 * (is_near and is_far)
+        if not tiled.is_contraction:
+            gain -= narrowness(stage, candidate.box, model, self._fetched)
+        if -self._slack < gain <= 0 and sources.keys() & model.stages:
+            self.toll, gain = self.toll + 1 - gain, 1
+        if (fuses := model.pick(stage, "fuse", NO_YES)) is not None:
+            gain = max(gain, NEST + size / BYTES_PER_CYCLE) * fuses
+        if gain > 0:
+            self._layouts = {**tiled.wishes, **self._layouts}
+            self._fetched |= sources.keys()
+        return gain
+
+
+def cost_of_parts(
+    stage: Stage, part: Box, parts: float, whole: Box, model: Model[Machine]
+) -> float:
+    """The cycles that a reduction's parts lose by going again through more than the cache holds."""
+    reads = {read.source: read for read in model.reads_by[stage.name] if read.in_terms}
+    cut = {axis.var for axis in stage.indices if length(part[axis.var]) < length(whole[axis.var])}
+    again = 0.0
+    for read in reads.values():
+        total = model.bytes_read(read, whole)
+        if cut - read.variables and total > model.target.l2_bytes:
+            again += max(parts * model.bytes_read(read, part) - total, 0)
+    return again / AHEAD_BYTES_PER_CYCLE
+
+
+def narrowness(stage: Stage, box: Box, model: Model[Machine], near: Set[str]) -> float:
+    """The cycles that are lost by reading large arrays, other than those `near`, in short runs."""
+    cycles = {}
+    for read in model.reads_by[stage.name]:
+        size = model.size(read.source)
+        if size > model.target.l2_bytes and len(read.indices) > 1 and read.source not in near:
+            part, whole = (model.footprint(read, each) for each in (box, model.whole(stage)))
+            if length(part[-1]) < length(whole[-1]) and any(length(e) > 1 for e in part[:-1]):
+                run = length(part[-1]) * model.element_bytes(read.source)
+                cycles[read.source] = size / BYTES_PER_CYCLE * min(_SLOW_RUN_BYTES / run, 4)
+    return sum(cycles.values())
