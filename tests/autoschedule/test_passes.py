@@ -48,12 +48,17 @@ def test_a_few_sums_for_each_column_sweep_the_rows():
 
 
 def test_a_mean_for_each_image_has_its_stencils_in_its_tiles():
-    def roughness(x):
-        rows = (x * x)[:, 2:] + (x * x)[:, 1:-1] + x[:, :-2]
-        return ((rows[:, :, 2:] + rows[:, :, 1:-1] + rows[:, :, :-2]) ** 2).mean((1, 2))
+    def box(x):
+        rows = x[:, 2:] + x[:, 1:-1] + x[:, :-2]
+        return rows[:, :, 2:] + rows[:, :, 1:-1] + rows[:, :, :-2]
 
-    compiled = checked(roughness, roughness, (5, 601, 1203))
-    assert largest_buffer(compiled) < 601 * 1203 // 4
+    def likeness(x, y):
+        a, b = box(x) / 9, box(y) / 9
+        spread = box(x * x) / 9 - a * a + box(y * y) / 9 - b * b + 1
+        return ((box(x * y) / 9 - a * b + 1) * (a * b + 1) / spread).mean((1, 2, 3))
+
+    compiled = checked(likeness, likeness, *[(33, 201, 203, 3)] * 2)
+    assert largest_buffer(compiled) < 201 * 203
 
 
 def test_short_rows_are_normalized_a_tile_at_a_time_and_long_ones_a_row_at_a_time():

@@ -102,7 +102,6 @@ def smoothed(x):
 OUT_OF_STEP = {
     "by a reversed scan": smoothed,
     "backwards too": reader(lambda y, i, j, n: y[i, j] + y[n - 1 - i, j]),
-    "on the diagonal": reader(lambda y, i, j, n: y[i, j] - y[i, i]),
 }
 
 
@@ -110,3 +109,29 @@ OUT_OF_STEP = {
 def test_a_scan_that_is_read_out_of_step_is_not_started_again_for_each_row(monkeypatch, kernel):
     use_machine(monkeypatch, "avx2")
     assert "store_at" not in str(kernel.lower(vd.Spec((1001, 1500), np.int32)).schedule)
+
+
+def test_a_scan_whose_columns_move_with_the_row_is_not_started_again_for_each(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def less_the_diagonal(x):
+        @vd.recurrence(x.shape, x.dtype, over="t")
+        def y(y, b, t, j):
+            return x[b, t, j] + vd.where(t == 0, 1, 3 * y[b, t - 1, j])
+
+        return vd.func(x.shape, lambda b, i, j: y[b, i, j] - y[b, i, i])
+
+    lowered = less_the_diagonal.lower(vd.Spec((8, 1001, 1500), np.int32))
+    assert "store_at" not in str(lowered.schedule)
+
+
+def test_a_result_large_enough_to_stream_does_not_keep_its_scan_from_sliding(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def widened(x):
+        y = scan(x, "y")
+        return vd.func((x.shape[0], 2 * x.shape[1]), lambda i, j: y[i, j // 2])
+
+    assert buffers(widened.lower(vd.Spec((1000, 4100), np.float32)))["y"][0] == 2

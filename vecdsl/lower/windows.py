@@ -70,14 +70,15 @@ def slid(region: Region, path: Sequence[Step], scope: Scope, resumed: int | None
         if not moving:
             conditions, ring = [*conditions, negation(ran)], None
             continue
-        (ring,) = moving
-        start, stop = region[ring].start, region[ring].stop
+        (axis,) = moving
+        ring = axis
+        start, stop = region[axis].start, region[axis].stop
         last_start, last_stop = replaced(start, previous), replaced(stop, previous)
         known = scope.assuming(ran)
         if known.proves(at_most(last_stop, start)) or known.proves(at_most(stop, last_start)):
             continue
         rising, falling = at_most(last_start, start), at_most(stop, last_stop)
-        if ring == resumed:
+        if axis == resumed:
             start = _next_step(start, last_stop, all_of([ran, at_most(last_stop, stop)]), scope)
         elif known.proves(rising) or not known.proves(falling):
             start = select(
@@ -87,9 +88,9 @@ def slid(region: Region, path: Sequence[Step], scope: Scope, resumed: int | None
             )
         else:
             stop = select(ran, known.simplify(minimum(stop, last_start)), stop)
-        fresh[ring] = between(start, stop, scope)
+        fresh[axis] = between(start, stop, scope)
         # Loops further in may come back to a column, whose steps would then be taken again.
-        ring = None if ring == resumed and len(inner) > 1 else ring
+        ring = None if axis == resumed and len(inner) > 1 else axis
     return Window(tuple(fresh), tuple(conditions), ring)
 
 

@@ -60,7 +60,7 @@ def put(key: str, payload: bytes) -> None:
 
 
 def size(folder: Path | None = None) -> int:
-    """The bytes that the entries take, or the files in the folders of another `folder`."""
+    """The bytes that the entries take, or those of another store with its shards in `folder`."""
     total = 0
     for each in (folder or _shards()).glob("*/*"):
         # Another process may evict or replace it meanwhile.

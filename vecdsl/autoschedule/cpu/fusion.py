@@ -20,8 +20,8 @@ from vecdsl.autoschedule.cpu.gains import (
     cost_of_parts,
     narrowness,
 )
+from vecdsl.autoschedule.cpu.pacing import keep_step
 from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
-from vecdsl.autoschedule.cpu.recurrences import keep_step
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
@@ -50,7 +50,8 @@ class Tiling:
 
     If there is a `row`, they are computed for each value of that variable instead, and those that
     are `sliding` keep the rows which the next one needs. `partners` are other outputs that are cut
-    alike and share the loop over tiles.
+    alike and share the loop over tiles. A tile takes all of the axis `pace`, along which its
+    recurrences can keep step with the leader.
     """
 
     factors: Factors = field(default_factory=dict)
@@ -58,6 +59,7 @@ class Tiling:
     row: Expr | None = None
     sliding: frozenset[str] = frozenset()
     partners: Mapping[str, Factors] = field(default_factory=dict)
+    pace: Expr | None = None
 
 
 class Fuser:
@@ -88,7 +90,7 @@ class Fuser:
         if any(model.stages[name].ranges for name in self._near_sources()):
             more += self._tiler.strips()
         tilings += map(Tiling, more)
-        tilings += [Tiling(factors, row=var) for factors, var in self._tiler.columns_in_step()]
+        tilings += [Tiling(factors, pace=var) for factors, var in self._tiler.columns_in_step()]
         trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
         alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]
         best = max((*alone, *trials), key=lambda each: each[1], default=best)
@@ -151,9 +153,9 @@ class Fuser:
         # A producer that others read too is not weighed, and is turned all the same.
         saved -= self._core.burden * bool(turned - {leader.name} - trial.weighed)
         saved -= self._tiler.idleness(tiling.factors) * sum(trial.times[name] for name in gains)
-        if tiling.row:
-            if not gains or not keep_step(leader, tiling.row, gains, model):
-                return replace(tiling, row=None), -math.inf
+        if tiling.pace:
+            if not gains or not keep_step(leader, tiling.pace, gains, model):
+                return tiling, -math.inf
             saved -= self._tiler.idleness(tiling.factors) * self._core.time
         if not self._core.is_contraction:
             saved -= narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
@@ -238,8 +240,8 @@ class Fuser:
 
     def _row(self, tiling: Tiling) -> Expr | None:
         """The variable for each value of which a tile's members could be computed."""
-        if tiling.row:
-            return tiling.row
+        if tiling.pace:
+            return tiling.pace
         core, row = self._core, next((v for v, n in tiling.factors.items() if n > 1), None)
         is_plain = not (core.is_contraction or core.sweep or advancing(self._stage))
         is_plain &= not self._cuts_ranges(tiling)
@@ -250,15 +252,14 @@ class Fuser:
         model, leader = self._model, self._stage
         if not tiling.members or (row := self._row(tiling)) is None:
             return tiling
-        is_in_step, tiling = row not in tiling.factors, replace(tiling, row=None)
         boxes, sliding = {leader.name: tile_of(self._whole, {**tiling.factors, row: 1})}, set()
         by_rows, by_tiles = 0.0, 0.0
         rows = length(tile_of(self._whole, tiling.factors)[row])
         for name, tile in tiling.members.items():
             stage = model.stages[name]
-            box = boxes[name] = model.needed(name, boxes, is_in_step)
+            box = boxes[name] = model.needed(name, boxes, resumes=bool(tiling.pace))
             moving = sum(length(box[axis.var]) != length(tile[axis.var]) for axis in stage.axes)
-            if is_in_step and advancing(stage):
+            if tiling.pace and advancing(stage):
                 sliding.add(name)
             elif rows * box_bytes(stage, box) > 1.1 * box_bytes(stage, tile):
                 if not isinstance(stage, Func) or stage.order or moving > 1:

@@ -1,13 +1,9 @@
-"""Recurrences that can take several steps at once, and those that can keep step with a reader."""
-
-from collections.abc import Iterable
+"""Recurrences whose every step sums over the earlier ones, as in a triangular solve."""
 
 from vecdsl.analysis import sites
-from vecdsl.analysis.dependences import resuming_axis, stepping_range
+from vecdsl.analysis.dependences import stepping_range
 from vecdsl.autoschedule.boxes import length
-from vecdsl.autoschedule.cpu.reaches import is_shifted
-from vecdsl.autoschedule.model import Model, Read, advancing, stepped
-from vecdsl.lang.expr import Expr
+from vecdsl.autoschedule.model import Model
 from vecdsl.lang.stages import Func, Stage, is_open_ended, sources
 from vecdsl.target import Machine
 
@@ -15,7 +11,7 @@ _LEAST_TERMS = 16
 
 
 def can_defer(stage: Stage, model: Model[Machine]) -> bool:
-    """Whether several steps can share most of their terms, as in a triangular solve."""
+    """Whether several steps can share most of their terms."""
     if not isinstance(stage, Func) or not stage.order or stage.step or is_open_ended(stage):
         return False
     has_steps = any(step.recurrence == stage.name for s in model.stages.values() for step in s.step)
@@ -23,50 +19,3 @@ def can_defer(stage: Stage, model: Model[Machine]) -> bool:
     if has_steps or own is None or stage.name in sources(sites.header(stage)):
         return False
     return length(model.whole(stage)[own.var]) >= _LEAST_TERMS
-
-
-def paces(reader: Stage, model: Model[Machine]) -> list[Expr]:
-    """The axes of `reader` along which it goes forwards through the steps of a recurrence."""
-    if isinstance(reader, Func) and reader.order and reader.order.reverse:
-        return []
-    found = [
-        axis.var
-        for read in model.reads_by[reader.name]
-        if read.source != reader.name and (at := _steps(read.source, model)) is not None
-        for axis in reader.indices
-        if is_shifted(read.indices[at], axis.var)
-    ]
-    return [var for var in dict.fromkeys(found) if advancing(reader) in ([], [var])]
-
-
-def keep_step(leader: Stage, var: Expr, members: Iterable[str], model: Model[Machine]) -> bool:
-    """Whether each recurrence among `members`, readers first, is read a step further at each `var`.
-
-    One that had to go back would start again from its first step.
-    """
-    clocks = {leader.name: var}
-    for name in members:
-        stage, reads = model.stages[name], [r for r in model.reads_of[name] if r.host != name]
-        at, *others = {_moving(read, clocks[read.host], model) for read in reads}
-        if at is None or others or not isinstance(stage, Func):
-            return False
-        if advancing(stage) and _steps(name, model) != at:
-            return False
-        clocks[name] = stage.indices[at].var
-    return True
-
-
-def _moving(read: Read, clock: Expr, model: Model[Machine]) -> int | None:
-    """The axis along which `read` follows `clock`, if nothing else about it does."""
-    ends = [end for each in model.stages[read.host].ranges for end in (each.start, each.stop)]
-    moving = [at for at, index in enumerate(read.indices) if clock in index.variables]
-    if read.is_guarded or len(moving) != 1 or any(clock in end.variables for end in ends):
-        return None
-    return moving[0] if is_shifted(read.indices[moving[0]], clock) else None
-
-
-def _steps(name: str, model: Model[Machine]) -> int | None:
-    stage = model.stages.get(name)
-    if stage is None or not advancing(stage) or name in model.remembered(stepped):
-        return None
-    return None if can_defer(stage, model) else resuming_axis(stage, model.safe)

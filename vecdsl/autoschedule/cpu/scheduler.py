@@ -118,7 +118,8 @@ class CpuScheduler(Scheduler[Machine]):
             for source, axis in turned_for_all(cores, boxes, model):
                 schedule[stage.name].cache_read(source, at=sites.tile)
                 self._turned_along[stage.name, source] = axis
-        self._ease_traffic(boxes)
+        # Streaming shifts each row's vectors, and a recurrence cannot slide if its columns move.
+        self._ease_traffic(boxes, streams=not tiling.pace)
 
     def _join_siblings(self, tiling: Tiling) -> None:
         """Neighbouring members that are alike share all their loops, and so what they load."""
@@ -192,12 +193,12 @@ class CpuScheduler(Scheduler[Machine]):
             self._layouts.setdefault(source, axis)
         return sites
 
-    def _ease_traffic(self, boxes: Mapping[str, Box]) -> None:
+    def _ease_traffic(self, boxes: Mapping[str, Box], streams: bool) -> None:
         """`boxes` are what the stages of one group compute at a time."""
         cores = {name: self._cores[name] for name in boxes}
         for name, source, ahead in prefetches(cores, boxes, self._model):
             self._schedule[name].prefetch(source, ahead)
-        for name, core in cores.items():
+        for name, core in cores.items() if streams else ():
             if (above := stream_above(self._model.stages[name], core, self._model)) is not None:
                 self._schedule[name].stream(above)
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.recurrences import can_defer, paces
+from vecdsl.autoschedule.cpu.pacing import paces
+from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, advancing, ignored
 from vecdsl.lang.expr import Expr, accesses

@@ -1,4 +1,10 @@
-"""Join neighbouring statements, so that they are written with what they have in common."""
+"""Join neighbouring statements, so that they are written with what they have in common.
+
+Runs on flat loops, in which `flatten` has written out the unrolled copies.
+
+    vectorized for x in 0..8: m[x] = max(m[x], a[x])        vectorized for x in 0..8:
+    vectorized for x in 0..8: m[x] = max(m[x], b[x])            m[x] = max(max(m[x], a[x]), b[x])
+"""
 
 from dataclasses import replace
 from typing import TypeGuard
