@@ -3,6 +3,7 @@
 import numpy as np
 
 import vecdsl as vd
+from law.arrays import guarded
 
 _STEPS = (1e-6, 1e-5, 1e-7)
 
@@ -59,9 +60,12 @@ def check_slopes(kernel, args, wrt, cotangents, gradients):
 
 
 def _check_code(code, args, want):
-    for got, each in zip(code(*args), want, strict=True):
-        room = 1e-9 * (1 + np.abs(each).max(initial=0))
-        np.testing.assert_allclose(got, each, rtol=0, atol=room, strict=True)
+    for side in ("start", "end"):
+        out = tuple(guarded(np.full(each.shape, 77.0), side) for each in want)
+        code(*[guarded(each, side) for each in args], out=out)
+        for got, each in zip(out, want, strict=True):
+            room = 1e-9 * (1 + np.abs(each).max(initial=0))
+            np.testing.assert_allclose(got, each, rtol=0, atol=room, strict=True)
 
 
 def check_first_order(kernel, args, wrt, compiled=None):
@@ -98,7 +102,11 @@ def for_any_sizes(kernel, args):
     """Arrays are passed in C order, since another layout would be compiled too."""
     specs = [vd.Spec((None,) * x.ndim, x.dtype) if isinstance(x, np.ndarray) else x for x in args]
     code = kernel.compile(*specs)
-    return lambda *given: code(*[x.copy() if isinstance(x, np.ndarray) else x for x in given])
+    return lambda *given, out: code(*map(_in_c_order, given), out=out)
+
+
+def _in_c_order(x):
+    return np.asarray(x, order="C") if isinstance(x, np.ndarray) else x
 
 
 def nested(kernel):
