@@ -117,6 +117,14 @@ def test_what_is_too_large_to_load_is_not_saved_and_an_array_is_one_value(tmp_pa
     same(vd.load(path)(table), table * table)
 
 
+def test_a_schedule_too_large_to_load_is_not_written(monkeypatch):
+    schedule = vd.Schedule()
+    schedule["f"].tile(x=4, y=4).parallel("yo")
+    monkeypatch.setattr(parsing, "MOST_VALUES", 3)
+    with pytest.raises(vd.FormatError, match="cannot write the schedule: .* The limit is 3"):
+        schedule.to_json()
+
+
 def test_temporaries_that_outgrow_the_stack_go_on_the_heap(fresh_process):
     source = """
         import threading

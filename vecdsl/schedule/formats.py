@@ -77,7 +77,10 @@ def to_json(target: str, chains: Sequence[Chain]) -> str:
         for stage, directives in chains
     ]
     version = max((_SINCE.get(type(d), 1) for _, each in chains for d in each), default=1)
-    return json.dumps({"version": version, "target": target, "stages": stages})
+    text = json.dumps({"version": version, "target": target, "stages": stages})
+    if excess := parsing.excess(text):
+        raise FormatError(located(f"cannot write the schedule: {excess}"))
+    return text
 
 
 def from_json(text: str | bytes) -> tuple[Any, list[Chain]]:
