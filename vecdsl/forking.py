@@ -17,6 +17,8 @@ _PATIENCE_SECONDS, _FOR_EVER = 0.2, -1
 # Held while the package's modules are imported, which is when the other locks are made.
 IMPORTING = RLock()
 _locks: list[RLock] = []
+# Threads that fork take turns. Otherwise they could hand each other the locks for ever.
+_turn = RLock()
 
 
 class _Taken(threading.local):
@@ -39,6 +41,7 @@ def _take_all() -> None:
 
     So a long wait is made with none of the others held.
     """
+    _turn.acquire()
     while busy := _first_busy():
         _release_all()
         _take(busy, _FOR_EVER)
@@ -62,7 +65,12 @@ def _release_all() -> None:
         _taken.locks.pop().release()
 
 
-os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)
+def _end_turn() -> None:
+    _release_all()
+    _turn.release()
+
+
+os.register_at_fork(before=_take_all, after_in_parent=_end_turn, after_in_child=_end_turn)
 
 
 class cached_property(functools.cached_property[_T]):

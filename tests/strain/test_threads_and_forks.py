@@ -84,6 +84,30 @@ def test_a_fork_waits_for_a_thread_that_takes_locks_in_any_order(fresh_process):
     assert fresh_process(source).split() == ["0", "0"]
 
 
+def test_threads_that_wait_to_fork_do_not_keep_each_other_waiting(fresh_process):
+    source = """
+        import os, signal, threading, time
+        from vecdsl import forking
+
+        def fork():
+            if (child := os.fork()) == 0:
+                os._exit(0)
+            statuses.append(os.waitpid(child, 0)[1])
+
+        signal.alarm(15)
+        statuses, threads = [], [threading.Thread(target=fork) for _ in range(8)]
+        with forking.lock():
+            for each in threads:
+                each.start()
+                time.sleep(0.07)
+            time.sleep(0.3)
+        for each in threads:
+            each.join()
+        print(statuses)
+    """
+    assert fresh_process(source) == str([0] * 8)
+
+
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 def test_a_pinned_child_starts_no_workers_unless_their_number_was_set(fresh_process):
     source = """
