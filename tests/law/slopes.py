@@ -102,7 +102,7 @@ def for_any_sizes(kernel, args):
     """Arrays are passed in C order, since another layout would be compiled too."""
     specs = [vd.Spec((None,) * x.ndim, x.dtype) if isinstance(x, np.ndarray) else x for x in args]
     code = kernel.compile(*specs)
-    return lambda *given, out: code(*map(_in_c_order, given), out=out)
+    return lambda *given, **options: code(*map(_in_c_order, given), **options)
 
 
 def _in_c_order(x):
