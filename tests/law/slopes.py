@@ -60,12 +60,17 @@ def check_slopes(kernel, args, wrt, cotangents, gradients):
 
 
 def _check_code(code, args, want):
+    _compare(code(*args), want)
     for side in ("start", "end"):
         out = tuple(guarded(np.full(each.shape, 77.0), side) for each in want)
         code(*[guarded(each, side) for each in args], out=out)
-        for got, each in zip(out, want, strict=True):
-            room = 1e-9 * (1 + np.abs(each).max(initial=0))
-            np.testing.assert_allclose(got, each, rtol=0, atol=room, strict=True)
+        _compare(out, want)
+
+
+def _compare(found, want):
+    for got, each in zip(found, want, strict=True):
+        room = 1e-9 * (1 + np.abs(each).max(initial=0))
+        np.testing.assert_allclose(got, each, rtol=0, atol=room, strict=True)
 
 
 def check_first_order(kernel, args, wrt, compiled=None):

@@ -85,7 +85,7 @@ def test_a_gradient_that_is_not_a_transpose_is_found():
 
 def test_code_that_differs_from_the_reference_is_found():
     def compiled(gradient, args):
-        return lambda *given, out: np.multiply(1 + 1e-6, *gradient(*given), out=out)
+        return lambda *given: tuple(np.float64(1 + 1e-6) * each for each in gradient(*given))
 
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         slopes.check_first_order(vd.kernel(lambda x: x * x), [slopes.reals(0, 5)], (0,), compiled)
