@@ -11,6 +11,7 @@ from vecdsl import parsing
 from vecdsl.schedule import limits
 
 PRELUDE = """
+import math
 import resource
 import time
 from pathlib import Path
@@ -40,20 +41,26 @@ huge.write_bytes(b"[" + b"[]," * 20_000_000 + b"0]")
 
 
 @vd.kernel
-def pyramid(x):
-    for n in range(20):
-        x = (x[0::2] + x[1::2]).named(f"level{n}")
+def pyramid(x, *, width, depth):
+    for n in range(depth):
+        parts = [x[k::width] for k in range(width)]
+        x = vd.func(x.size // width, lambda i: sum(part[i] for part in parts), name=f"level{n}")
     return x
 
 
-flat = vd.Schedule()
-for n in range(19):
-    flat[f"level{n}"].inline()
+def flattened(width, depth):
+    flat = vd.Schedule()
+    for n in range(depth - 1):
+        flat[f"level{n}"].inline()
+    pyramid.with_schedule(flat).compile(vd.Spec((width**depth,), float), width=width, depth=depth)
+
+
+vd.kernel(lambda x: x + 1).compile(spec)
 
 
 def allow(seconds):
     # The process is killed once it has used that much more time on a CPU.
-    resource.setrlimit(resource.RLIMIT_CPU, (round(time.process_time()) + seconds, 60))
+    resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(time.process_time()) + seconds, 60))
 """
 
 REFUSALS = {
@@ -65,7 +72,8 @@ REFUSALS = {
     "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "64 axes, not 65. Merge some",
     "vd.load(huge)": "too large to be a saved kernel: it has 40,000,001 values. The limit is",
     "vd.Schedule.from_json(huge.read_text())": "too large to be a schedule: it has 40,000,001",
-    "pyramid.with_schedule(flat).compile(np.ones(1 << 20))": "8192 copies of 'level6'",
+    "flattened(2, 20)": "too many copies of 'level0' in 'level19'. The limit is 4096",
+    "flattened(64, 4)": "too many copies of 'level0' in 'level3'. The limit is 4096",
     """attempt("g.unroll('y', 256).unroll('x', 256)")""": "limit is 4096",
     """attempt("g.unroll('y', 256).vectorize('x', 256).unroll('xo', 16)")""": (
         "4096 copies of 'g', each of 256 lanes. The limit is 65536 lanes in all"
@@ -81,7 +89,7 @@ REFUSALS = {
 
 def test_refusals_under_a_cap_on_time_and_memory(fresh_process):
     template = """
-        allow(5)
+        allow(2)
         try:
             {}
         except vd.Error as error:
@@ -90,6 +98,19 @@ def test_refusals_under_a_cap_on_time_and_memory(fresh_process):
     printed = fresh_process(PRELUDE + "".join(map(textwrap.dedent(template).format, REFUSALS)))
     for line, wanted in zip(printed.splitlines(), REFUSALS.values(), strict=True):
         assert wanted in line
+
+
+def test_copies_that_coincide_count_once():
+    @vd.kernel
+    def smoothed(x):
+        for n in range(14):
+            x = (x[:-1] + x[1:]).named(f"level{n}")
+        return x
+
+    flat, x = vd.Schedule(), data(40, dtype=np.int64)
+    for n in range(13):
+        flat[f"level{n}"].inline()
+    same(smoothed.with_schedule(flat)(x), smoothed.reference(x))
 
 
 def test_a_stage_may_have_a_directive_for_each_of_many_arrays(monkeypatch):

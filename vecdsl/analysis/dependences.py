@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sized
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -71,11 +71,13 @@ def free_axes(recurrence: Func, found: list[Dependence]) -> list[int]:
     return [axis for axis in others if axis in captured or not any(d.signs[axis] for d in found)]
 
 
-def resuming_axis(stage: Stage, safe: SafeAlgorithm) -> int | None:
-    """For a recurrence that can stop at any step and go on later, the axis of its steps."""
+def resuming_axis(stage: Stage, free: Sized) -> int | None:
+    """For a recurrence that can stop at any step and go on later, the axis of its steps.
+
+    `free` are its free axes.
+    """
     if not isinstance(stage, Func) or not stage.order or stage.order.reverse or stage.step:
         return None
-    free = free_axes(stage, dependences(stage, safe))
     return stage.order.over[0] if len(free) == len(stage.axes) - 1 else None
 
 

@@ -34,6 +34,11 @@ def must_inline(stage: Stage, model: Model[Target]) -> bool:
     )
 
 
+def is_view(stage: Stage) -> bool:
+    """Whether a stage only renames the elements of another, so that it always pays to inline."""
+    return is_map(stage) and cost(sites.results(stage)) <= 1 and not _has_edges(stage)
+
+
 def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     reads = model.reads_of[stage.name]
     if not is_map(stage):
@@ -119,5 +124,8 @@ def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
         grows = any(each.stop.variables and not each.stop.reads for each in stage.ranges)
         work = model.evaluations(stage, model.whole(stage), grows)
         return not sites.is_shaped(stage) and work > _HUGE_BOX
+    most = _THIN * count_reads(stage, model) + _SMALL_BOX
+    if math.prod(map(length, model.ends(stage.name))) <= most:
+        return False
     each = [model.footprint(r, model.whole(host)) for r, host in zip(reads, hosts, strict=True)]
-    return math.prod(map(length, hull(each))) > _THIN * count_reads(stage, model) + _SMALL_BOX
+    return math.prod(map(length, hull(each))) > most

@@ -58,7 +58,7 @@ class Model(Generic[T_co]):
         self.safe, self.variant, self.target, self.steering = safe, variant, target, steering
         self.stages = safe.algorithm.by_name
         self.positions = {name: at for at, name in enumerate(self.stages)}
-        self._sizes = assumed(safe.algorithm, variant)
+        self.sizes = assumed(safe.algorithm, variant)
         self.reads_of: dict[str, dict[Read, None]] = defaultdict(dict)
         self.reads_by: dict[str, dict[Read, None]] = defaultdict(dict)
         # For each stage that has loops of its own at every read, the number of those.
@@ -147,7 +147,7 @@ class Model(Generic[T_co]):
             for span in self.safe.domains[name].spans:
                 start, stop = 0, UNKNOWN_DATA
                 if span.start and span.stop:
-                    start, stop = (guess(end, self._sizes) for end in (span.start, span.stop))
+                    start, stop = (guess(end, self.sizes) for end in (span.start, span.stop))
                 found.append((start, max(stop - 1, start)))
             self._boxes[name] = found
         return self._boxes[name]
@@ -162,7 +162,7 @@ class Model(Generic[T_co]):
 
     def distance(self, a: Expr, b: Expr, box: Box) -> int:
         """Between two indices, at the middle of `box`."""
-        return guess(sub(a, b), {**self._sizes, **middle(box)})
+        return guess(sub(a, b), {**self.sizes, **middle(box)})
 
     def is_known(self, name: str) -> bool:
         """Whether the size of an array or a stage is no guess."""
@@ -212,7 +212,7 @@ class Model(Generic[T_co]):
 
     def with_ranges(self, stage: Stage, box: Box) -> Box:
         """`box` and the stage's ranges, as they are at its middle."""
-        known = {**self._sizes, **middle(box)}
+        known = {**self.sizes, **middle(box)}
         ranges = {}
         for each in stage.ranges:
             start = 0 if each.start.reads else guess(each.start, known)
@@ -238,7 +238,7 @@ class Model(Generic[T_co]):
 
     def footprint(self, read: Read, box: Box) -> list[Ends]:
         """What `read` covers of its source, while its host's variables range over `box`."""
-        found = [spread(index, self._sizes, box) for index in read.indices]
+        found = [spread(index, self.sizes, box) for index in read.indices]
         return [
             (min(max(low, first), last), max(min(high, last), first))
             for (low, high), (first, last) in zip(found, self.ends(read.source), strict=True)
@@ -274,7 +274,7 @@ class Model(Generic[T_co]):
 
         A temporary's `unit_axis` is the one along which it is contiguous, if not its last.
         """
-        point, total = {**self._sizes, **middle(box)}, 0.0
+        point, total = {**self.sizes, **middle(box)}, 0.0
         for index, step in self._steps(read, unit_axis):
             if var in index.variables:
                 if index.reads and any(var in each.variables for each in accesses([index])):
@@ -284,7 +284,7 @@ class Model(Generic[T_co]):
 
     def places(self, read: Read, var: Expr, count: int, unit_axis: int | None) -> list[int]:
         """Where `read` is in memory, less a constant, for the first `count` values of `var`."""
-        point = {**self._sizes, **middle(self.whole(self.stages[read.host]))}
+        point = {**self.sizes, **middle(self.whole(self.stages[read.host]))}
         steps = [(index, n) for index, n in self._steps(read, unit_axis) if var in index.variables]
         return [sum(guess(i, {**point, var: at}) * n for i, n in steps) for at in range(count)]
 
@@ -307,7 +307,7 @@ class Model(Generic[T_co]):
 
     def slope(self, read: Read, index: Expr, var: Expr) -> float:
         """How far one of the indices of `read` moves when `var` moves by one."""
-        point = {**self._sizes, **middle(self.whole(self.stages[read.host]))}
+        point = {**self.sizes, **middle(self.whole(self.stages[read.host]))}
         return abs(_slope(index, var, point))
 
     def unit_axis(self, name: str, chosen: int | None) -> int:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Generic
 
 from vecdsl.autoschedule import inlining
+from vecdsl.autoschedule.counting import check_copies
 from vecdsl.autoschedule.given import Given
 from vecdsl.autoschedule.model import Model, T_co, advancing
 from vecdsl.autoschedule.steering import NO_YES
@@ -51,9 +52,18 @@ class Scheduler(ABC, Generic[T_co]):
         is_choice = pays or is_map(stage)
         return is_choice and self._model.unless_set(stage, "inline", NO_YES, pays)
 
+    def _surely_inlined(self) -> set[str]:
+        stages, given = self._model.stages, self.given
+        ours = [name for name in stages if name not in self._user and name not in given.named_loops]
+        views = [name for name in ours if inlining.is_view(stages[name])]
+        maps = [name for name, stage in stages.items() if name in given.inlined and is_map(stage)]
+        return {*views, *maps} - self._outputs
+
     def _inline(self) -> list[Stage]:
         """Gives the other stages that are ours to shape, readers first."""
         model, given, kept = self._model, self.given, []
+        if given.inlined:
+            check_copies(self._surely_inlined(), model)
         for name, stage in reversed(list(model.stages.items())):
             if name not in self._outputs and all(
                 read.host == name for read in model.reads_of[name]

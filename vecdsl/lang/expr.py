@@ -40,7 +40,7 @@ Lowering adds these, which never appear in a traced algorithm:
 import struct
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from vecdsl import forking
@@ -159,17 +159,23 @@ def walk(roots: Iterable[Expr], enter: Callable[[Expr], bool] | None = None) -> 
     """
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        current, finished = stack.pop()
-        if finished:
-            order.append(current)
-        elif current not in seen:
-            seen.add(current)
-            stack.append((current, True))
-            if current.args and (enter is None or enter(current)):
-                stack.extend([(arg, False) for arg in reversed(current.args) if arg not in seen])
-    return order
+    waiting = iter(roots)
+    # The nodes that have been entered, each with what was left of its siblings.
+    stack: list[tuple[Expr, Iterator[Expr]]] = []
+    while True:
+        for current in waiting:
+            if current not in seen:
+                seen.add(current)
+                if current.args and (enter is None or enter(current)):
+                    stack.append((current, waiting))
+                    waiting = iter(current.args)
+                    break
+                order.append(current)
+        else:
+            if not stack:
+                return order
+            finished, waiting = stack.pop()
+            order.append(finished)
 
 
 def evaluate(

@@ -88,6 +88,8 @@ class _Realizer:
         self._inlined = cache(lambda name: inlined(plan, name))
         self._free_axes = cache(self._find_free_axes)
         self._outputs = {(each.stage, each.component) for each in plan.safe.algorithm.outputs}
+        kept = [each for each in plan.stages.values() if each.mode != "substituted"]
+        self._stepped = {name for each in kept for name in each.recurrences}
         self._needs: dict[str, list[Need]] = defaultdict(list)
         self._computed: dict[str, list[Computed]] = defaultdict(list)
         self._read: list[str] = []
@@ -274,10 +276,9 @@ class _Realizer:
 
     def _resumed(self, planned: Planned) -> int | None:
         """The axis along which a recurrence is computed only as far as it is read."""
-        name, others = planned.nest.stage.name, self._plan.stages.values()
-        has_steps = any(name in each.recurrences and each.mode != "substituted" for each in others)
-        is_plain = not (has_steps or planned.recurrences or planned.nest.defers)
-        return resuming_axis(planned.nest.stage, self._plan.safe) if is_plain else None
+        stage = planned.nest.stage
+        is_plain = not (stage.name in self._stepped or planned.recurrences or planned.nest.defers)
+        return resuming_axis(stage, self._free_axes(stage.name)) if is_plain else None
 
     def _loops(self, windows: dict[str, Window], context: _Context) -> Block:
         def is_finished(name: str) -> bool:

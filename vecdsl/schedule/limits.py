@@ -88,7 +88,7 @@ def check_inlined(name: str, copies: Mapping[str, int]) -> None:
         if count > MOST_COPIES:
             raise refusal(
                 "",
-                f"inlining would make {count} copies of {name!r} in {host!r}.",
+                f"inlining would make too many copies of {name!r} in {host!r}.",
                 f"The limit is {MOST_COPIES}. Store it, or a stage between the two.",
             )
 

@@ -55,4 +55,4 @@ def _steps(name: str, model: Model[Machine]) -> int | None:
     stage = model.stages.get(name)
     if stage is None or not advancing(stage) or name in model.remembered(stepped):
         return None
-    return None if can_defer(stage, model) else resuming_axis(stage, model.safe)
+    return None if can_defer(stage, model) else resuming_axis(stage, model.independent(stage))

@@ -3,7 +3,7 @@
 first + lane < n            lane < clamp(n - first, -1, lanes)
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from llvmlite import ir
 
@@ -52,12 +52,16 @@ def compared(
 def _may_wrap(index: Expr) -> bool:
     """Sums of indices are taken not to, but one with data in it does as it would in NumPy."""
     if not index.reads:
-        return any(each.op == "cast" and not _is_widened(each) for each in walk([index]))
+        return _casts_widely([index])
     parts = walk([index], lambda e: e.op in ("add", "sub") and bool(e.reads))
     if any(each.op == "const" and abs(each.attr) > _LARGEST_CONSTANT for each in parts):
         return True
     data = [each for each in parts if each.reads and each.op not in ("add", "sub")]
-    return not all(map(_is_widened, data)) or any(_may_wrap(e) for e in parts if not e.reads)
+    return not all(map(_is_widened, data)) or _casts_widely(e for e in parts if not e.reads)
+
+
+def _casts_widely(roots: Iterable[Expr]) -> bool:
+    return any(each.op == "cast" and not _is_widened(each) for each in walk(roots))
 
 
 def _is_widened(value: Expr) -> bool:
