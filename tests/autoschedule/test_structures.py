@@ -145,3 +145,17 @@ def test_a_triangle_is_not_tabulated_for_every_length_that_data_could_have():
     lengths = np.uint16([3, 0, 40])
     assert "65535" not in nested.lower(lengths).loops
     same(nested(lengths), nested.reference(lengths))
+
+
+def test_a_recurrence_that_the_sizes_leave_unread_needs_no_order():
+    @vd.kernel
+    def delayed(a):
+        @vd.recurrence(a.shape, a.dtype, over=1)
+        def h(h, i, j):
+            before = vd.func(a.shape[0], lambda c: vd.where(j > 0, h[c, j - 1], 1))
+            return a[i, j] * vd.extend(before, "symmetric")[i - 1]
+
+        late = vd.func(lambda i, j: h[i, j] + 1)
+        return vd.func(a.shape, lambda i, j: vd.where(j >= 3, late[i, j - 3], a[i, j]))
+
+    same(delayed(data(3, 1)), data(3, 1))

@@ -77,7 +77,8 @@ class _Resolver:
         for name, cache in self._caches.items():
             self._domains[name] = safe.domains[cache.directive.source]
         self._directives: dict[str, list[d.Directive]] = {name: [] for name in self._stages}
-        for name, line in schedule.mentioned.items():
+        self._mentioned = schedule.mentioned
+        for name, line in self._mentioned.items():
             self._require_stage(name, line)
         for directive in schedule.directives:
             self._directives[directive.stage].append(directive)
@@ -102,8 +103,9 @@ class _Resolver:
     def plan(self) -> Plan:
         for pair in self._pairs:
             share_loops(self._nests, pair)
-        for nest in self._nests.values():
-            check_order(nest, self._safe)
+        for name, nest in self._nests.items():
+            if name in self._mentioned:
+                check_order(nest, self._safe)
         self._fix_widths()
         outputs = {output.stage for output in self._safe.algorithm.outputs}
         # Each stage can read only the caches that come before it.
@@ -115,6 +117,9 @@ class _Resolver:
                 if isinstance(directive, d.ComputeAt | d.StoreAt):
                     at(directive, self._nests)
             if name in outputs or self._reads[name]:
+                # Sizes can leave a recurrence unread, and then nothing has put its loops in order.
+                if name not in self._mentioned:
+                    check_order(self._nests[name], self._safe)
                 self._planned[name] = self._place(name, name in outputs, earlier)
         self._check_caches()
         self._check_pairs()
