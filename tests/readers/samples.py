@@ -82,24 +82,29 @@ def _on_a_gpu(s):
     s["rows"].compute_at("out", "xo").fuse("y", "x", into="t").gpu_threads("t")
 
 
+def _tiled_on_a_gpu(s):
+    s["y"].gpu_tile(i=2, j=4).split("k", 2).cache_read("w", at="jo")
+
+
 def _plain_states(s):
     s["rows.states"].compute_root()
     s["d_rows.states"].compute_root()
 
 
 _IMAGE = data(5, 6), 2.0, None
+_LAYER = data(3, 4), data(4, 5), data(5)
+_COUNTS = data(5, dtype=np.int32), np.uint8([2, 0, 2, 1, 3]), 4
 _RAGGED = data(3), np.int8([2, 0, 3])
 
 SAMPLES = {
-    "dense": _sample(dense, (data(3, 4), data(4, 5), data(5)), _tiled),
+    "dense": _sample(dense, _LAYER, _tiled),
+    "dense on a GPU": _sample(dense, _LAYER, _tiled_on_a_gpu, "cuda"),
     "smooth": _sample(smooth, _IMAGE, _sliding),
     "smooth on a GPU": _sample(smooth, _IMAGE, _on_a_gpu, "cuda"),
-    "histogram": _sample(
-        histogram,
-        (data(5, dtype=np.int32), np.uint8([2, 0, 2, 1, 3]), 4),
-        lambda s: s["counts"].split("n", 2).parallel("no"),
-    ),
+    "histogram": _sample(histogram, _COUNTS, lambda s: s["counts"].split("n", 2).parallel("no")),
+    "histogram on a GPU": _sample(histogram, _COUNTS, lambda s: s["counts"].gpu_tile(n=2), "cuda"),
     "scan": _sample(scan, (data(4, 3),), lambda s: s["h"].unroll("j", 2)),
+    "scan on a GPU": _sample(scan, (data(4, 3),), lambda s: s["h"].gpu_threads("j"), "cuda"),
     "gradient": _sample(vd.vjp(ragged), (*_RAGGED, data(3)), _plain_states),
     "own gradient": _sample(own_gradient, (data(4),)),
 }

@@ -19,18 +19,18 @@ TESTS = Path(__file__).parents[1]
 @pytest.mark.parametrize(
     "trial, cases, survivors",
     [
-        ("kernel", 80, "ran"),
-        ("schedule", 60, "ran"),
-        ("records", 200, "loaded"),
-        ("program", 40, "ran"),
-        ("layer", 60, "ran"),
+        ("kernel", 80, ["ran", "emulated"]),
+        ("schedule", 60, ["ran", "emulated"]),
+        ("records", 200, ["loaded"]),
+        ("program", 40, ["ran"]),
+        ("layer", 60, ["ran"]),
     ],
 )
 def test_a_mutant_is_refused_or_sound(trial, cases, survivors):
     outcomes = Counter(campaign.outcome_of(trial, 0, number) for number in range(cases))
     assert not outcomes["FAULT"]
     assert outcomes["refused"] > cases / 2
-    assert outcomes[survivors]
+    assert all(outcomes[each] for each in survivors), outcomes
 
 
 def test_a_fault_is_told_from_a_refusal(monkeypatch):

@@ -1,7 +1,7 @@
 """One trial of each reader. It gives what became of its mutant, and raises if that is a fault.
 
 A mutant that loads is another program. It is compiled, run between forbidden pages, and compared
-with the interpreter. One for a GPU is only lowered.
+with the interpreter. One for a GPU runs on the emulator.
 """
 
 import functools
@@ -27,6 +27,8 @@ from vecdsl.lang.stages import Scatter, expressions
 # What a sound program may say to arguments or to a machine that it was not written for.
 MISFITS = (vd.DefinitionError, vd.ShapeError, vd.BoundsError, vd.ScheduleError, MemoryError)
 _LARGE = 1000
+_EMULATOR = "cuda-emulator"
+_RAN = {"cpu": "ran", "cuda": "emulated"}
 
 
 def saved_kernel(rng):
@@ -41,13 +43,15 @@ def saved_kernel(rng):
         return "refused"
     try:
         compiled = rng.choice((unpickled, _loaded))(text)
-        if contents.target != "cpu" or may_run_long(contents.algorithm):
+        if may_run_long(contents.algorithm):
             return "compiled"
+        if contents.target == "cuda":
+            compiled = unpickled(saving.dumps(contents._replace(target=_EMULATOR)))
         results = compiled(*_fenced(rng, SAMPLES[name].arguments))
     except MISFITS:
         return "misfit"
     compare(results, contents.algorithm, SAMPLES[name].arguments)
-    return "ran"
+    return _RAN[contents.schedule.target]
 
 
 def schedule(rng):
@@ -62,14 +66,12 @@ def schedule(rng):
         return "refused"
     assert vd.Schedule.from_json(found.to_json()) == rebuilt(found) == found
     try:
-        if found.target != "cpu":
-            kernel.with_schedule(found).on("cuda").lower(*arguments)
-            return "compiled"
-        results = kernel.with_schedule(found)(*_fenced(rng, arguments))
+        target = "cpu" if found.target == "cpu" else _EMULATOR
+        results = kernel.with_schedule(found).on(target)(*_fenced(rng, arguments))
     except vd.ScheduleError:
         return "misfit"
     np.testing.assert_equal(results, kernel.reference(*arguments))
-    return "ran"
+    return _RAN[found.target]
 
 
 def records(rng):
