@@ -18,7 +18,7 @@ import ml_dtypes
 import numpy as np
 
 import vecdsl as vd
-from law import arrays, machines, slopes, steps
+from law import arrays, machines, narrow, slopes, steps
 from law.calls import Calls
 
 

@@ -3,21 +3,27 @@
 from dataclasses import dataclass, replace
 
 from law.algorithms import Program
-from law.cases import definition, draw_machine
+from law.cases import definition, draw_machine, executed
+from law.outlines import outlined
+from law.schedules import Directive, draw_schedule
 from law.smooth import REAL, draw_smooth_program
-from law.terms import chance, pick
+from law.terms import chance, pick, spelled
+from vecdsl.jit.targets import TARGETS
 
 _KERNELS = {
-    "plain": "program",
-    "nested": "slopes.nested(program)",
-    "rule": "slopes.with_its_vjp_as_a_rule(program, args)",
+    "plain": "{}",
+    "nested": "slopes.nested({})",
+    "rule": "slopes.with_its_vjp_as_a_rule({}, args)",
 }
 _SHORT = 550
 
 
 @dataclass(frozen=True)
 class GradientTrial:
-    """`first` and `second` name the ways in which the gradients of those orders are compiled."""
+    """`first` and `second` name the ways in which the gradients of those orders are compiled.
+
+    The first is compiled for `dtype`, and under `directives` or the choices that `steering` seeds.
+    """
 
     program: Program
     wrt: tuple[int, ...]
@@ -26,26 +32,55 @@ class GradientTrial:
     second: str
     target: str
     machine: str
+    dtype: str = REAL
+    directives: tuple[Directive, ...] = ()
+    steering: int | None = None
 
-    may_be_refused = False
+    @property
+    def may_be_refused(self):
+        return bool(self.directives) or self.steering is not None
 
     @property
     def topics(self):
-        return {self.machine if self.target == "cpu" else self.target}
+        topics = {directive.name for directive in self.directives} | {f"vjp in {self.dtype}"}
+        return topics | {self.machine if self.target == "cpu" else self.target}
+
+    @property
+    def definitions(self):
+        """Of `kernel` in float64, and of `tried`, whose first gradient is compiled."""
+        kernel, tried = (_KERNELS[self.kernel].format(name) for name in ("program", "narrowed"))
+        lines = [
+            definition(self.program),
+            f"kernel, wrt = {kernel}.on({self.target!r}), {self.wrt}",
+        ]
+        if self.dtype == REAL:
+            return "\n".join([*lines, "tried = kernel"])
+        source = self.program.source.replace(spelled(REAL), spelled(self.dtype))
+        lines.append(f"\n\n@vd.kernel\n{source.replace('program', 'narrowed', 1)}\n\n")
+        return "\n".join([*lines, f"tried = {tried}.on({self.target!r})"])
 
     @property
     def script(self):
-        lines = [
-            definition(self.program),
-            f'machines.use("{self.machine}")',
-            f"kernel, wrt = {_KERNELS[self.kernel]}.on({self.target!r}), {self.wrt}",
-            f"slopes.check_first_order(kernel, args, wrt, {self.first})",
+        lines, first = [self.definitions, f'machines.use("{self.machine}")'], self.first
+        if self.directives:
+            lines += [f's = vd.Schedule("{TARGETS[self.target]}")', *map(str, self.directives)]
+            first = f"slopes.scheduled({first}, s)"
+        elif self.steering is not None:
+            first = f'slopes.steered({first}, "{self.target}", {self.steering})'
+        if self.dtype != REAL:
+            lines.append(f"narrow.check(tried, kernel, args, wrt, {spelled(self.dtype)}, {first})")
+            first = "None"
+        lines += [
+            f"slopes.check_first_order(kernel, args, wrt, {first})",
             f"slopes.check_second_order(kernel, args, wrt, {self.second})\n",
         ]
         return "\n".join(lines)
 
     def simpler(self):
-        plain = {"second": "None", "first": "None", "kernel": "plain", "machine": "host"}
+        plain = {"second": "None", "directives": (), "steering": None, "dtype": REAL}
+        plain |= {"kernel": "plain", "machine": "host"}
+        if self.dtype == REAL and not self.may_be_refused:
+            plain["first"] = "None"
         for name, value in plain.items():
             if getattr(self, name) != value:
                 yield replace(self, **{name: value})
@@ -53,6 +88,8 @@ class GradientTrial:
             yield replace(self, wrt=(at,))
         for program, _ in self.program.shorter():
             yield replace(self, program=program)
+        for at in reversed(range(len(self.directives))):
+            yield replace(self, directives=self.directives[:at] + self.directives[at + 1 :])
 
 
 def draw_gradient(rng, target):
@@ -71,3 +108,27 @@ def draw_gradient(rng, target):
     second = first if is_short and chance(rng, 30) else "None"
     kernel = pick(rng, plain=8, nested=1, rule=1)
     return GradientTrial(program, tuple(wrt), kernel, first, second, target, draw_machine(rng))
+
+
+def draw_varied_gradient(rng, target):
+    """Its first gradient has any float type, and any kind of schedule."""
+    dtype = pick(rng, float64=3, float32=3, float16=2, bfloat16=2)
+    trial = replace(draw_gradient(rng, target), second="None", dtype=dtype)
+    match pick(rng, directives=5, steered=2, automatic=3 * (dtype != REAL)):
+        case "directives":
+            return replace(trial, directives=_draw_directives(rng, trial))
+        case "steered":
+            return replace(trial, steering=rng.randrange(10**6))
+    return trial
+
+
+def _draw_directives(rng, trial):
+    given = f"given = narrow.arguments(tried, args, {spelled(trial.dtype)})"
+    try:
+        scope = executed(f"{trial.definitions}\n{given}\ngradient = vd.vjp(tried, wrt)")
+        gradient, given = scope["gradient"], scope["given"]
+        program = outlined(trial.program, gradient._traced(tuple(given), {})[0])
+    except Exception:
+        # The script derives the gradient again, and so reports this failure as it would any other.
+        return ()
+    return tuple(draw_schedule(rng, program, gradient.stages(*given), TARGETS[trial.target]))

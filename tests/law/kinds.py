@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from law.cases import draw_automatic, draw_scheduled, draw_steered
-from law.gradients import draw_gradient
+from law.gradients import draw_gradient, draw_varied_gradient
 from law.terms import pick
 
 
@@ -23,11 +23,13 @@ KINDS = {
     "large": Kind(18, partial(draw_automatic, large=True)),
     "steered": Kind(12, draw_steered),
     "gradient": Kind(7, draw_gradient),
+    "varied-gradient": Kind(9, draw_varied_gradient),
     "gpu-scheduled": Kind(24, draw_scheduled, on_gpu=True),
     "gpu-dense": Kind(6, partial(draw_scheduled, dense=True), on_gpu=True),
     "gpu-automatic": Kind(3, draw_automatic, on_gpu=True),
     "gpu-steered": Kind(3, draw_steered, on_gpu=True),
     "gpu-gradient": Kind(1, draw_gradient, on_gpu=True),
+    "gpu-varied-gradient": Kind(2, draw_varied_gradient, on_gpu=True),
 }
 
 

@@ -7,10 +7,8 @@ from dataclasses import replace
 from vecdsl import Schedule
 from vecdsl.autoschedule.steering import Steering
 from vecdsl.jit import pipeline
-from vecdsl.jit.arguments import examples
 from vecdsl.jit.targets import TARGETS, gpu_for
 from vecdsl.jit.variants import exact_variant
-from vecdsl.lang.tracing import trace
 from vecdsl.target import MACHINES, current, host
 
 RUNNABLE = (
@@ -39,7 +37,6 @@ class _RandomSteering(Steering):
 
 def steered(program, args, target, seed):
     """The automatic schedule, with most of its choices made at random."""
-    given = examples(args)
-    variant = exact_variant(trace(program.__wrapped__, given), given)
+    variant = exact_variant(*program._traced(tuple(args), {})[:2])
     processor = gpu_for(target, []) or current()
     return pipeline.steered(variant, Schedule(TARGETS[target]), processor, _RandomSteering(seed))

@@ -3,6 +3,7 @@
 import numpy as np
 
 import vecdsl as vd
+from law import machines, steps
 from law.arrays import guarded
 
 _STEPS = (1e-6, 1e-5, 1e-7)
@@ -59,18 +60,18 @@ def check_slopes(kernel, args, wrt, cotangents, gradients):
             raise AssertionError(f"{message}, and finite differences give {slopes}")
 
 
-def _check_code(code, args, want):
-    _compare(code(*args), want)
-    for side in ("start", "end"):
-        out = tuple(guarded(np.full(each.shape, 77.0), side) for each in want)
-        code(*[guarded(each, side) for each in args], out=out)
-        _compare(out, want)
-
-
 def _compare(found, want):
     for got, each in zip(found, want, strict=True):
         room = 1e-9 * (1 + np.abs(each).max(initial=0))
         np.testing.assert_allclose(got, each, rtol=0, atol=room, strict=True)
+
+
+def check_code(code, args, want, compare=_compare):
+    compare(code(*args), want)
+    for side in ("start", "end"):
+        out = tuple(guarded(np.full(each.shape, np.nan, each.dtype), side) for each in want)
+        code(*[guarded(each, side) for each in args], out=out)
+        compare(out, want)
 
 
 def check_first_order(kernel, args, wrt, compiled=None):
@@ -80,7 +81,7 @@ def check_first_order(kernel, args, wrt, compiled=None):
     want = gradient.reference(*given)
     check_slopes(kernel, args, wrt, cotangents, want)
     if compiled:
-        _check_code(compiled(gradient, given), given, want)
+        check_code(compiled(gradient, given), given, want)
 
 
 def check_second_order(kernel, args, wrt, compiled=None):
@@ -96,7 +97,7 @@ def check_second_order(kernel, args, wrt, compiled=None):
     assert abs(left - right) <= 1e-10 * _size(v, pulled), f"<J v, u> = {left}, <v, J'u> = {right}"
     check_slopes(gradient, given, wrt, v, found[: len(wrt)])
     if compiled:
-        _check_code(compiled(second, [*given, *v]), [*given, *v], found)
+        check_code(compiled(second, [*given, *v]), [*given, *v], found)
 
 
 def called(kernel, args):
@@ -112,6 +113,23 @@ def for_any_sizes(kernel, args):
 
 def _in_c_order(x):
     return np.asarray(x, order="C") if isinstance(x, np.ndarray) else x
+
+
+def scheduled(compiled, schedule):
+    """`compiled`, under a user's `schedule`."""
+
+    def limited(kernel, args):
+        code = steps.limited(args)(compiled)(kernel.with_schedule(schedule), args)
+        return steps.limited(args)(code)
+
+    return limited
+
+
+def steered(compiled, target, seed):
+    """`compiled`, under a schedule that the tuner could try."""
+    return lambda kernel, args: compiled(
+        kernel.with_schedule(machines.steered(kernel, args, target, seed)), args
+    )
 
 
 def nested(kernel):

@@ -50,12 +50,12 @@ class Tally:
 
     def __str__(self):
         others = sorted(self.drawn.keys() - {*_DIRECTIVES, *KINDS, "all"})
-        heading = f"{'trials':16}{'drawn':>7}{'accepted':>10}{'rate':>6}{'cases':>8}{'CPU s':>8}"
+        heading = f"{'trials':20}{'drawn':>7}{'accepted':>10}{'rate':>6}{'cases':>8}{'CPU s':>8}"
         lines = [heading + "".join(f"{kind:>11}" for kind in UNJUDGED)]
         for rows in (_DIRECTIVES, KINDS, others, ["all"]):
             for row in rows:
                 counts = f"{self.drawn[row]:7}{self.accepted[row]:10}{self.rate(row):6.0%}"
                 rest = "".join(f"{each[row]:11}" for each in self.unjudged.values())
-                lines.append(f"{row:16}{counts}{self.cases[row]:8}{self.seconds[row]:8.0f}{rest}")
+                lines.append(f"{row:20}{counts}{self.cases[row]:8}{self.seconds[row]:8.0f}{rest}")
             lines.append("")
         return "\n".join([*lines, self.progress()])

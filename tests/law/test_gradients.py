@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import vecdsl as vd
-from law import slopes
+from law import narrow, slopes
 from law.kinds import draw_trial
 from law.reads import MODES
 from law.smooth import BINARY, UNARY
-from law.worker import Worker
+from law.terms import FLOATS, HALVES
+from law.worker import FAILURES, Worker
 
 CONSTRUCTS = (
     *("shapeless", "tuple", "inner func", "whole", "several outputs", "float argument"),
@@ -51,6 +52,32 @@ def test_gradients_of_every_construct_are_right():
             assert verdict.kind in ("accepted", "rough"), report
     print(verdicts)
     assert verdicts["rough"] <= len(cases) // 10, verdicts
+
+
+def test_gradients_of_every_float_type_are_right_under_any_schedule():
+    wanted = {(dtype, how) for dtype in (*FLOATS, *HALVES) for how in (True, False)}
+    with Worker() as worker:
+        for number in range(1000):
+            case = draw_trial(0, number, ["varied-gradient"])[1]
+            kind = case.dtype, bool(case.directives)
+            if kind in wanted and len(case.program.source) <= _LONGEST:
+                verdict = worker.verdict_of(case)
+                assert verdict.kind not in FAILURES, f"{verdict.details}\n{case.script}"
+                wanted -= {kind} if verdict.kind == "accepted" else set()
+            if not wanted:
+                break
+    assert not wanted
+
+
+@pytest.mark.parametrize("dtype, factor", [(np.float32, 1.0001), (np.float16, 1.2)])
+def test_narrow_code_that_is_off_by_more_than_rounding_is_found(dtype, factor):
+    def compiled(gradient, args):
+        return lambda *given: tuple(factor * each for each in gradient(*given))
+
+    square, args = vd.kernel(lambda x: x * x), [slopes.reals(0, 50)]
+    narrow.check(square, square, args, (0,), dtype, slopes.called)
+    with pytest.raises(AssertionError, match="rounding explains"):
+        narrow.check(square, square, args, (0,), dtype, compiled)
 
 
 def test_every_function_is_drawn():
