@@ -83,3 +83,15 @@ def test_a_result_starts_on_a_cache_line_after_a_resized_one_was_dropped():
     for size in range(300_000, 1_500_000, 200_000):
         twice(data(100_003)).resize(size, refcheck=False)
         assert twice(data(size)).ctypes.data % 64 == 0
+
+
+def test_a_huge_result_starts_on_a_page(fresh_process):
+    source = """
+        import numpy as np
+
+        import vecdsl as vd
+
+        twice, x = vd.kernel(lambda x: 2 * x), np.ones((1 << 20) + 3, np.float32)
+        print({each.ctypes.data % 4096 for each in [twice(x) for _ in range(4)]})
+    """
+    assert fresh_process(source) == "{0}"

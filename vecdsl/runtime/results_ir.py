@@ -1,9 +1,12 @@
 """NumPy's allocator for large results, in LLVM IR.
 
-A result starts on a cache line, so that no vector straddles two and stores can stream. A few that
-were dropped are kept for the next calls, since fresh pages cost as much as a copy does. They are
-given back if a result finds no room. NumPy calls `malloc` and `free` with the GIL held, which
-guards what is kept.
+A result starts on a cache line, so that no vector straddles two and stores can stream. A huge one
+starts on a page, and so just behind NumPy's own large arrays: a load waits for an earlier store
+whose address ends in the same 12 bits, which a result just ahead of them would make the rule.
+
+A few that were dropped are kept for the next calls, since fresh pages cost as much as a copy does.
+They are given back if a result finds no room. NumPy calls `malloc` and `free` with the GIL held,
+which guards what is kept.
 """
 
 from llvmlite import ir
@@ -47,19 +50,19 @@ def _define_malloc(module: ir.Module, kept: ir.Value) -> ir.Function:
         with b.if_then(b.icmp_unsigned("<=", spare, b.lshr(size, I64(3)))):
             slot.set(NULL)
             b.ret(block)
-    rounded = b.and_(b.add(size, I64(CACHE_LINE - 1)), I64(-CACHE_LINE))
-    attempt = b.variable(b.call_c("aligned_alloc", POINTER, I64(CACHE_LINE), rounded))
+    is_huge = b.test(size, ">=", _LEAST_FOR_HUGE_PAGES)
+    alignment = b.select(is_huge, I64(_PAGE), I64(CACHE_LINE))
+    rounded = b.and_(b.add(size, b.sub(alignment, I64(1))), b.neg(alignment))
+    attempt = b.variable(b.call_c("aligned_alloc", POINTER, alignment, rounded))
     with b.if_then(b.test(attempt.get(), "==", NULL)):
         with b.loop(I64(MOST_KEPT)) as index:
             slot = b.element(POINTER, kept, index)
             b.call_c("free", VOID, slot.get())
             slot.set(NULL)
-        attempt.set(b.call_c("aligned_alloc", POINTER, I64(CACHE_LINE), rounded))
+        attempt.set(b.call_c("aligned_alloc", POINTER, alignment, rounded))
     fresh = attempt.get()
-    with b.if_then(b.and_(b.test(size, ">=", _LEAST_FOR_HUGE_PAGES), b.test(fresh, "!=", NULL))):
-        skipped = b.and_(b.neg(b.ptrtoint(fresh, I64)), I64(_PAGE - 1))
-        page = b.element(I8, fresh, skipped).address
-        b.call_c("madvise", I32, page, b.sub(size, skipped), I32(_MADV_HUGEPAGE))
+    with b.if_then(b.and_(is_huge, b.test(fresh, "!=", NULL))):
+        b.call_c("madvise", I32, fresh, rounded, I32(_MADV_HUGEPAGE))
     b.ret(fresh)
     return b.function
 

@@ -19,11 +19,12 @@ _MALLOC_ALIGNMENT = 16
 def addresses(number: int, result: int) -> Iterator[int]:
     """For each argument of a call whose result lies at `result`. Numbers take the kinds in turn.
 
-    They are: as in fresh pages, where NumPy's arrays start just before our results do; anywhere
-    that `malloc` may put them; and on cache lines, as TensorFlow's are.
+    They are: as in fresh pages, where NumPy's arrays start just before our results do, unless
+    those start on a page; anywhere that `malloc` may put them; and on cache lines, as TensorFlow's.
     """
     if number % KINDS == 0:
-        return itertools.repeat(result // CACHE_LINE * CACHE_LINE - CACHE_LINE + _MALLOC_ALIGNMENT)
+        line = max(result % PAGE // CACHE_LINE - 1, 0)
+        return itertools.repeat(line * CACHE_LINE + _MALLOC_ALIGNMENT)
     return scattered(number, _MALLOC_ALIGNMENT if number % KINDS == 1 else CACHE_LINE)
 
 
