@@ -43,15 +43,17 @@ def define_handler(module: ir.Module) -> ir.Function:
 def _define_malloc(module: ir.Module, kept: ir.Value) -> ir.Function:
     b = Routine(module, "result_malloc", POINTER, [POINTER, I64])
     size = b.parameters[1]
+    is_huge = b.test(size, ">=", _LEAST_FOR_HUGE_PAGES)
+    alignment = b.select(is_huge, I64(_PAGE), I64(CACHE_LINE))
     with b.loop(I64(MOST_KEPT)) as index:
         slot = b.element(POINTER, kept, index)
         block = slot.get()
         spare = b.sub(b.block_size(block), size)
-        with b.if_then(b.icmp_unsigned("<=", spare, b.lshr(size, I64(3)))):
+        fits = b.icmp_unsigned("<=", spare, b.lshr(size, I64(3)))
+        is_aligned = b.test(b.urem(b.ptrtoint(block, I64), alignment), "==", 0)
+        with b.if_then(b.and_(fits, is_aligned)):
             slot.set(NULL)
             b.ret(block)
-    is_huge = b.test(size, ">=", _LEAST_FOR_HUGE_PAGES)
-    alignment = b.select(is_huge, I64(_PAGE), I64(CACHE_LINE))
     rounded = b.and_(b.add(size, b.sub(alignment, I64(1))), b.neg(alignment))
     attempt = b.variable(b.call_c("aligned_alloc", POINTER, alignment, rounded))
     with b.if_then(b.test(attempt.get(), "==", NULL)):
