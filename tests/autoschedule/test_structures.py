@@ -101,8 +101,8 @@ def lowered(monkeypatch, kernel, *shapes):
 
 def test_a_register_tile_feeds_its_readers_terms_and_packs_once_for_all_of_them(monkeypatch):
     loops = lowered(monkeypatch, nearest, (9000, 12), (500, 12)).loops
-    assert "allocate apart[4, 16]" in loops
-    assert re.search(r"allocate points_cache(.*\n)*.*in 0\.\.125:\n *allocate apart", loops)
+    assert "allocate apart[5, 16]" in loops
+    assert re.search(r"allocate points_cache(.*\n)*.*in 0\.\.100:\n *allocate apart", loops)
 
 
 def test_a_weight_that_a_few_results_share_is_held_one_pass_at_a_time(monkeypatch):
@@ -159,3 +159,51 @@ def test_a_recurrence_that_the_sizes_leave_unread_needs_no_order():
         return vd.func(a.shape, lambda i, j: vd.where(j >= 3, late[i, j - 3], a[i, j]))
 
     same(delayed(data(3, 1)), data(3, 1))
+
+
+def test_the_sums_that_share_a_producer_leave_it_some_registers(monkeypatch):
+    loops = lowered(monkeypatch, pulls, (3001, 3), (3001,)).loops
+    assert re.search(r"allocate \S+\.state\S*\[3, 16\]", loops)
+
+
+def test_the_two_moments_of_a_window_share_one_loop(monkeypatch):
+    @vd.kernel
+    def spread(x):
+        down = lambda f, name: (f[:-4] + f[1:-3] + f[2:-2] + f[3:-1] + f[4:]).named(name)
+        along = lambda f: f[:, :-4] + f[:, 1:-3] + f[:, 2:-2] + f[:, 3:-1] + f[:, 4:]
+        first = along(down(x, "first"))
+        return 25 * along(down((x * x).named("squares"), "second")) - first * first
+
+    schedule = "".join(str(lowered(monkeypatch, spread, (1203, 1805)).schedule).split())
+    assert 's["squares"].inline()' in schedule
+    assert 'compute_with("first","i1i")' in schedule
+    x = data(150, 1805)
+    same(spread(x), spread.reference(x))
+
+
+def test_sums_beside_an_extreme_share_their_loops_with_each_other(monkeypatch):
+    @vd.kernel
+    def summed(x):
+        return x.sum(0).named("first"), (x * x).sum(0).named("second"), x.min(0), x.max(0)
+
+    schedule = "".join(str(lowered(monkeypatch, summed, (90_000, 19)).schedule).split())
+    assert 'compute_with("second","i0i")' in schedule
+    x = data(90_000, 19)
+    for got, want in zip(summed(x), (x.sum(0), (x * x).sum(0), x.min(0), x.max(0)), strict=True):
+        same(got, want)
+
+
+def test_a_producer_in_a_reductions_loop_is_no_twin_of_one_in_the_tile(monkeypatch):
+    @vd.kernel
+    def ratios(x, w, v):
+        def weighted(f, by):
+            return lambda j, c: vd.sum(x.shape[1], lambda k: by[c, k] * f[j, k])
+
+        falling = vd.func(x.shape, lambda j, k: vd.exp(-x[j, k]))
+        rising = vd.func(x.shape, lambda j, k: vd.exp(x[j, k]))
+        below = vd.func((x.shape[0], 4), weighted(falling, v))
+        return vd.func(below.shape, lambda j, c: weighted(rising, w)(j, c) / below[j, c])
+
+    assert "compute_with" not in str(
+        lowered(monkeypatch, ratios, (4096, 512), *[(4, 512)] * 2).schedule
+    )

@@ -55,6 +55,19 @@ def flattened(width, depth):
     pyramid.with_schedule(flat).compile(vd.Spec((width**depth,), float), width=width, depth=depth)
 
 
+@vd.kernel
+def blurs(x):
+    for n in range(40):
+        shifted = [x[i : i - 3, j : j - 3] for i in range(3) for j in range(3)]
+        x = vd.func(shifted[0].shape, lambda *at: sum(s[at] for s in shifted), name=f"blur{n}")
+    return x
+
+
+merged = vd.Schedule()
+for n in range(39):
+    merged[f"blur{n}"].inline()
+
+# Importing the compiler is no part of a refusal's time.
 vd.kernel(lambda x: x + 1).compile(spec)
 
 
@@ -72,8 +85,9 @@ REFUSALS = {
     "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "64 axes, not 65. Merge some",
     "vd.load(huge)": "too large to be a saved kernel: it has 40,000,001 values. The limit is",
     "vd.Schedule.from_json(huge.read_text())": "too large to be a schedule: it has 40,000,001",
-    "flattened(2, 20)": "too many copies of 'level0' in 'level19'. The limit is 4096",
+    "flattened(2, 20)": "too many copies of 'level6' in 'level19'. The limit is 4096",
     "flattened(64, 4)": "too many copies of 'level0' in 'level3'. The limit is 4096",
+    "blurs.with_schedule(merged).compile(spec)": "too many copies of 'blur7' in 'blur39'",
     """attempt("g.unroll('y', 256).unroll('x', 256)")""": "limit is 4096",
     """attempt("g.unroll('y', 256).vectorize('x', 256).unroll('xo', 16)")""": (
         "4096 copies of 'g', each of 256 lanes. The limit is 65536 lanes in all"

@@ -14,6 +14,7 @@ from vecdsl.schedule import Schedule
 from vecdsl.schedule.batches import with_batches
 from vecdsl.schedule.copies import streamed, with_copies, with_mirrors, written_through
 from vecdsl.schedule.directives import CacheWrite
+from vecdsl.schedule.operands import Operand, is_one_of_two, operands_of, with_operands
 from vecdsl.schedule.plan import resolve
 from vecdsl.schedule.schedule import leaving
 from vecdsl.schedule.spelling import spellable, spelled_out, spelled_out_by
@@ -33,21 +34,26 @@ def complete(
     copied = written_through(schedule.directives)
     shaped = {each.stage for each in schedule.directives if not isinstance(each, CacheWrite)}
     left = [name for name in copied if name in algorithm.by_name and name not in shaped]
+    operands = operands_of(algorithm) if isinstance(target, Machine) else []
     algorithm = spelled_out(algorithm, spelled_out_by(schedule.directives, algorithm))
     if isinstance(target, Machine):
         algorithm = with_batches(algorithm, schedule.directives)
     if isinstance(target, Gpu) or schedule.mentioned:
+        operands = [each for each in operands if each.name in schedule]
         safe = _prepared(algorithm, copied, schedule)
     else:
         algorithm, safe = _with_few_terms_spelled_out(algorithm, variant, target, steering)
         left = worth_a_buffer(Model(safe, variant, target, steering))
         safe = _prepared(algorithm, left, schedule) if left else safe
+        operands = _worth_a_stage(operands, safe, variant, target, steering)
+    safe = with_operands(safe, operands)
     found = _completed(leaving(schedule, left), safe, variant, target, steering)
     for name in left:
         found[name].cache_write()
     newly = streamed(found.directives).keys() - streamed(schedule.directives)
     if any(advancing(safe.algorithm.by_name[name]) for name in newly):
         safe = _prepared(algorithm, written_through(found.directives), found)
+        return found, with_operands(safe, operands)
     return found, safe
 
 
@@ -60,12 +66,29 @@ def _with_few_terms_spelled_out(
     while names:
         found = spelled_out(algorithm, names)
         safe = make_safe(found)
-        model = Model(safe, variant, target, steering)
-        inlined = CpuScheduler(Schedule(), model, inlines_confined=False).inlined()
+        inlined = _inlined(Model(safe, variant, target, steering))
         if names <= inlined:
             return found, safe
         names &= inlined
     return algorithm, make_safe(algorithm)
+
+
+def _worth_a_stage(
+    operands: list[Operand],
+    safe: SafeAlgorithm,
+    variant: Variant,
+    target: Machine,
+    steering: Steering | None,
+) -> list[Operand]:
+    if not (found := [each for each in operands if is_one_of_two(each, safe.algorithm)]):
+        return []
+    model = Model(with_operands(safe, found), variant, target, steering)
+    inlined = _inlined(model)
+    return [each for each in found if each.name not in inlined and model.reads_of[each.name]]
+
+
+def _inlined(model: Model[Machine]) -> set[str]:
+    return CpuScheduler(Schedule(), model, inlines_confined=False).inlined()
 
 
 def _prepared(algorithm: Algorithm, copied: list[str], schedule: Schedule) -> SafeAlgorithm:

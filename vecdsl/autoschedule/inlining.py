@@ -6,13 +6,15 @@ from collections import Counter
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import hull, length
 from vecdsl.autoschedule.model import Model, cost
-from vecdsl.lang.expr import accesses, indices_of, walk
+from vecdsl.lang.expr import Expr, accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Stage, is_open_ended, sources
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Gpu, Machine, Target
 
 # What storing an element costs: in a tile that stays in cache, and between separate loop nests.
 _STORES = {Machine: (2, 16), Gpu: (32, 64)}
+# Under a map, a buffer also costs a loop of its own, and rows that push others out of the cache.
+_UNDER_A_MAP = 4
 _MOST_READS = 64
 # Under a larger window, too many vectors would touch an edge, where lanes gather.
 _MOST_READS_OF_EDGES = 12
@@ -21,6 +23,8 @@ _THIN, _SMALL_BOX, _HUGE_BOX = 32, 1024, 1 << 30
 # An expression much larger than this takes longer to compile than it could save.
 _MOST_COST = 2000
 _FEW_REGISTERS, _FUNCTION = 16, 24
+# So many uses of each element pay for a copy of a product's operand.
+_LEAST_REUSE = 96
 
 
 def must_inline(stage: Stage, model: Model[Target]) -> bool:
@@ -35,7 +39,7 @@ def must_inline(stage: Stage, model: Model[Target]) -> bool:
 
 
 def is_view(stage: Stage) -> bool:
-    """Whether a stage only renames the elements of another, so that it always pays to inline."""
+    """Whether a stage only renames the elements of another, so that as a rule it is inlined."""
     return is_map(stage) and cost(sites.results(stage)) <= 1 and not _has_edges(stage)
 
 
@@ -47,15 +51,43 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
         return _repeats(stage, model) <= _MOST_READS_OF_EDGES
     if own <= 1:
-        return True
+        return not _is_second_operand(stage, model)
     if len(reads) > _MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
     if _would_crowd(stage, model):
         return False
     repeats, own = _repeats(stage, model), model.remembered(_chain_costs)[stage.name]
     near, far = _STORES[type(model.target)]
+    if all(is_map(model.stages[read.host]) for read in reads):
+        near = max(near, _UNDER_A_MAP)
     is_near = len({read.host for read in reads}) == 1
     return repeats * own <= own + repeats + (near if is_near else far)
+
+
+def _is_second_operand(view: Stage, model: Model[Target]) -> bool:
+    """Whether a large product of an array with itself, as `x.T @ x`, reads it once through `view`.
+
+    A packed copy serves all the reads of its source, so each operand must be one of its own.
+    """
+    (read, *others), given = model.reads_of[view.name], sources(view)
+    host = model.stages[read.host]
+    if others or not read.in_terms or not isinstance(model.target, Machine) or host.step:
+        return False
+    # Overlapping windows of an argument could be many times as large as it is.
+    if model.size(view.name) > max(map(model.size, model.inputs), default=0):
+        return False
+    # Lengths that are only guessed could be far too short to pay for the copy.
+    whole = model.whole(host)
+    axes = {axis.var for axis in host.indices if model.is_fixed(host, axis.var)}
+
+    def count(variables: frozenset[Expr]) -> int:
+        return math.prod(length(whole[var]) for var in axes & variables)
+
+    return any(
+        min(count(read.variables - other), count(other - read.variables)) >= _LEAST_REUSE
+        and model.size(view.name) > count(read.variables & other) * model.target.l2_bytes
+        for other in [r.variables for r in model.reads_by[host.name] if r.source in given]
+    )
 
 
 def _would_crowd(stage: Stage, model: Model[Target]) -> bool:

@@ -152,6 +152,11 @@ class Model(Generic[T_co]):
             self._boxes[name] = found
         return self._boxes[name]
 
+    @property
+    def inputs(self) -> Iterable[str]:
+        """The arrays that a call is given, and its constants."""
+        return map(str, self._arrays)
+
     def dtype(self, name: str) -> DType:
         return self.stages[name].dtypes[0] if name in self.stages else self._arrays[name]
 

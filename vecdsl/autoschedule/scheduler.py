@@ -52,7 +52,7 @@ class Scheduler(ABC, Generic[T_co]):
         is_choice = pays or is_map(stage)
         return is_choice and self._model.unless_set(stage, "inline", NO_YES, pays)
 
-    def _surely_inlined(self) -> set[str]:
+    def _views_and_inlined_maps(self) -> set[str]:
         stages, given = self._model.stages, self.given
         ours = [name for name in stages if name not in self._user and name not in given.named_loops]
         views = [name for name in ours if inlining.is_view(stages[name])]
@@ -63,7 +63,7 @@ class Scheduler(ABC, Generic[T_co]):
         """Gives the other stages that are ours to shape, readers first."""
         model, given, kept = self._model, self.given, []
         if given.inlined:
-            check_copies(self._surely_inlined(), model)
+            check_copies(self._views_and_inlined_maps(), model)
         for name, stage in reversed(list(model.stages.items())):
             if name not in self._outputs and all(
                 read.host == name for read in model.reads_of[name]

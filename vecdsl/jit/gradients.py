@@ -23,6 +23,7 @@ from vecdsl.lang.tracing.recorder import Gradients, recorder
 from vecdsl.lang.tracing.tensor import Tensor
 from vecdsl.lang.tracing.value import Value, as_value
 from vecdsl.schedule import Schedule
+from vecdsl.schedule.operands import stage_names
 from vecdsl.schedule.schedule import without
 
 Positions: TypeAlias = int | tuple[int, ...] | None
@@ -54,7 +55,7 @@ def _left_out(
 ) -> frozenset[str]:
     if not schedule.mentioned:
         return frozenset()
-    whole, part = ({s.name for s in (*a.stages, *a.parameters)} for a in (full(), algorithm))
+    whole, part = (stage_names(a) | {p.name for p in a.parameters} for a in (full(), algorithm))
     return frozenset(whole - part)
 
 

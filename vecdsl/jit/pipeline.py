@@ -25,6 +25,7 @@ from vecdsl.lower.statements import Block, Statement
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.copies import streamed
+from vecdsl.schedule.operands import stage_names
 from vecdsl.schedule.plan import Plan, resolve
 from vecdsl.schedule.schedule import without
 from vecdsl.target import Gpu, Target
@@ -91,6 +92,6 @@ def _phases(
         estimates = {**variant.estimates, **{each: guesses[each] for each in derived}}
         variant = replace(variant, estimates=estimates)
     *earlier, last = phases(algorithm)
-    gone = algorithm.by_name.keys() - last.by_name.keys()
+    gone = stage_names(algorithm) - stage_names(last) if earlier else set()
     wishes = [(phase, Schedule(schedule.target)) for phase in earlier]
     return variant, derived, [*wishes, (last, without(schedule, gone))]

@@ -1,6 +1,6 @@
 """`cache_read`: the stages that copy what a loop reads."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from vecdsl.analysis.bounds import SafeAlgorithm
@@ -22,6 +22,10 @@ class Cache:
 
 def cache_names(directives: Iterable[Directive], safe: SafeAlgorithm) -> dict[str, CacheRead]:
     taken = {*safe.domains, *[parameter.name for parameter in safe.algorithm.parameters]}
+    return named_copies(directives, taken)
+
+
+def named_copies(directives: Iterable[Directive], taken: Container[str]) -> dict[str, CacheRead]:
     found: dict[str, CacheRead] = {}
     for directive in directives:
         if isinstance(directive, CacheRead):
@@ -42,7 +46,8 @@ def caches_of(directives: Iterable[Directive], safe: SafeAlgorithm) -> dict[str,
                 f"there is no array or stage {directive.source!r} to cache.",
                 f"{directive.stage!r} reads: {listed(upstream(directive.stage, safe))}",
             )
-        found[name] = Cache(_copy(name, directive, safe), directive, _unfinished(directive, safe))
+        copy = copy_of(directive.source, name, safe, directive.line)
+        found[name] = Cache(copy, directive, _unfinished(directive, safe))
     return found
 
 
@@ -71,8 +76,8 @@ def upstream(name: str, safe: SafeAlgorithm) -> list[str]:
     return list(found)
 
 
-def _copy(name: str, directive: CacheRead, safe: SafeAlgorithm) -> Func:
-    algorithm, source = safe.algorithm, directive.source
+def copy_of(source: str, name: str, safe: SafeAlgorithm, line: str) -> Func:
+    algorithm = safe.algorithm
     stage = algorithm.by_name.get(source)
     dtypes: tuple[DType, ...]
     if stage is None:
@@ -83,7 +88,7 @@ def _copy(name: str, directive: CacheRead, safe: SafeAlgorithm) -> Func:
         dtypes = stage.dtypes
         point = [var(f"i{n}", axis.var.dtype) for n, axis in enumerate(stage.axes)]
     values = tuple(load(source, point, dtype, n) for n, dtype in enumerate(dtypes))
-    return Func(name, tuple(Axis(index, None) for index in point), values, line=directive.line)
+    return Func(name, tuple(Axis(index, None) for index in point), values, line=line)
 
 
 def _unfinished(directive: CacheRead, safe: SafeAlgorithm) -> tuple[str, ...]:

@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 
 from vecdsl.errors import FormatError, ScheduleError, concise_methods, located, user_line
 from vecdsl.schedule import formats
+from vecdsl.schedule.caches import named_copies
 from vecdsl.schedule.copies import written_through
 from vecdsl.schedule.directives import CacheRead, Directive
 from vecdsl.schedule.stage_schedule import StageSchedule, checked_name
@@ -76,18 +78,26 @@ class Schedule(Shown):
     __copy__ = copy
 
     def _without(self, names: Collection[str]) -> "Schedule":
-        """A copy that says nothing of the stages and arrays `names`, or of copies of them."""
+        """A copy that says nothing of the stages and arrays `names`, or of copies of them.
+
+        The copies that are left take the numbers of those that have gone.
+        """
         gone = set(names)
         reads = [each for each in self._directives if isinstance(each, CacheRead)]
-        gone |= {f"{each.source}_cache" for each in reads if gone & {each.stage, each.source}}
+        before = named_copies(reads, ())
+        gone |= {name for name, each in before.items() if gone & {each.stage, each.source}}
+        left = {name: each for name, each in before.items() if name not in gone}
+        renamed = dict(zip(left, named_copies(left.values(), ()), strict=True))
         gone |= {f"{name}_out" for name in gone.intersection(written_through(self._directives))}
         made = Schedule(self._target)
-        made._mentioned = {name: at for name, at in self._mentioned.items() if name not in gone}
-        made._directives = [
-            each
-            for each in self._directives
-            if gone.isdisjoint([each.stage, getattr(each, "host", ""), getattr(each, "source", "")])
-        ]
+        mentioned = self._mentioned.items()
+        made._mentioned = {renamed.get(n, n): at for n, at in mentioned if n not in gone}
+        for each in self._directives:
+            own = {f: getattr(each, f) for f in ("stage", "host", "source") if hasattr(each, f)}
+            if gone.isdisjoint(own.values()):
+                made._directives.append(
+                    replace(each, **{f: renamed.get(n, n) for f, n in own.items()})
+                )
         return made
 
     def _leaving(self, names: Collection[str]) -> "Schedule":

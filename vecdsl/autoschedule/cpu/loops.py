@@ -4,6 +4,7 @@ From the outside in: tiles, the other loops over elements, the reduction, unroll
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from vecdsl.autoschedule.boxes import Box, element_bytes, length, tile_of
@@ -54,9 +55,17 @@ class Shaper(Directing):
         self._copies: dict[Expr, str] = {}
 
     def shape(
-        self, core: Core, tiling: Tiling, at_root: bool = False, is_partner: bool = False
+        self,
+        core: Core,
+        tiling: Tiling,
+        at_root: bool = False,
+        is_partner: bool = False,
+        turned: Collection[str] = (),
     ) -> Sites:
-        """A partner's outermost loop is the one over tiles, whatever they cut."""
+        """A partner's outermost loop is the one over tiles, whatever they cut.
+
+        The sources in `turned` are read from copies in which the terms are adjacent.
+        """
         stage, rest, steps = self._stage, self._rest, advancing(self._stage)
         tiles = [self._outer_part(var, factor) for var, factor in tiling.factors.items()]
         row = rest[tiling.row] if tiling.row else None
@@ -64,6 +73,7 @@ class Shaper(Directing):
         copies = {var: self._inner_part(var, factor) for var, factor in core.unrolled.items()}
         last = self._ignored(core)
         far = self._far_rows(core, tile_of(self._box, tiling.factors))
+        far = [source for source in far if source not in turned]
         hoisted, ranges = self._terms(core, far)
         terms = ranges[-1] if ranges else None
         (sweep if sweep else ranges).extend(copies.pop(v) for v in self._ranges if v in copies)
@@ -101,6 +111,8 @@ class Shaper(Directing):
             self._s.cache_read(source, at=strip or (hoisted[-1] if hoisted else tile or order[0]))
         for source in far if hoisted else ():
             self._s.cache_read(source, at=hoisted[-1])
+        for source in turned:
+            self._s.cache_read(source, at=tile or order[0])
         return Sites(tile, row, middle_names[-1] if middle else tile, terms)
 
     def _lanes(self, core: Core) -> tuple[list[str], list[str]]:

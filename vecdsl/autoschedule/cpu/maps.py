@@ -20,6 +20,7 @@ _COST_PER_VECTOR = 6
 _LONG_ROW = 1 << 16
 # A reshape's rows this long are taken one at a time.
 _LEAST_RUN = 8
+_ROUND_ROW_BYTES = 1024
 
 
 class MapProposer(Proposer):
@@ -29,6 +30,22 @@ class MapProposer(Proposer):
         yield from self.packed_once(plain, [count], reacher)
         core = self.fitted(plain, count)
         yield from turned_for_steps(core, self.stage, self.box, self.model, reacher, self.native)
+
+    def finished(self, core: Core) -> Core:
+        """Turned squares fill whole lines, if rows at a round pitch would push out half a one."""
+        stage, size = self.stage, element_bytes(self.stage)
+        is_turned = bool(core.unrolled) and not (core.short or core.flat or advancing(stage))
+        if (
+            not is_turned
+            or stage.name not in self.model.outputs
+            or core.vector is not self.axes[-1]
+        ):
+            return core
+        copies, row = math.prod(core.unrolled.values()), self.length(self.axes[-1]) * size
+        is_half = 2 * core.lanes * size == CACHE_LINE and copies >= self.native
+        collides = not row % _ROUND_ROW_BYTES and self.is_whole(self.axes[-1])
+        is_plain = len(self.timer.reads) == 1 and copies * self.bulk(False) <= MOST_COPIED_COST / 8
+        return replace(core, lanes=2 * core.lanes) if is_half and collides and is_plain else core
 
     def _maps(self, plain: Core, count: int, reacher: Reacher) -> Iterator[Core]:
         assert plain.vector is not None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vecdsl.autoschedule.boxes import Box, length, tile_of
-from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.model import Model, Read, advancing, ignored
 from vecdsl.lang.expr import Expr
@@ -20,6 +20,10 @@ _LEAST_REUSE, _LEAST_REUSE_IF_APART, _LEAST_REUSE_AT_ROOT = 4, 1.5, 32
 _FETCH, _FEW_STRIPS = 2, 2
 # To store a turned copy and load it again costs about as much as turning it once more.
 _LEAST_TURNERS = 3
+# So many rows at a multiple of this pitch crowd the first cache, and so many strips pay for a copy.
+_ROUND_BYTES, _LEAST_COLLIDING, _LEAST_STRIPS = 512, 48, 12
+# The memory of a larger temporary is not kept between calls.
+_LARGEST_TURNED = 64 << 20
 
 
 class _Supply(NamedTuple):
@@ -126,6 +130,44 @@ def turned_for_all(
         is_alike = len({tuple(model.footprint(read, boxes[read.host])) for read in own}) == 1
         if axis is not None and not others and is_alike and size <= model.target.l2_bytes / 4:
             yield source, axis
+
+
+def turned_for_terms(
+    core: Core, stage: Stage, model: Model[Machine], layouts: Layouts
+) -> Iterator[tuple[str, int]]:
+    """Sources whose columns a register tile would go down, with the axis of those columns.
+
+    At a pitch that is a round number, all the lines of a column compete for a few sets of each
+    cache, so every strip would fetch them again. A weight's gradient reads the layer's input so.
+    """
+    if not core.is_contraction or stage.step or advancing(stage):
+        return
+    whole, reads = model.whole(stage), model.reads_by[stage.name]
+    terms = [each.var for each in stage.ranges if length(whole[each.var]) > 1]
+    axes = [axis.var for axis in stage.indices if axis.var not in ignored(stage)]
+    axes = [var for var in axes if model.is_fixed(stage, var)]
+    for read in reads:
+        name, own = read.source, [var for var in terms if var in read.indices]
+        is_lone = sum(each.source == name for each in reads) == 1 and name not in core.packed
+        is_plain = not read.is_guarded and all(index.op == "var" for index in read.indices)
+        if not (is_lone and is_plain and own) or core.vector in read.variables:
+            continue
+        if name in model.per_read or not model.safe.domains[name].is_bounded:
+            continue
+        pitches = {
+            var: model.stride_in(read, var, layouts.get(name)) * model.element_bytes(name)
+            for var in own
+        }
+        var = min(pitches, key=pitches.__getitem__)
+        others = math.prod(length(whole[v]) for v in axes if v not in read.variables)
+        # Only the number of terms may be a guess, as a batch's is.
+        after = read.indices[read.indices.index(var) + 1 :]
+        if not all(model.is_fixed(stage, v) for v in after):
+            continue
+        collides = not pitches[var] % _ROUND_BYTES and length(whole[var]) >= _LEAST_COLLIDING
+        is_worth = others >= _LEAST_STRIPS * core.lanes and model.size(name) <= _LARGEST_TURNED
+        if collides and is_worth:
+            yield name, read.indices.index(var)
 
 
 def _turning(native: int) -> float:

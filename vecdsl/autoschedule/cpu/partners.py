@@ -107,7 +107,7 @@ def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> objec
     if is_map(stage):
         is_plain = core.vector is stage.axes[-1].var and not core.unrolled
         is_plain &= model.cost(stage.name, False) <= _MOST_TWIN_COST
-        places = {(read.host, read.indices) for read in model.reads_of[stage.name]}
+        places = {read.indices for read in model.reads_of[stage.name]}
         return (
             (*common, places, {r.source for r in model.reads_by[stage.name]}) if is_plain else None
         )

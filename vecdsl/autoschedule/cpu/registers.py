@@ -15,9 +15,12 @@ from vecdsl.autoschedule.cpu.proposing import (
 )
 from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.cpu.recurrences import can_defer
+from vecdsl.autoschedule.cpu.timing import window_along
+from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Read, advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, is_open_ended
+from vecdsl.schedule.widths import MOST_LANES
 
 # Beside this few operations, a term's trip to memory shows.
 _CHEAP_TERM = 16
@@ -47,6 +50,8 @@ class TileProposer(Proposer):
         is_wide = self.extent(core) >= _WIDE_SWEEP * self.native
         if core.sweep and (is_wide or core.unrolled) and self.reduces:
             return replace(core, unrolled={**core.unrolled, self.ranges[-1]: _TERMS_AT_ONCE})
+        if self._is_waiting(core):
+            return replace(core, lanes=2 * core.lanes)
         if not core.is_contraction or core.unrolled.keys() & {*self.ranges}:
             return core
         last, size = self.ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self.native
@@ -55,6 +60,16 @@ class TileProposer(Proposer):
         if not is_small or not (is_even or self.length(last) >= _LONG_SUM):
             return core
         return replace(core, unrolled={**core.unrolled, last: _TERMS_AT_ONCE})
+
+    def _is_waiting(self, core: Core) -> bool:
+        """Whether one row of long, plain sums has too few vectors to hide their latency."""
+        if core.vector not in self.axes or core.unrolled or core.sweep or core.short or core.packed:
+            return False
+        is_plain = adds_floats(self.stage) and self.state_registers == 1 and self.reduces
+        is_plain &= self.timer.operations <= 1 and not is_open_ended(self.stage)
+        is_full = core.lanes == MOST_VECTORS * self.native and 2 * core.lanes <= MOST_LANES
+        is_long = self.extent(core) >= _WIDE_SWEEP * core.lanes and self.terms >= FEW_TERMS
+        return is_plain and is_full and is_long
 
     def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
         stage, vector, timer = self.stage, plain.vector, self.timer
@@ -71,7 +86,10 @@ class TileProposer(Proposer):
             return
         for core in cores[: 1 if inner and any(map(reacher.is_apart, timer.hot)) else None]:
             yield replace(core, unrolled=inner, sweep=0 if inner else self._sweep(core, reacher))
-        for row in self._rows(vector, plain.short, reacher) if is_even and self.reduces else ():
+        rows_of = (
+            self._rows(vector, plain.short, inner, reacher) if is_even and self.reduces else ()
+        )
+        for row in rows_of:
             moving = [read for read in timer.hot if reacher.moves(read)]
             is_contraction = vector in self.axes and all(row not in r.variables for r in moving)
             is_contraction |= row in advancing(stage)
@@ -129,7 +147,9 @@ class TileProposer(Proposer):
     def _reduction(self) -> Reduce | Fold | None:
         return self.stage.reduction if isinstance(self.stage, Func) else None
 
-    def _rows(self, vector: Expr, short: Mapping[Expr, int], reacher: Reacher) -> list[Expr]:
+    def _rows(
+        self, vector: Expr, short: Mapping[Expr, int], inner: Mapping[Expr, int], reacher: Reacher
+    ) -> list[Expr]:
         """Axes along which the terms have the same vectors again, or results can be turned."""
         stage, timer = self.stage, self.timer
         if can_defer(stage, self.model) and vector in self.model.independent(stage):
@@ -137,11 +157,15 @@ class TileProposer(Proposer):
         bounds = {v for each in stage.ranges for v in each.start.variables | each.stop.variables}
         free = [v for v in self.axes if v not in (vector, *short, *bounds) and self.length(v) > 1]
         moving = [read for read in timer.hot if reacher.moves(read)]
+        # A stage that is fused with others gains more from going a row at a time.
+        is_alone = stage.name in self.model.outputs and self.box == self.model.whole(stage)
+        given = [read for read in moving if is_alone and read.source not in self.model.stages]
         sharing = [
             var
             for var in reversed(free)
             if any(var not in read.variables for read in moving)
             or self.model.common_cost(stage.name, [var], vector) >= _CHEAP_TERM
+            or any(window_along(var, read, inner, stage, self.model) > 2 for read in given)
         ]
         columns = self.columns([*timer.hot, *timer.cold], free, reacher)
         if vector in self.ranges:

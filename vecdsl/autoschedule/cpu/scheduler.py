@@ -2,24 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
-from vecdsl.autoschedule.cpu.packing import turned_for_all
+from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
 from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
 from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
+from vecdsl.autoschedule.inlining import is_view
 from vecdsl.autoschedule.model import Model, advancing
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.caches import cache_names
+from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
 # A leader's lanes decide its producers' layouts, so its next best choices are tried too.
@@ -39,6 +42,8 @@ class CpuScheduler(Scheduler[Machine]):
         self._packed_at: dict[str, tuple[str, str]] = {}
         # For a leader and a source, the axis of the lanes in a copy that serves the members.
         self._turned_along: dict[tuple[str, str], int] = {}
+        # Those pairs whose copy is made at root, and serves the leader's terms instead.
+        self._turned_once: set[tuple[str, str]] = set()
 
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         model, given = self._model, self.given
@@ -81,7 +86,9 @@ class CpuScheduler(Scheduler[Machine]):
         core, tiling = self._choice(stage, whole, free, siblings)
         feed = feed_of(stage, core, tiling, model, self._layouts)
         feed = feed if feed and model.unless_set(stage, "producer by terms", NO_YES, True) else None
-        sites = self._shape(stage, whole, feed.leading if feed else core, tiling, at_root=True)
+        leading = feed.leading if feed else core
+        turned = self._turned_at_root(stage, leading, tiling)
+        sites = self._shape(stage, whole, leading, tiling, at_root=True, turned=turned)
         boxes = {
             stage.name: tile_of(
                 whole, {**tiling.factors, **({tiling.row: 1} if tiling.row else {})}
@@ -94,9 +101,11 @@ class CpuScheduler(Scheduler[Machine]):
             boxes[name] = tile_of(model.whole(partner), factors)
             own = core_of(partner, boxes[name], model, {})
             self._shape(partner, model.whole(partner), own, Tiling(factors), is_partner=True)
-            is_twin = bool(stage.ranges) and self._are_twins(stage.name, name, boxes)
-            last = self._nest(stage.name).loops[-1].name
-            schedule[name].compute_with(stage.name, last if is_twin else sites.tile)
+            earlier = [each for each in boxes if each != name and model.stages[each].ranges]
+            if twin := next((e for e in earlier if self._are_twins(e, name, boxes)), None):
+                schedule[name].compute_with(twin, self._nest(twin).loops[-1].name)
+            else:
+                schedule[name].compute_with(stage.name, sites.tile)
         for name, box in tiling.members.items():
             assert sites.tile is not None
             free.remove(name)
@@ -110,7 +119,7 @@ class CpuScheduler(Scheduler[Machine]):
             schedule[name].compute_at(stage.name, sites.row or sites.tile)
             if name in tiling.sliding:
                 schedule[name].store_at(stage.name, sites.tile)
-            self._shape(model.stages[name], box)
+            self._shape(model.stages[name], box, self._like_a_twin(name, tiling))
         self._join_siblings(tiling)
         boxes |= tiling.members
         if sites.tile and not (tiling.row or tiling.partners or feed):
@@ -121,13 +130,44 @@ class CpuScheduler(Scheduler[Machine]):
         # Streaming shifts each row's vectors, and a recurrence cannot slide if its columns move.
         self._ease_traffic(boxes, streams=not tiling.pace)
 
+    def _turned_at_root(self, stage: Stage, core: Core, tiling: Tiling) -> list[str]:
+        """The sources that get a turned copy. A view that is stored is such a copy itself."""
+        model, found = self._model, []
+        others = {read.source for name in tiling.members for read in model.reads_by[name]}
+        for source, axis in turned_for_terms(core, stage, model, {**core.wishes, **self._layouts}):
+            is_apart = source not in tiling.members and source not in others
+            if not is_apart or not model.unless_set(stage, f"turn {source}", NO_YES, True):
+                continue
+            is_open = source in model.stages and source not in self._layouts
+            if is_open and is_view(model.stages[source]) and len(model.reads_of[source]) == 1:
+                self._layouts[source] = axis
+            else:
+                self._turned_along[stage.name, source] = axis
+                self._turned_once.add((stage.name, source))
+                found.append(source)
+        return found
+
+    def _like_a_twin(self, name: str, tiling: Tiling) -> Core:
+        """A member's core. A map takes the lanes of the last one shaped, if only those differ."""
+        model, members = self._model, list(tiling.members)
+        stage = model.stages[name]
+        own = core_of(stage, tiling.members[name], model, self._layouts)
+        if is_map(stage) and (at := members.index(name)):
+            theirs = self._cores[twin := members[at - 1]]
+            cores = {name: replace(own, lanes=theirs.lanes), twin: theirs}
+            if twin not in self._packed_at and are_twins(name, twin, tiling.members, cores, model):
+                return cores[name]
+        return own
+
     def _join_siblings(self, tiling: Tiling) -> None:
         """Neighbouring members that are alike share all their loops, and so what they load."""
         model = self._model
         kept = [name for name in model.stages if model.reads_by[name]]
         for first, second in pairwise(kept):
             is_even = (first in tiling.sliding) == (second in tiling.sliding)
-            if is_even and self._are_twins(first, second, tiling.members):
+            # A producer in a reduction's own loop is not beside the others.
+            is_beside = self._packed_at.keys().isdisjoint((first, second))
+            if is_even and is_beside and self._are_twins(first, second, tiling.members):
                 self._schedule[second].compute_with(first, self._nest(first).loops[-1].name)
 
     def _are_twins(self, first: str, second: str, boxes: Mapping[str, Box]) -> bool:
@@ -178,11 +218,15 @@ class CpuScheduler(Scheduler[Machine]):
         box: Box,
         core: Core | None = None,
         tiling: Tiling | None = None,
-        **role: bool,
+        *,
+        at_root: bool = False,
+        is_partner: bool = False,
+        turned: Sequence[str] = (),
     ) -> Sites:
         model, name = self._model, stage.name
         core = self._cores[name] = core or core_of(stage, box, model, self._layouts)
-        sites = Shaper(stage, box, model, self._schedule).shape(core, tiling or Tiling(), **role)
+        shaper = Shaper(stage, box, model, self._schedule)
+        sites = shaper.shape(core, tiling or Tiling(), at_root, is_partner, turned)
         axes = [axis.var for axis in stage.axes]
         own = model.unit_axis(name, None)
         own = axes.index(core.vector) if core.vector in axes and not core.short else own
@@ -243,7 +287,8 @@ class CpuScheduler(Scheduler[Machine]):
                 if index.variables & lanes
             ]
             own, reader = self._schedule[name], self._cores.get(asked.stage)
-            if is_at_root := reader and asked.source in reader.packed_once:
+            is_turned = (asked.stage, asked.source) in self._turned_once
+            if is_at_root := is_turned or (reader and asked.source in reader.packed_once):
                 own.compute_root()
             elif reader and asked.source in reader.packed and asked.stage in self._packed_at:
                 own.compute_at(*self._packed_at[asked.stage])

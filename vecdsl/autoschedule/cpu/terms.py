@@ -4,18 +4,21 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from vecdsl.autoschedule.boxes import Box, length, tile_of
+from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.fusion import Tiling
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, Read, advancing, ignored
 from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map
+from vecdsl.schedule.widths import natural_lanes
 from vecdsl.target import Machine
 
 # A producer with more terms of its own hides its stores, and needs all the registers for its tile.
 _MOST_OWN_TERMS = 64
 _LEAST_TERMS, _MOST_ROWS, _MOST_REPEATS = 16, 4, 4
+# Fewer vectors of sums than this wait for each other.
+_ENOUGH_SUMS = 10
 
 
 class Feed(NamedTuple):
@@ -56,7 +59,7 @@ def feed_of(
         is_few &= all(model.is_fixed(stage, var) and tile[var] == whole[var] for var in repeats)
         if not is_few or (core.vector in repeats) or not core.unrolled.keys() <= repeats.keys():
             return None
-        leading = replace(core, unrolled=repeats)
+        leading = replace(core, lanes=_lanes_for(repeats, stage, core, model), unrolled=repeats)
         box = _box(read, leading, model)
         own = core_of(member, box, model, layouts)
         is_alike = own.vector is member.axes[read.indices.index(core.vector)].var
@@ -64,8 +67,18 @@ def feed_of(
             return None
         # The reduction's copies serve the producer too.
         copies = tuple(name for name in own.packed if name not in core.packed_once)
-        return Feed(member.name, box, replace(own, lanes=core.lanes, packed=copies), leading)
+        return Feed(member.name, box, replace(own, lanes=leading.lanes, packed=copies), leading)
     return None if repeats or core.unrolled else _from_a_tile(read, core, tiling, model, layouts)
+
+
+def _lanes_for(repeats: Factors, stage: Stage, core: Core, model: Model[Machine]) -> int:
+    """The states of all the `repeats` leave half of the registers to the producer."""
+    machine, lanes = model.target, core.lanes
+    size = math.prod(repeats.values()) * model.element_bytes(stage.name)
+    room = machine.vector_registers // 2 * machine.vector_bytes
+    while lanes * size > room and not lanes % 2 and lanes > natural_lanes(stage, machine):
+        lanes //= 2
+    return lanes
 
 
 def _from_a_tile(
@@ -88,7 +101,8 @@ def _from_a_tile(
         or own.lanes > length(box[member.name][own.vector])
     ):
         return None
-    rows = min(own.unrolled[row], _MOST_ROWS)
+    vectors = own.lanes * model.element_bytes(member.name) / model.target.vector_bytes
+    rows = min(own.unrolled[row], max(_MOST_ROWS, int(_ENOUGH_SUMS / max(vectors, 2))))
     leading = replace(core, lanes=own.lanes, unrolled={stage.ranges[0].var: rows})
     return Feed(
         member.name, _box(read, leading, model), replace(own, unrolled={row: rows}), leading

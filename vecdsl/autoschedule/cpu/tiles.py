@@ -184,7 +184,7 @@ class Tiler:
         ranges = [each.var for each in stage.ranges]
         ends = [end for each in stage.ranges for end in (each.start, each.stop)]
         sources = sum(map(model.size, {r.source for r in model.reads_by[stage.name] if r.in_terms}))
-        most = min(machine.l2_bytes // 4, sources // machine.cores // _SOURCES_PER_RESULT)
+        most = min(machine.l2_bytes // 2, sources // machine.cores // _SOURCES_PER_RESULT)
         is_even = not any(end.variables or end.reads for end in ends)
         if not is_even or sources <= machine.l2_bytes or model.size(stage.name) > most:
             return {}

@@ -194,6 +194,7 @@ class Timer:
                 reach = min(reach, reacher.in_step(read, core.lanes) or reach, key=sum)
             count: float = math.prod(n for var, n in rows.items() if var in read.variables)
             count *= vectors if reacher.moves(read) else 1
+            count *= self._unshared(read, core, rows)
             count /= self._terms if read.in_terms and self._ranges.isdisjoint(read.variables) else 1
             item = None if is_packed else reacher.item(read, core.unrolled)
             families[item.place if item else read].append(reach.times(count))
@@ -205,6 +206,14 @@ class Timer:
             reach = min(apart, most.get(place, apart), key=sum)
             arithmetic, loads = arithmetic + reach.shuffles, loads + reach.loads
         return max(arithmetic, loads) + _UNHIDDEN * min(arithmetic, loads) + _SCALAR
+
+    def _unshared(self, read: Read, core: Core, rows: Mapping[Expr, int]) -> float:
+        """The share of the loads that is left, where unrolled rows have overlapping windows."""
+        share = 1.0
+        for row, height in rows.items() if not core.is_contraction else ():
+            if (taps := window_along(row, read, core.unrolled, self._stage, self._model)) > 1:
+                share *= (height + taps - 1) / (height * taps)
+        return share
 
     def _masking(self, extent: int, native: int) -> float:
         """What each access pays for the partial vector at the end of a row."""
@@ -234,6 +243,21 @@ class Timer:
             if not is_even or reacher.stride(target, var) != 1:
                 return False
         return True
+
+
+def window_along(
+    row: Expr, read: Read, unrolled: Mapping[Expr, int], stage: Stage, model: Model[Machine]
+) -> int:
+    """How many of the `unrolled` terms read what the next values of `row` read too."""
+    terms = {each.var for each in stage.ranges} & unrolled.keys()
+    moving = [index for index in read.indices if row in index.variables]
+    if read.is_guarded or len(moving) != 1 or moving[0].op not in ("add", "sub"):
+        return 1
+    taps = moving[0].variables & terms
+    is_even = not moving[0].reads and all(
+        model.slope(read, moving[0], v) == 1 for v in {row, *taps}
+    )
+    return max((unrolled[var] for var in taps), default=1) if is_even else 1
 
 
 def raggedness(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> float:

@@ -12,7 +12,6 @@ from vecdsl.autoschedule.model import Model, Read, advancing, stepped
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.expr import accesses
 from vecdsl.lang.stages import Func, Stage, sources
-from vecdsl.lower import arguments
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
@@ -23,6 +22,9 @@ _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
 # Of the last cache, arrays that take this share push each other out.
 _FULL = 0.75
+# With less work than this for each vector of results, a kernel that streams waits for memory. Then
+# it is better off with whatever part of its arrays the cache still holds.
+_HIDING_WORK, _OVERFULL = 24, 1.25
 
 
 def worth_a_buffer(model: Model[Machine]) -> list[str]:
@@ -86,7 +88,8 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
     if (streams := model.pick(stage, "stream", NO_YES)) is not None:
         return 0 if streams else None
     own = model.size(name) // len(stage.values)
-    above = int(_FULL * machine.last_cache_bytes * own / model.remembered(_all_bytes))
+    full = _OVERFULL if model.remembered(_would_wait_for_stores) else _FULL
+    above = int(full * machine.last_cache_bytes * own / model.remembered(_all_bytes))
     is_small = own <= above and model.is_known(name)
     return None if is_small or above < machine.l2_bytes else above
 
@@ -143,6 +146,14 @@ def _forgets(stage: Func, core: Core, model: Model[Machine]) -> bool:
     return is_in_rows and reach < _MOST_STEPS_KEPT and stage.name not in stepped(model)
 
 
+def _would_wait_for_stores(model: Model[Machine]) -> bool:
+    """Whether results are much of the traffic, and take little work."""
+    kept = [stage for name, stage in model.stages.items() if model.reads_by[name]]
+    work = sum(model.work(stage, model.whole(stage)) for stage in kept)
+    written = sum(map(model.size, model.outputs))
+    is_light = work * model.target.vector_bytes < _HIDING_WORK * written
+    return is_light and 3 * written > model.remembered(_all_bytes)
+
+
 def _all_bytes(model: Model[Machine]) -> int:
-    inputs = [array.buffer[0] for array in arguments.inputs(model.safe.algorithm, model.variant)]
-    return sum(model.size(str(name)) for name in {*inputs, *model.outputs})
+    return sum(map(model.size, {*model.inputs, *model.outputs}))
