@@ -54,6 +54,19 @@ def swapped(array):
     return array.astype(array.dtype.newbyteorder()) if array.dtype.kind in "iuf" else array
 
 
+def restrided(array, dtype):
+    """Of a narrower `dtype`, with the same strides in elements, as far as those are whole."""
+    size, old = np.dtype(dtype).itemsize, array.itemsize
+    if not array.size or any(stride % old for stride in array.strides):
+        return array.astype(dtype)
+    low, high = byte_bounds(array)
+    strides = [stride // old * size for stride in array.strides]
+    offset = (array.ctypes.data - low) // old * size
+    found = np.ndarray(array.shape, dtype, bytearray(high - low), offset, strides)
+    found[...] = array.astype(dtype)
+    return found
+
+
 def dense(argument):
     if not isinstance(argument, np.ndarray):
         return argument

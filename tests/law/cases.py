@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from law.algorithms import Program, draw_program
 from law.arrays import LAYOUTS
 from law.machines import RUNNABLE
-from law.schedules import Directive, draw_schedule
+from law.schedules import Directive, draw_schedule, thinned
 from law.terms import chance, spelled
 from vecdsl.jit.targets import TARGETS
 
@@ -114,10 +114,8 @@ class Trial:
         for program, gone in self.program.shorter():
             kept = tuple(each for each in self.directives if not each.names & gone)
             yield replace(self, program=program, directives=kept)
-        for stage in dict.fromkeys(each.stage for each in reversed(self.directives)):
-            yield replace(self, directives=tuple(d for d in self.directives if d.stage != stage))
-        for at in reversed(range(len(self.directives))):
-            yield replace(self, directives=self.directives[:at] + self.directives[at + 1 :])
+        for fewer in thinned(self.directives):
+            yield replace(self, directives=fewer)
 
 
 def _listed(values):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from law.algorithms import Program
 from law.cases import definition, draw_machine, executed
 from law.outlines import outlined
-from law.schedules import Directive, draw_schedule
+from law.schedules import Directive, draw_schedule, thinned
 from law.smooth import REAL, draw_smooth_program
 from law.terms import chance, pick, spelled
 from vecdsl.jit.targets import TARGETS
@@ -47,14 +47,14 @@ class GradientTrial:
 
     @property
     def definitions(self):
-        """Of `kernel` in float64, and of `tried`, whose first gradient is compiled."""
+        """Of `kernel` in float64, and of `tried` if that is narrower."""
         kernel, tried = (_KERNELS[self.kernel].format(name) for name in ("program", "narrowed"))
         lines = [
             definition(self.program),
             f"kernel, wrt = {kernel}.on({self.target!r}), {self.wrt}",
         ]
         if self.dtype == REAL:
-            return "\n".join([*lines, "tried = kernel"])
+            return "\n".join(lines)
         source = self.program.source.replace(spelled(REAL), spelled(self.dtype))
         lines.append(f"\n\n@vd.kernel\n{source.replace('program', 'narrowed', 1)}\n\n")
         return "\n".join([*lines, f"tried = {tried}.on({self.target!r})"])
@@ -88,8 +88,8 @@ class GradientTrial:
             yield replace(self, wrt=(at,))
         for program, _ in self.program.shorter():
             yield replace(self, program=program)
-        for at in reversed(range(len(self.directives))):
-            yield replace(self, directives=self.directives[:at] + self.directives[at + 1 :])
+        for fewer in thinned(self.directives):
+            yield replace(self, directives=fewer)
 
 
 def draw_gradient(rng, target):
@@ -123,12 +123,14 @@ def draw_varied_gradient(rng, target):
 
 
 def _draw_directives(rng, trial):
-    given = f"given = narrow.arguments(tried, args, {spelled(trial.dtype)})"
+    name = "kernel" if trial.dtype == REAL else "tried"
+    given = f"given = narrow.arguments({name}, args, {spelled(trial.dtype)})"
     try:
-        scope = executed(f"{trial.definitions}\n{given}\ngradient = vd.vjp(tried, wrt)")
+        scope = executed(f"{trial.definitions}\n{given}\ngradient = vd.vjp({name}, wrt)")
         gradient, given = scope["gradient"], scope["given"]
-        program = outlined(trial.program, gradient._traced(tuple(given), {})[0])
+        algorithm = gradient._traced(tuple(given), {})[0]
     except Exception:
         # The script derives the gradient again, and so reports this failure as it would any other.
         return ()
+    program = outlined(trial.program, algorithm)
     return tuple(draw_schedule(rng, program, gradient.stages(*given), TARGETS[trial.target]))

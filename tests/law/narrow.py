@@ -1,7 +1,7 @@
 """Check the gradient of a kernel in a narrower float type against that of its float64 twin.
 
 Finite differences say little of such a kernel, and its code may round less often than the
-interpreter does. So the room allowed follows what rounding does to this very gradient.
+interpreter does. So each element has the room by which a few roundings of the arguments move it.
 """
 
 import ml_dtypes
@@ -9,19 +9,11 @@ import numpy as np
 
 import vecdsl as vd
 from law import slopes
+from law.arrays import restrided
 
-# The arguments are shaken by this many roundings, and the code may be off by so many shakes.
-_SHAKE, _ROOM = 2, 8
+# The arguments are shaken by this many roundings, and an element may be off by so many shakes.
+_SHAKE, _ROOM = 2, 4
 _FEW_SHAKES, _MANY_SHAKES = 4, 60
-
-
-def narrowed(values, dtype):
-    """It keeps the strides' order, and so some of the arguments' layouts."""
-    return [x.astype(dtype) if _is_real(x) else x for x in values]
-
-
-def _is_real(value):
-    return isinstance(value, np.ndarray) and value.dtype == np.float64
 
 
 def _is_float(value):
@@ -30,7 +22,7 @@ def _is_float(value):
 
 def arguments(kernel, args, dtype):
     """Those of the vjp of the narrow `kernel`."""
-    args = narrowed(args, dtype)
+    args = [restrided(x, dtype) if _is_float(x) else x for x in args]
     results = kernel.reference(*args)
     floats = filter(_is_float, map(np.asarray, results if type(results) is tuple else [results]))
     return [*args, *[slopes.reals((1, at), y.shape).astype(y.dtype) for at, y in enumerate(floats)]]
@@ -40,39 +32,42 @@ def check(kernel, twin, args, wrt, dtype, compiled):
     """`compiled(gradient, args)` gives the callable to compare with the gradient of `twin`."""
     given, exact, gradient = arguments(kernel, args, dtype), vd.vjp(twin, wrt), vd.vjp(kernel, wrt)
     wide = [x.astype(np.float64) if _is_float(x) else x for x in given]
-    want, rounded = exact.reference(*wide), gradient.reference(*given)
-    step = float(ml_dtypes.finfo(dtype).eps)
-    least = step * (1 + max(np.abs(each).max(initial=0) for each in want))
+    want, rounded = _flat(exact.reference(*wide)), gradient.reference(*given)
+    step, largest = float(ml_dtypes.finfo(dtype).eps), np.abs(want).max(initial=0)
 
-    def spread(shakes, size):
-        found = [exact.reference(*_shaken(wide, size * step, seed)) for seed in range(shakes)]
-        return max(least, *[_distance(each, want) for each in found])
+    def moves(shakes, size):
+        found = [_flat(exact.reference(*_shaken(wide, size * step, n))) for n in range(shakes)]
+        return np.maximum(np.abs(found - want).max(0), step * (1 + largest))
 
-    usual = spread(_FEW_SHAKES, _SHAKE)
+    room = _ROOM * moves(_FEW_SHAKES, _SHAKE)
 
     def compare(found, _):
         assert [(x.dtype, x.shape) for x in found] == [(x.dtype, x.shape) for x in rounded]
-        error = _distance(found, want)
-        if error <= _ROOM * usual:
+        got = _flat(found)
+        if not (is_off := ~(np.abs(got - want) <= room)).any():
             return
         # A rounding may have crossed a threshold or made a tie, which few shakes would miss.
-        if error <= spread(_MANY_SHAKES, _ROOM * _SHAKE):
-            raise slopes.RoughError(f"shaking the arguments moves the gradient by {error}")
-        if _distance(found, rounded) <= _ROOM * usual:
-            raise slopes.RoughError(f"rounding moves the interpreter's gradient by {error} too")
-        raise AssertionError(f"the gradient is off by {error}, and rounding explains {usual}")
+        is_off &= ~(np.abs(got - want) <= 2 * moves(_MANY_SHAKES, _ROOM * _SHAKE))
+        if dtype != np.float32:
+            # Half precision also loses much to constants and large values, which are not shaken.
+            is_off &= ~np.isclose(got, _flat(rounded), 0, room, equal_nan=True)
+        assert not is_off.any(), f"{got[is_off]} for {want[is_off]}, with room for {room[is_off]}"
+        raise slopes.RoughError("rounding explains why the gradient is off")
 
     slopes.check_code(compiled(gradient, given), given, rounded, compare)
+    if largest and not (np.abs(want) > 2 * room).any():
+        raise slopes.RoughError("there is so much room that half the gradient would pass")
 
 
 def _shaken(values, size, seed):
     rng = np.random.default_rng(seed)
-    return [
-        np.asarray(x + size * rng.uniform(-1, 1, x.shape)) if _is_real(x) else x for x in values
-    ]
+
+    def shaken(x):
+        moved = x + size * rng.uniform(-1, 1, np.shape(x))
+        return np.asarray(moved) if _is_float(x) else float(moved)
+
+    return [shaken(x) if _is_float(x) or type(x) is float else x for x in values]
 
 
-def _distance(left, right):
-    """Infinite if either has a NaN."""
-    errors = [np.abs(np.float64(a) - np.float64(b)) for a, b in zip(left, right, strict=True)]
-    return max(np.nan_to_num(each, nan=np.inf, posinf=np.inf).max(initial=0) for each in errors)
+def _flat(gradients):
+    return np.concatenate([np.ravel(each).astype(np.float64) for each in gradients])

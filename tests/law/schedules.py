@@ -104,6 +104,14 @@ def draw_schedule(rng, program, stages, target, dense=False):
     return drawer(rng, program, stages, _DENSE if dense else _USUAL).draw()
 
 
+def thinned(directives):
+    """`directives` without those of each stage in turn, and then without each one."""
+    for stage in dict.fromkeys(each.stage for each in reversed(directives)):
+        yield tuple(each for each in directives if each.stage != stage)
+    for at in reversed(range(len(directives))):
+        yield directives[:at] + directives[at + 1 :]
+
+
 def _quoted(*names):
     return ", ".join(f'"{name}"' for name in names)
 

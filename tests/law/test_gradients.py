@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -54,30 +55,49 @@ def test_gradients_of_every_construct_are_right():
     assert verdicts["rough"] <= len(cases) // 10, verdicts
 
 
-def test_gradients_of_every_float_type_are_right_under_any_schedule():
-    wanted = {(dtype, how) for dtype in (*FLOATS, *HALVES) for how in (True, False)}
+def _topics(case):
+    how = "directives" if case.directives else "automatic" if case.steering is None else "steered"
+    return {case.dtype, how, case.target}
+
+
+def test_gradients_of_every_float_type_are_right_under_each_kind_of_schedule():
+    wanted = {*FLOATS, *HALVES, "directives", "automatic", "steered", "cpu", "cuda-emulator"}
+    verdicts = Counter()
     with Worker() as worker:
         for number in range(1000):
-            case = draw_trial(0, number, ["varied-gradient"])[1]
-            kind = case.dtype, bool(case.directives)
-            if kind in wanted and len(case.program.source) <= _LONGEST:
+            case = draw_trial(0, number, ["varied-gradient", "gpu-varied-gradient"])[1]
+            if _topics(case) & wanted and len(case.program.source) <= _LONGEST:
                 verdict = worker.verdict_of(case)
+                verdicts[verdict.kind] += 1
                 assert verdict.kind not in FAILURES, f"{verdict.details}\n{case.script}"
-                wanted -= {kind} if verdict.kind == "accepted" else set()
+                wanted -= _topics(case) if verdict.kind == "accepted" else set()
             if not wanted:
                 break
     assert not wanted
+    assert verdicts["accepted"] >= verdicts.total() / 2, verdicts
 
 
-@pytest.mark.parametrize("dtype, factor", [(np.float32, 1.0001), (np.float16, 1.2)])
-def test_narrow_code_that_is_off_by_more_than_rounding_is_found(dtype, factor):
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("factor", [0, 0.5, np.nan])
+def test_one_wrong_element_of_a_narrow_gradient_is_found_beside_a_kink(dtype, factor):
     def compiled(gradient, args):
-        return lambda *given: tuple(factor * each for each in gradient(*given))
+        def faulty(*given, **options):
+            (found,) = gradient(*given, **options)
+            found[np.abs(found).argmax()] *= factor
+            return (found,)
 
-    square, args = vd.kernel(lambda x: x * x), [slopes.reals(0, 50)]
-    narrow.check(square, square, args, (0,), dtype, slopes.called)
-    with pytest.raises(AssertionError, match="rounding explains"):
-        narrow.check(square, square, args, (0,), dtype, compiled)
+        return faulty
+
+    kinked, args = vd.kernel(lambda x: abs(x) + x * x), [np.append(slopes.reals(0, 50), 1e-9)]
+    narrow.check(kinked, kinked, [args[0][:-1]], (0,), dtype, slopes.called)
+    with pytest.raises(AssertionError, match="with room for"):
+        narrow.check(kinked, kinked, args, (0,), dtype, compiled)
+
+
+def test_a_rule_that_is_slightly_wrong_only_in_float32_is_found():
+    square = _square_with(lambda x, dy: (2.0001 if x.dtype == np.float32 else 2) * x * dy)
+    with pytest.raises(AssertionError, match="with room for"):
+        narrow.check(square, square, [slopes.reals(0, 50)], (0,), np.float32, slopes.called)
 
 
 def test_every_function_is_drawn():

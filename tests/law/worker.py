@@ -19,7 +19,7 @@ from law.steps import ExcessiveError
 from vecdsl.errors import ScheduleError
 
 FAILURES = ("wrong", "error", "crash", "hang")
-UNJUDGED = ("slow", "excessive")
+UNJUDGED = ("slow", "excessive", "rough")
 
 _TICK = 0.1
 _COMPILING = re.compile(
@@ -34,7 +34,7 @@ class Verdict:
 
     `kind` is accepted, refused, one of `FAILURES`, slow for a compilation that is past its time,
     excessive for a schedule that asks for too many steps to be run, or rough where finite
-    differences cannot tell. `seconds` is the CPU time that it took.
+    differences or rounding cannot tell. `seconds` is the CPU time that it took.
     """
 
     kind: str

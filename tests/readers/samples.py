@@ -106,5 +106,6 @@ SAMPLES = {
     "scan": _sample(scan, (data(4, 3),), lambda s: s["h"].unroll("j", 2)),
     "scan on a GPU": _sample(scan, (data(4, 3),), lambda s: s["h"].gpu_threads("j"), "cuda"),
     "gradient": _sample(vd.vjp(ragged), (*_RAGGED, data(3)), _plain_states),
+    "gradient on a GPU": _sample(vd.vjp(ragged), (*_RAGGED, data(3)), _plain_states, "cuda"),
     "own gradient": _sample(own_gradient, (data(4),)),
 }
