@@ -19,7 +19,7 @@ from law.steps import ExcessiveError
 from vecdsl.errors import ScheduleError
 
 FAILURES = ("wrong", "error", "crash", "hang")
-UNJUDGED = ("slow", "excessive", "rough")
+UNJUDGED = ("rough", "slow", "excessive")
 
 _TICK = 0.1
 _COMPILING = re.compile(
