@@ -5,7 +5,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import agrees, buffers, scheduled
+from lower.scheduled import agrees, buffers, scheduled, spec
 from lower.subjects import blur, blur_numpy, ramp, ramp_numpy, scan, scan_numpy
 
 SHAPES = [[(9, 64)], [(3, 1)], [(5, 37)], [(19, 131)], [(2, 0)]]
@@ -37,15 +37,26 @@ def test_rows_that_are_shifted_to_a_cache_line_still_get_what_they_read(text):
     assert "% 16" in compiled.loops
 
 
+@vd.kernel
+def sums(a):
+    @vd.recurrence(a.shape, a.dtype, over="t")
+    def r(r, t, j):
+        return a[t, j] + vd.where(t > 0, r[t - 1, j], 0)
+
+    return r
+
+
+@pytest.mark.parametrize("more", ["", ".reorder('jo', 't').parallel('jo')"])
+def test_a_call_too_small_to_stream_leaves_the_ring_out(more):
+    kernel = scheduled(sums, f"r.vectorize('j', 16).stream(above=2400){more}")
+    agrees(kernel, scan_numpy, *SHAPES)
+    assert "% 2" in kernel.lower(data(19, 131)).loops
+    assert "% 2" not in kernel.lower(data(9, 64)).loops
+    stores = [line for line in kernel.lower(spec(None, None)).loops.splitlines() if " = " in line]
+    assert ["% 2" in line for line in stores] == [True, False]
+
+
 def test_a_streamed_recurrence_reads_its_last_steps_from_a_ring():
-    @vd.kernel
-    def sums(a):
-        @vd.recurrence(a.shape, a.dtype, over="t")
-        def r(r, t, j):
-            return a[t, j] + vd.where(t > 0, r[t - 1, j], 0)
-
-        return r
-
     compiled = agrees(scheduled(sums, "r.vectorize('j', 16).stream()"), scan_numpy, *SHAPES)
     assert buffers(compiled)["r"] == (2, 64)
     agrees(scheduled(scan, "r.vectorize('j', 16).stream()"), scan_numpy, *SHAPES)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vecdsl.lang.build import less, product
 from vecdsl.lang.dtypes import INT64, DType
 from vecdsl.lang.expr import ONE, Expr, const, node
 from vecdsl.lang.stages import Algorithm, ArrayParameter, NoneParameter
@@ -36,6 +37,11 @@ class Array:
 
     def open_stride(self, axis: int) -> Expr:
         return node("size", (), INT64, ("stride", self.position, axis))
+
+
+def exceeds(shape: Sequence[Expr], dtype: DType, size: int) -> Expr:
+    """Whether such an array has more than `size` bytes."""
+    return less(const(size // dtype.itemsize), product(shape))
 
 
 def inputs(algorithm: Algorithm, variant: Variant) -> list[Array]:

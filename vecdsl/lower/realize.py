@@ -17,6 +17,7 @@ from vecdsl.lang.expr import ONE, ZERO, Expr, const, evaluate
 from vecdsl.lang.stages import Func, Scatter
 from vecdsl.lower.folding import steps_to_keep
 from vecdsl.lower.inlining import deferred_terms, inlined
+from vecdsl.lower.mirrors import unmirrored_if_small
 from vecdsl.lower.nests.building import skeleton_of
 from vecdsl.lower.nests.counting import Stretch
 from vecdsl.lower.nests.deferring import parted
@@ -74,7 +75,7 @@ class _Prelude:
 
 
 def realized(plan: Plan, machine: Target) -> Block:
-    return rebased(placed(plan, machine), {})
+    return rebased(unmirrored_if_small(placed(plan, machine), plan), {})
 
 
 def placed(plan: Plan, machine: Target) -> Block:

@@ -80,7 +80,8 @@ class Nest:
     unit_axis: int | None = None
     """Along which the stage's buffer is contiguous, if the schedule says."""
     prefetches: tuple[d.Prefetch, ...] = ()
-    streams: bool = False
+    streams_above: int | None = None
+    """The size in bytes from which the results are stored past the caches, if any."""
 
     @staticmethod
     def of(stage: Stage) -> "Nest":
@@ -207,7 +208,7 @@ def _apply(nest: Nest, directive: Directive) -> Nest:
         case d.StoreAlong(axis=name):
             return replace(nest, unit_axis=_axis(nest.stage, name, line))
         case d.Stream():
-            return replace(nest, streams=True)
+            return replace(nest, streams_above=directive.above)
         case d.Prefetch():
             return replace(nest, prefetches=(*nest.prefetches, directive))
         case d.GpuBlocks(loops=names):

@@ -155,7 +155,7 @@ class _Entry:
         self._require(any_of([is_empty, all_of(agreements)]), Status.MISMATCH)
 
     def stream(self, array: Array, above: int) -> None:
-        is_large = less(const(above // array.dtype.itemsize), product(array.shape))
+        is_large = arguments.exceeds(array.shape, array.dtype, above)
         if is_large is not FALSE:
             misfit = select(is_large, const(CACHE_LINE - 1), const(-1))
             memory = self.frame.buffers[array.buffer]

@@ -23,7 +23,7 @@ def at_point(roots: Sequence[Expr], point: Point, held: Sequence[Expr]) -> tuple
 def plain(stage: Func, nest: Nest, region: Sequence[Stretch]) -> Skeleton:
     counting = Counting(nest, region)
     point = counting.point(nest.loops)
-    if nest.streams and not stage.order:
+    if nest.streams_above is not None and not stage.order:
         point = aligned(counting, point, region)
     return layered(counting, (_stored(stage, point, ()),), point.guards)
 
