@@ -65,6 +65,6 @@ PIPELINES = {
     "argmax": Pipeline(vd.kernel(lambda a: a.argmax(1)), lambda a: a.argmax(1), [IMAGE]),
     "total": Pipeline(vd.kernel(lambda a: a.sum()), np.sum, [IMAGE]),
     "transpose": Pipeline(vd.kernel(lambda a: a.T + 1), lambda a: a.T + 1, [IMAGE]),
-    "scan": Pipeline(scan, scan_numpy, [IMAGE]),
+    "scan": Pipeline(scan, scan_numpy, [(515, 1771)]),
     "histogram": Pipeline(histogram, lambda a: np.bincount(a.astype(int).ravel() + 4), [IMAGE]),
 }

@@ -52,3 +52,50 @@ def test_a_transposition_at_a_round_pitch_writes_whole_lines(rows, lanes):
     turned = vd.kernel(lambda x: (x.T + 1).named("y"))
     assert f'split("i1", {lanes})' in str(turned.lower(spec(rows, 777)).schedule)
     same(turned(data(rows, 777)), data(rows, 777).T + 1)
+
+
+def _scanned(x, step=lambda new, old: new - old):
+    @vd.recurrence(x.shape, x.dtype, over="t")
+    def y(y, b, t, j):
+        return vd.where(t == 0, x[b, t, j], step(x[b, t, j], y[b, t - 1, j]))
+
+    return y
+
+
+def _strips(lowered):
+    """How many tasks the outermost loop gives to threads."""
+    found = re.search(r"parallel for \S+ in 0\.\.(\d+)", lowered.loops)
+    return int(found[1]) if found else 1
+
+
+@pytest.mark.parametrize(
+    "shape, tasks",
+    [
+        ((1, 9001, 50), 1),
+        ((1, 2001, 601), 1),
+        ((1, 2001, 512), 2),
+        ((1, 501, 2049), 2),
+        ((4, 1001, 250), 4),
+        ((3, 101, 3333), 12),
+    ],
+)
+def test_threads_share_a_light_step_only_in_long_and_even_parts(shape, tasks):
+    kernel, x = vd.kernel(lambda x: _scanned(x)), data(*shape)
+    assert _strips(kernel.lower(x)) == tasks
+    same(kernel(x), kernel.reference(x))
+
+
+def test_threads_share_a_short_step_that_takes_much_work():
+    step = lambda new, old: vd.sin(new + old) * vd.exp(-old * old) + vd.log1p(new * new)
+    assert _strips(vd.kernel(lambda x: _scanned(x, step)).lower(spec(1, 9001, 50))) > 1
+
+
+def test_scans_of_short_rows_keep_step_on_one_core():
+    kernel, x = vd.kernel(lambda x: _scanned(_scanned(x))), data(1, 20_001, 100)
+    assert str(kernel.lower(x).schedule).count("store_at") == 1
+    same(kernel(x), kernel.reference(x))
+
+
+def test_large_items_of_an_open_batch_are_a_task_each():
+    lowered = vd.kernel(lambda x: _scanned(x)).lower(spec(None, 500, 300))
+    assert "parallel for y.b in" in lowered.loops

@@ -91,12 +91,15 @@ class Fuser:
             more += self._tiler.strips()
         tilings += map(Tiling, more)
         tilings += [Tiling(factors, pace=var) for factors, var in self._tiler.columns_in_step()]
-        trials = [self._trial(each, self._free) for each in (*tilings, *shared)]
+        # One tile with all the steps of a recurrence would hold its producers whole.
+        is_whole = bool(advancing(self._stage) and cuts) and self._tiler.count(cuts[0]) == 1
+        trials = [self._trial(each, self._free) for each in (*tilings[is_whole:], *shared)]
         alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]
         best = max((*alone, *trials), key=lambda each: each[1], default=best)
         group = [self._stage, *map(model.stages.__getitem__, (*best[0].members, *best[0].partners))]
         work = sum(model.work(stage, model.whole(stage)) for stage in group)
-        is_worth_it = work >= LEAST_FOR_THREADS and self._tiler.count(best[0].factors) > 1
+        is_cut = self._tiler.count(best[0].factors) > 1 or best[0].pace is not None
+        is_worth_it = work >= LEAST_FOR_THREADS and is_cut
         best = best if is_worth_it else (Tiling(), -self._core.burden)
         return self._steered(*best) if model.steering else best
 
@@ -152,11 +155,9 @@ class Fuser:
         turned = {s for s, axis in self._core.wishes.items() if axis != model.unit_axis(s, None)}
         # A producer that others read too is not weighed, and is turned all the same.
         saved -= self._core.burden * bool(turned - {leader.name} - trial.weighed)
-        saved -= self._tiler.idleness(tiling.factors) * sum(trial.times[name] for name in gains)
-        if tiling.pace:
-            if not gains or not keep_step(leader, tiling.pace, gains, model):
-                return tiling, -math.inf
-            saved -= self._tiler.idleness(tiling.factors) * self._core.time
+        saved -= self._cost_of_idling(tiling, {name: trial.times[name] for name in gains})
+        if tiling.pace and not (gains and keep_step(leader, tiling.pace, gains, model)):
+            return tiling, -math.inf
         if not self._core.is_contraction:
             saved -= narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         saved -= self._cost_of_strips(tiling, boxes[leader.name])
@@ -165,6 +166,13 @@ class Fuser:
         else:
             tiling = self._by_rows(tiling, trial)
         return tiling, saved - self._cost_of_size(tiling)
+
+    def _cost_of_idling(self, tiling: Tiling, times: Mapping[str, float]) -> float:
+        """A recurrence that keeps step would not have more strips by itself."""
+        if tiling.pace:
+            times = {**times, self._stage.name: self._core.time}
+            times = {n: t for n, t in times.items() if not advancing(self._model.stages[n])}
+        return self._tiler.idleness(tiling.factors) * sum(times.values())
 
     def _cost_of_strips(self, tiling: Tiling, tile: Box) -> float:
         """A register tile packs again for each block of rows, or reads them all for each strip."""

@@ -5,6 +5,7 @@ from collections.abc import Set
 
 from vecdsl.autoschedule.boxes import Box, length
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
+from vecdsl.autoschedule.cpu.sharing import columns_of_a_step
 from vecdsl.autoschedule.cpu.tiles import Tiler
 from vecdsl.autoschedule.cpu.timing import raggedness
 from vecdsl.autoschedule.cpu.vectors import core_of
@@ -69,7 +70,7 @@ class Trial:
         size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
         warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
         gain = NEST + size / BYTES_PER_CYCLE + (1 + warmth) * once.time
-        if advancing(stage):
+        if advancing(stage) and not columns_of_a_step(stage, once, model):
             # By itself its lanes may take so much of the batch that cores are left idle.
             tiler = Tiler(stage, once, model)
             gain += tiler.idleness(next(tiler.candidates(), {})) * once.time

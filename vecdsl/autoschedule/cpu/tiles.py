@@ -7,6 +7,7 @@ from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, le
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.pacing import paces
 from vecdsl.autoschedule.cpu.recurrences import can_defer
+from vecdsl.autoschedule.cpu.sharing import columns_of_a_step, most_strips
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, advancing, ignored
 from vecdsl.lang.expr import Expr, accesses
@@ -44,13 +45,7 @@ class Tiler:
         axes = [axis.var for axis in stage.indices if axis.var not in ignored(stage)]
         wanted = _TILES_PER_CORE * cores
         if advancing(stage):
-            free = self._model.independent(stage)
-            for more in _MORE_STRIPS if free else ():
-                factors = {**self._cut(free, more * (wanted if free[0] is axes[0] else cores))}
-                if axes[-1] in factors:
-                    least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
-                    factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))
-                yield factors
+            yield from self._of_a_recurrence(axes)
         elif block := self.block_of_terms():
             yield block
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
@@ -92,18 +87,15 @@ class Tiler:
 
     def columns_in_step(self) -> Iterator[tuple[Factors, Expr]]:
         """Tiles that take all of an axis along which a recurrence is read, and that axis."""
-        stage, core, cores = self._stage, self._core, self._model.target.cores
+        stage, core = self._stage, self._core
         axes, free = [axis.var for axis in stage.indices], self._model.independent(stage)
         for var in paces(stage, self._model) if not (stage.ranges or stage.step) else ():
             before, after = axes[: axes.index(var)], axes[axes.index(var) + 1 :]
             if core.vector in after and not core.spans(var) and {*before, *after} <= {*free}:
                 factors, size = self._thinnest(before), [length(self._whole[v]) for v in after]
-                count = self.count(factors)
-                parts = cores // math.gcd(cores, count) if count < _TILES_PER_CORE * cores else 1
+                parts = self._parts_of_a_step(factors, after, is_alone=False)
                 parts *= math.ceil(math.prod(size) / parts / _BLOCK_COLUMNS[0])
-                step = core.span(after[0])
-                width = min(math.ceil(size[0] / parts / step), LARGEST_FACTOR // step) * step
-                yield {**factors, after[0]: width}, var
+                yield {**factors, **self._evenly(after, min(parts, size[0]))}, var
 
     def batches(self) -> Iterator[Factors]:
         """Tiles that hold whole items of a recurrence that is read with its batch outermost."""
@@ -190,6 +182,44 @@ class Tiler:
             return {}
         blocks = max(math.ceil(4 * sources / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
         return self._cut(ranges, blocks, CONTRACTION_BLOCK)
+
+    def _of_a_recurrence(self, axes: list[Expr]) -> Iterator[Factors]:
+        """Each tile takes all the steps. The smaller ones are for the sake of producers."""
+        stage, model, cores = self._stage, self._model, self._model.target.cores
+        free, after = model.independent(stage), columns_of_a_step(stage, self._core, model)
+        for more in _MORE_STRIPS if free else ():
+            count = more * cores * (_TILES_PER_CORE if free[0] is axes[0] else 1)
+            factors = {**self._cut(free, count)}
+            if more == 1 and not factors.keys().isdisjoint(after):
+                factors = self._thinnest([var for var in free if var not in after])
+                parts = self._parts_of_a_step(factors, after, is_alone=True)
+                factors |= self._evenly(after, parts) if parts > 1 else {}
+            elif axes[-1] in factors:
+                least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
+                factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))
+            if free[0] is not self._core.vector and self._may_be_few(free[0]):
+                factors |= self._thinnest(free[:1])
+            yield factors
+
+    def _parts_of_a_step(self, batches: Factors, columns: list[Expr], is_alone: bool) -> int:
+        """How many threads share each step, so that all have as much to do if they can."""
+        cores, count = self._model.target.cores, self.count(batches)
+        parts = cores // math.gcd(cores, count) if count < _TILES_PER_CORE * cores else 1
+        return int(min(parts, most_strips(self._stage, columns, self._model, is_alone)))
+
+    def _evenly(self, columns: list[Expr], parts: int) -> Factors:
+        """No narrow strip is left over, which would take a trip through all the rows."""
+        first, step = columns[0], self._core.span(columns[0])
+        if length(self._whole[first]) < parts:
+            return self._cut(columns, parts)
+        width = math.ceil(length(self._whole[first]) / parts / step)
+        return {first: min(width, LARGEST_FACTOR // step) * step}
+
+    def _may_be_few(self, var: Expr) -> bool:
+        """Whether each value of an axis fills a tile, and their number is only a guess."""
+        points = self._model.evaluations(self._stage, self._whole, bool(self._stage.ranges))
+        is_full = points >= _TILE_POINTS[2] * length(self._whole[var])
+        return is_full and not self._model.is_fixed(self._stage, var)
 
     def _cuts_of_terms(self, count: int) -> Iterator[Factors]:
         ranges = [each.var for each in self._stage.ranges]
