@@ -99,3 +99,25 @@ def test_scans_of_short_rows_keep_step_on_one_core():
 def test_large_items_of_an_open_batch_are_a_task_each():
     lowered = vd.kernel(lambda x: _scanned(x)).lower(spec(None, 500, 300))
     assert "parallel for y.b in" in lowered.loops
+
+
+def _time_major(x):
+    @vd.recurrence(x.shape, x.dtype, over="t")
+    def y(y, t, b, j):
+        return x[t, b, j] + vd.where(t > 0, y[t - 1, b, j], 0)
+
+    return y
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_wide_rows_are_shared_behind_a_short_axis(avx2, batch, depth):
+    kernel = vd.kernel(lambda x: _time_major(_time_major(x) if depth == 2 else x))
+    x = data(60, batch, 20_001)
+    assert _strips(kernel.lower(x)) >= avx2.cores
+    same(kernel(x), x.cumsum(0).cumsum(0) if depth == 2 else x.cumsum(0))
+
+
+def test_an_open_batch_within_each_step_keeps_its_items_together():
+    schedule = vd.kernel(_time_major).lower(spec(2000, None, 8)).schedule
+    assert int(re.search(r'split\("b", (\d+)\)', str(schedule))[1]) > 1

@@ -95,7 +95,7 @@ class Tiler:
                 factors, size = self._thinnest(before), [length(self._whole[v]) for v in after]
                 parts = self._parts_of_a_step(factors, after, is_alone=False)
                 parts *= math.ceil(math.prod(size) / parts / _BLOCK_COLUMNS[0])
-                yield {**factors, **self._evenly(after, min(parts, size[0]))}, var
+                yield {**factors, **self._evenly(after, parts)}, var
 
     def batches(self) -> Iterator[Factors]:
         """Tiles that hold whole items of a recurrence that is read with its batch outermost."""
@@ -197,7 +197,7 @@ class Tiler:
             elif axes[-1] in factors:
                 least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
                 factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))
-            if free[0] is not self._core.vector and self._may_be_few(free[0]):
+            if free[0] is axes[0] and self._may_be_few(free[0]):
                 factors |= self._thinnest(free[:1])
             yield factors
 
@@ -209,17 +209,19 @@ class Tiler:
 
     def _evenly(self, columns: list[Expr], parts: int) -> Factors:
         """No narrow strip is left over, which would take a trip through all the rows."""
-        first, step = columns[0], self._core.span(columns[0])
-        if length(self._whole[first]) < parts:
-            return self._cut(columns, parts)
-        width = math.ceil(length(self._whole[first]) / parts / step)
+        first, *rest = columns
+        count, step = length(self._whole[first]), self._core.span(first)
+        if count < parts and self._core.vector in rest and not self._core.flat:
+            return {**self._thinnest([first]), **self._evenly(rest, math.ceil(parts / count))}
+        width = math.ceil(count / parts / step)
         return {first: min(width, LARGEST_FACTOR // step) * step}
 
     def _may_be_few(self, var: Expr) -> bool:
         """Whether each value of an axis fills a tile, and their number is only a guess."""
         points = self._model.evaluations(self._stage, self._whole, bool(self._stage.ranges))
         is_full = points >= _TILE_POINTS[2] * length(self._whole[var])
-        return is_full and not self._model.is_fixed(self._stage, var)
+        is_guess = not self._model.is_fixed(self._stage, var)
+        return is_full and is_guess and var is not self._core.vector
 
     def _cuts_of_terms(self, count: int) -> Iterator[Factors]:
         ranges = [each.var for each in self._stage.ranges]
