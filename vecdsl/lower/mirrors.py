@@ -38,7 +38,7 @@ def unmirrored_if_small(block: Block, plan: Plan) -> Block:
             for n, value in enumerate(stage.values)
             if value in given and (name, n) not in outputs
         }
-        users = [at for at, each in enumerate(block) if _uses(each, mirrors)]
+        users = [at for at, each in enumerate(block) if mirrors and _uses(each, mirrors)]
         if len(users) == 1 and isinstance(loops := block[at := users[0]], For | If):
             shape = [axis.extent for axis in stage.axes if axis.extent is not None]
             is_large = exceeds(shape, stage.dtypes[min(given.values())], above)

@@ -12,12 +12,12 @@ which guards what is kept.
 from llvmlite import ir
 
 from vecdsl.lower.flatten import CACHE_LINE
+from vecdsl.lower.llvm import pages
 from vecdsl.lower.llvm.abi import I8, I32, I64, POINTER, Struct
 from vecdsl.runtime.routine import NULL, VOID, Place, Routine, constant
 
 LEAST_BYTES = 1 << 16
 MOST_KEPT, MOST_KEPT_BYTES = 8, 256 << 20
-_PAGE, _LEAST_FOR_HUGE_PAGES, _MADV_HUGEPAGE = 4 << 10, 4 << 20, 14
 
 _NAME = ir.ArrayType(I8, 127)
 HANDLER = Struct(
@@ -43,8 +43,7 @@ def define_handler(module: ir.Module) -> ir.Function:
 def _define_malloc(module: ir.Module, kept: ir.Value) -> ir.Function:
     b = Routine(module, "result_malloc", POINTER, [POINTER, I64])
     size = b.parameters[1]
-    is_huge = b.test(size, ">=", _LEAST_FOR_HUGE_PAGES)
-    alignment = b.select(is_huge, I64(_PAGE), I64(CACHE_LINE))
+    alignment = pages.alignment_of(b, size)
     with b.loop(I64(MOST_KEPT)) as index:
         slot = b.element(POINTER, kept, index)
         block = slot.get()
@@ -63,8 +62,8 @@ def _define_malloc(module: ir.Module, kept: ir.Value) -> ir.Function:
             slot.set(NULL)
         attempt.set(b.call_c("aligned_alloc", POINTER, alignment, rounded))
     fresh = attempt.get()
-    with b.if_then(b.and_(is_huge, b.test(fresh, "!=", NULL))):
-        b.call_c("madvise", I32, fresh, rounded, I32(_MADV_HUGEPAGE))
+    with b.if_then(b.and_(pages.is_huge(b, size), b.test(fresh, "!=", NULL))):
+        pages.ask_for_huge_pages(b, fresh, rounded)
     b.ret(fresh)
     return b.function
 

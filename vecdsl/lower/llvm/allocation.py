@@ -7,7 +7,8 @@ from dataclasses import replace
 from llvmlite import ir
 
 from vecdsl.lower.flatten import CACHE_LINE
-from vecdsl.lower.llvm.abi import I8, I32, I64, POINTER, Status
+from vecdsl.lower.llvm import pages
+from vecdsl.lower.llvm.abi import I8, I64, POINTER, Status
 from vecdsl.lower.llvm.frame import Frame, Memory
 from vecdsl.lower.llvm.instructions import across, external, intrinsic, lanes_of, like
 from vecdsl.lower.statements import Allocate, Buffer
@@ -16,7 +17,6 @@ from vecdsl.lower.statements import Allocate, Buffer
 _LARGEST_IN_REGISTERS = 4 << 10
 _LARGEST_ON_STACK, _STACK_BUDGET = 64 << 10, 192 << 10
 _LARGEST_ON_HEAP = float(1 << 47)
-_PAGE, _LEAST_FOR_HUGE_PAGES, _MADV_HUGEPAGE = 4 << 10, 4 << 20, 14
 _DOUBLE, _VOID = ir.DoubleType(), ir.VoidType()
 
 
@@ -86,14 +86,13 @@ class Allocator:
     def _acquire(self, size: ir.Value, block: ir.Value) -> None:
         """Store the address of `size` fresh bytes in `block`."""
         frame, builder = self._frame, self._frame.builder
-        is_huge = builder.icmp_signed(">=", size, I64(_LEAST_FOR_HUGE_PAGES))
-        alignment = builder.select(is_huge, I64(_PAGE), I64(CACHE_LINE))
+        alignment = pages.alignment_of(builder, size)
         rounded = builder.and_(builder.add(size, alignment), builder.neg(alignment))
         fresh = external(builder, "aligned_alloc", POINTER, [alignment, rounded])
         frame.fail_if(builder.icmp_unsigned("==", fresh, POINTER(None)), Status.NO_MEMORY)
         builder.store(fresh, block)
-        with frame.only(is_huge):
-            external(builder, "madvise", I32, [fresh, rounded, I32(_MADV_HUGEPAGE)])
+        with frame.only(pages.is_huge(builder, size)):
+            pages.ask_for_huge_pages(builder, fresh, rounded)
 
     def _release(self, address: ir.Value) -> None:
         external(self._frame.builder, "free", _VOID, [address])
