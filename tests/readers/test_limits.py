@@ -1,6 +1,7 @@
 """What lies far past a stated limit is refused before it can take much time or memory."""
 
 import textwrap
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -55,6 +56,39 @@ def flattened(width, depth):
     pyramid.with_schedule(flat).compile(vd.Spec((width**depth,), float), width=width, depth=depth)
 
 
+def levels(element, depth, mode="edge", shape=lambda n: 1 << 20):
+    @vd.kernel
+    def stacked(x):
+        for n in range(depth):
+            padded = vd.extend(x, mode, name=f"padded{n}")
+            x = vd.func(shape(n), lambda i: element(x, padded, i), name=f"level{n}")
+        return x
+
+    return stacked
+
+
+def inlining(element, depth, mode="edge"):
+    flat = vd.Schedule()
+    for n in range(depth - 1):
+        flat[f"level{n}"].inline()
+        if mode != "edge":
+            flat[f"padded{n}"].inline(), flat[f"padded{n + 1}"].inline()
+    levels(element, depth, mode).with_schedule(flat).compile(row)
+
+
+row, table = vd.Spec((1 << 20,), float), np.zeros((1 << 20, 2), np.int32)
+window = lambda x, padded, i: sum(padded[8 * i + j - 1] for j in range(8))
+looked_up = lambda x, padded, i: sum(x[vd.asarray(table)[i, j]] for j in range(2))
+looped = lambda x, padded, i: vd.sum(9, lambda k: x[i ^ k] * x[i ^ 2 * k])
+far_apart = lambda x, padded, i: sum(x[4096 * i + j] for j in range(64))
+sparse = levels(far_apart, 4, shape=lambda n: 4096 ** (3 - n))
+many = levels(lambda x, padded, i: vd.sum(9, lambda k: x[i ^ k]), 300)
+nested, unrolled = vd.Schedule(), vd.Schedule()
+for n in range(299):
+    nested[f"level{n}"].compute_at(f"level{n + 1}", "i")
+unrolled["level0"].unroll("i", 256).unroll("io", 256)
+
+
 @vd.kernel
 def blurs(x):
     for n in range(40):
@@ -82,12 +116,20 @@ REFUSALS = {
         "at most 32 axes, not 5000000. Merge some axes. If an array stands for a shape, pass its"
     ),
     "vd.kernel(lambda x: x.reshape(long)).compile(long)": "at most 32 axes, not 5000000",
+    "vd.kernel(lambda x: x).compile(vd.Spec(long[:999_999], float))": "32 axes, not 999999",
     "vd.kernel(lambda: vd.sum((2,) * 65, lambda *k: 1)).compile()": "64 axes, not 65. Merge some",
     "vd.load(huge)": "too large to be a saved kernel: it has 40,000,001 values. The limit is",
     "vd.Schedule.from_json(huge.read_text())": "too large to be a schedule: it has 40,000,001",
     "flattened(2, 20)": "too many copies of 'level6' in 'level19'. The limit is 4096",
     "flattened(64, 4)": "too many copies of 'level0' in 'level3'. The limit is 4096",
     "blurs.with_schedule(merged).compile(spec)": "too many copies of 'blur7' in 'blur39'",
+    "inlining(window, 7, 'constant')": "too many copies of 'level1' in 'level6'",
+    "inlining(window, 7, 'reflect')": "too many copies of 'level1' in 'level6'",
+    "inlining(looked_up, 20)": "too many copies of 'level6' in 'level19'",
+    "inlining(looped, 20)": "too many copies of 'level6' in 'level19'",
+    "sparse.compile(vd.Spec((4096**4,), float))": "too many copies of 'level0' in 'level3'",
+    "many.with_schedule(nested).compile(row)": "would lie inside 97 loops. The limit is 96",
+    "many.with_schedule(unrolled).compile(row)": "65536 copies of 'level0'. The limit is 4096",
     """attempt("g.unroll('y', 256).unroll('x', 256)")""": "limit is 4096",
     """attempt("g.unroll('y', 256).vectorize('x', 256).unroll('xo', 16)")""": (
         "4096 copies of 'g', each of 256 lanes. The limit is 65536 lanes in all"
@@ -124,6 +166,35 @@ def test_copies_that_coincide_count_once():
     flat, x = vd.Schedule(), data(40, dtype=np.int64)
     for n in range(13):
         flat[f"level{n}"].inline()
+    same(smoothed.with_schedule(flat)(x), smoothed.reference(x))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge"])
+def test_a_padded_stage_is_stored_before_it_makes_too_many_copies(mode):
+    def level(x, n):
+        padded = vd.extend(x, mode)
+        return vd.func(x.size // 2, lambda i: padded[2 * i - 1] + padded[2 * i], name=f"level{n}")
+
+    halved = vd.kernel(lambda x: reduce(level, range(15), x))
+    flat, x = vd.Schedule(), data(3 << 15, dtype=np.int64)
+    for n in range(14):
+        flat[f"level{n}"].inline()
+    same(halved.with_schedule(flat)(x), halved.reference(x))
+
+
+def test_copies_that_coincide_count_once_also_when_they_are_many(monkeypatch):
+    def level(x, n):
+        return vd.func(x.size - 20, lambda i: sum(x[i + k] for k in range(20)), name=f"level{n}")
+
+    smoothed = vd.kernel(lambda x: reduce(level, range(3), x))
+
+    flat, x = vd.Schedule(), data(80, dtype=np.int64)
+    flat["level0"].inline()
+    flat["level1"].inline()
+    monkeypatch.setattr(limits, "MOST_COPIES", 38)
+    with pytest.raises(vd.ScheduleError, match="too many copies of 'level0'"):
+        smoothed.with_schedule(flat)(x)
+    monkeypatch.setattr(limits, "MOST_COPIES", 39)
     same(smoothed.with_schedule(flat)(x), smoothed.reference(x))
 
 

@@ -4,9 +4,10 @@ from vecdsl.analysis.bounds import SafeAlgorithm, make_safe
 from vecdsl.autoschedule.cpu.scheduler import CpuScheduler
 from vecdsl.autoschedule.cpu.traffic import worth_a_buffer
 from vecdsl.autoschedule.gpu.scheduler import GpuScheduler
-from vecdsl.autoschedule.model import Model, advancing
+from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.autoschedule.steering import Steering
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.errors import ScheduleError
 from vecdsl.lang.stages import Algorithm
 from vecdsl.lower.variant import Variant
@@ -15,7 +16,7 @@ from vecdsl.schedule.batches import with_batches
 from vecdsl.schedule.copies import streamed, with_copies, with_mirrors, written_through
 from vecdsl.schedule.directives import CacheWrite
 from vecdsl.schedule.operands import Operand, is_one_of_two, operands_of, with_operands
-from vecdsl.schedule.plan import resolve
+from vecdsl.schedule.plan import check_early, resolve
 from vecdsl.schedule.schedule import leaving
 from vecdsl.schedule.spelling import spellable, spelled_out, spelled_out_by
 from vecdsl.target import Gpu, Machine, Target
@@ -47,7 +48,9 @@ def complete(
         safe = _prepared(algorithm, left, schedule) if left else safe
         operands = _worth_a_stage(operands, safe, variant, target, steering)
     safe = with_operands(safe, operands)
-    found = _completed(leaving(schedule, left), safe, variant, target, steering)
+    if (given := leaving(schedule, left)).directives:
+        check_early(given, safe, target)
+    found = _completed(given, safe, variant, target, steering)
     for name in left:
         found[name].cache_write()
     newly = streamed(found.directives).keys() - streamed(schedule.directives)

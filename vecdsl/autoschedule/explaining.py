@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 from vecdsl.autoschedule import inlining
 from vecdsl.autoschedule.directing import adds_floats
-from vecdsl.autoschedule.model import Model, advancing
+from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lower.statements import Allocate, Block, statements
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule

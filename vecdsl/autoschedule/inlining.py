@@ -5,7 +5,8 @@ from collections import Counter
 
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import hull, length
-from vecdsl.autoschedule.model import Model, cost
+from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.traits import cost
 from vecdsl.lang.expr import Expr, accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Stage, is_open_ended, sources
 from vecdsl.schedule.plan import is_map
@@ -45,14 +46,16 @@ def is_view(stage: Stage) -> bool:
 
 def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     reads = model.reads_of[stage.name]
-    if not is_map(stage):
+    if is_view(stage):
+        return not _is_second_operand(stage, model)
+    if not is_map(stage) or len(reads) > _MOST_READS:
         return False
     own = cost(sites.results(stage))
     if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
         return _repeats(stage, model) <= _MOST_READS_OF_EDGES
     if own <= 1:
-        return not _is_second_operand(stage, model)
-    if len(reads) > _MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
+        return True
+    if any(model.cost(read.host, read.in_terms) > _MOST_COST for read in reads):
         return False
     if _would_crowd(stage, model):
         return False
@@ -148,7 +151,7 @@ def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
     """Whether the box that a buffer would hold has far more elements than there are reads."""
     reads = model.reads_of[stage.name]
     hosts = [model.stages[read.host] for read in reads]
-    if not isinstance(stage, Func) or stage.order or stage.step:
+    if not _can_be_thin(stage):
         return False
     if any(map(is_open_ended, hosts)):
         # The reads cannot be counted, but with no shape it spans all that data could ask for.
@@ -156,8 +159,16 @@ def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
         grows = any(each.stop.variables and not each.stop.reads for each in stage.ranges)
         work = model.evaluations(stage, model.whole(stage), grows)
         return not sites.is_shaped(stage) and work > _HUGE_BOX
-    most = _THIN * count_reads(stage, model) + _SMALL_BOX
-    if math.prod(map(length, model.ends(stage.name))) <= most:
+    count = count_reads(stage, model)
+    if not is_thin(stage, math.prod(map(length, model.ends(stage.name))), count):
         return False
     each = [model.footprint(r, model.whole(host)) for r, host in zip(reads, hosts, strict=True)]
-    return math.prod(map(length, hull(each))) > most
+    return is_thin(stage, math.prod(map(length, hull(each))), count)
+
+
+def is_thin(stage: Stage, elements: int, reads: int) -> bool:
+    return _can_be_thin(stage) and elements > _THIN * reads + _SMALL_BOX
+
+
+def _can_be_thin(stage: Stage) -> bool:
+    return isinstance(stage, Func) and not stage.order and not stage.step

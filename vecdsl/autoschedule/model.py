@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
-from vecdsl.analysis.costs import cost_of
 from vecdsl.analysis.dependences import dependences, free_axes
 from vecdsl.analysis.estimates import UNKNOWN_DATA, Ends, guess, spread
 from vecdsl.analysis.scope import Scope
@@ -16,14 +15,14 @@ from vecdsl.analysis.sites import Span
 from vecdsl.autoschedule.boxes import Box, element_bytes, hull, length, middle
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import S, Steering
+from vecdsl.autoschedule.traits import cost, costs_by_variables, operands_of, pieces_of
 from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
-from vecdsl.lang.dtypes import DType, is_float
+from vecdsl.lang.dtypes import DType
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
-from vecdsl.lang.stages import Func, Range, Stage, used_by_terms
+from vecdsl.lang.stages import Func, Range, Stage
 from vecdsl.lower import arguments
 from vecdsl.lower.variant import DENSE, Variant
-from vecdsl.schedule.limits import check_inlined
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine, Target
 
@@ -96,10 +95,10 @@ class Model(Generic[T_co]):
 
     def keep(self, stage: Stage) -> None:
         outside = (*sites.results(stage), *sites.header(stage))
-        pieces = _pieces(stage)
+        pieces = pieces_of(stage)
         for roots, in_terms in ((outside, False), (sites.terms(stage), True)):
             self._costs[stage.name, in_terms] += cost(roots)
-            self.operands[stage.name] |= _operands(roots)
+            self.operands[stage.name] |= operands_of(roots)
             for access in accesses(roots):
                 indices, is_guarded = indices_of(access), access.args[0] is not TRUE
                 read = Read(stage.name, access.attr[0], indices, in_terms, is_guarded)
@@ -108,9 +107,7 @@ class Model(Generic[T_co]):
     def inline(self, stage: Stage) -> None:
         own, loads = cost(sites.results(stage)), accesses(sites.results(stage))
         reads = self.reads_of.pop(stage.name, {})
-        pieces, operands = _pieces(stage), _operands(sites.results(stage))
-        if len(loads) > 1:
-            check_inlined(stage.name, Counter(read.host for read in reads))
+        pieces, operands = pieces_of(stage), operands_of(sites.results(stage))
         for read in reads:
             del self.reads_by[read.host][read]
             self._costs[read.host, read.in_terms] += (own - 1) * self.share(read)
@@ -151,6 +148,11 @@ class Model(Generic[T_co]):
                 found.append((start, max(stop - 1, start)))
             self._boxes[name] = found
         return self._boxes[name]
+
+    @property
+    def kept(self) -> list[Stage]:
+        """The stages entered with `keep` that read anything, producers first."""
+        return [stage for name, stage in self.stages.items() if self.reads_by[name]]
 
     @property
     def inputs(self) -> Iterable[str]:
@@ -351,57 +353,13 @@ class Model(Generic[T_co]):
         return index if index.reads or not index.args else self.safe.sizes.simplify(index)
 
 
-def _pieces(stage: Stage) -> dict[Expr, Expr]:
-    """If a stage is a stack, the reads that are its pieces, each with the axis that chooses."""
-    value, found = sites.results(stage)[0], []
-    chooser = value.args[0].variables if value.op == "select" else frozenset()
-    while value.op == "select" and not value.args[0].reads and value.args[0].variables == chooser:
-        found.append(value.args[1])
-        value = value.args[2]
-    loads = [e for e in (*found, value) if e.op == "load" and e.variables.isdisjoint(chooser)]
-    return {load: axis for load in loads for axis in chooser} if len(chooser) == 1 and found else {}
-
-
 def _arithmetic(model: Model[Target], name: str) -> Counter[frozenset[Expr]]:
-    """The cost of a stage's terms or else of its results, by the variables that they depend on."""
-    stage, found = model.stages[name], Counter[frozenset[Expr]]()
-    for each in _counted(sites.terms(stage) if stage.ranges else sites.results(stage)):
-        found[each.variables] += cost_of(each) * (each.op != "load")
-    return found
-
-
-def _operands(roots: tuple[Expr, ...]) -> set[Expr]:
-    return {each for each in walk(roots, lambda e: e.op != "load") if each.op == "var"}
-
-
-def cost(roots: tuple[Expr, ...]) -> float:
-    return sum(map(cost_of, _counted(roots)))
-
-
-def _counted(roots: tuple[Expr, ...]) -> list[Expr]:
-    """Index arithmetic is taken to be free."""
-    nodes = walk(roots, lambda e: e.op != "load" or any(arg.reads for arg in e.args))
-    return [e for e in nodes if e.args and (e.reads or (e.variables and is_float(e.dtype)))]
-
-
-def advancing(stage: Stage) -> list[Expr]:
-    """The axes along which a recurrence advances, most significant first."""
-    order = stage.order if isinstance(stage, Func) else None
-    return [stage.axes[axis].var for axis in order.over] if order else []
+    return costs_by_variables(model.stages[name])
 
 
 def stepped(model: Model[Target]) -> set[str]:
     """The recurrences that have stages in their bodies, other than inlined ones."""
-    kept = [stage for stage in model.stages.values() if model.reads_by[stage.name]]
-    return {step.recurrence for stage in kept for step in stage.step}
-
-
-def ignored(stage: Stage) -> list[Expr]:
-    """The axes along which a stage's reduction does not change."""
-    if not isinstance(stage, Func) or not stage.ranges or stage.order:
-        return []
-    used = used_by_terms(stage)
-    return [axis.var for axis in stage.axes if axis.var not in used]
+    return {step.recurrence for stage in model.kept for step in stage.step}
 
 
 def _slope(index: Expr, var: Expr, point: Mapping[Expr, int]) -> float:

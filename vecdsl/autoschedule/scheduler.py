@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Generic
 
 from vecdsl.autoschedule import inlining
-from vecdsl.autoschedule.counting import check_copies
+from vecdsl.autoschedule.counting import Copies
 from vecdsl.autoschedule.given import Given
-from vecdsl.autoschedule.model import Model, T_co, advancing
+from vecdsl.autoschedule.model import Model, T_co
 from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.errors import ScheduleError
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule import Schedule
@@ -22,6 +23,9 @@ class Scheduler(ABC, Generic[T_co]):
         self._inlines_confined = inlines_confined
         self.given = Given(schedule, model.safe)
         self._outputs = model.outputs
+        fixed = {*self._outputs, *self.given.named_loops}
+        # The stages that are inlined or not as we choose.
+        self._undecided = {name for name in model.stages if name not in schedule} - fixed
 
     def completed(self) -> Schedule:
         kept, given = self._inline(), self.given
@@ -52,37 +56,36 @@ class Scheduler(ABC, Generic[T_co]):
         is_choice = pays or is_map(stage)
         return is_choice and self._model.unless_set(stage, "inline", NO_YES, pays)
 
-    def _views_and_inlined_maps(self) -> set[str]:
-        stages, given = self._model.stages, self.given
-        ours = [name for name in stages if name not in self._user and name not in given.named_loops]
-        views = [name for name in ours if inlining.is_view(stages[name])]
-        maps = [name for name, stage in stages.items() if name in given.inlined and is_map(stage)]
-        return {*views, *maps} - self._outputs
+    def _will_inline(self, stage: Stage) -> bool:
+        """Whether a stage is known to be inlined before its reads are known."""
+        if stage.name not in self._undecided:
+            return stage.name in self.given.inlined and stage.name not in self._outputs
+        is_confined = self._inlines_confined and stage.name in self.given.confined
+        return is_confined or inlining.is_view(stage)
 
     def _inline(self) -> list[Stage]:
         """Gives the other stages that are ours to shape, readers first."""
         model, given, kept = self._model, self.given, []
-        if given.inlined:
-            check_copies(self._views_and_inlined_maps(), model)
+        copies = Copies(model, self._will_inline, self._undecided)
         for name, stage in reversed(list(model.stages.items())):
             if name not in self._outputs and all(
                 read.host == name for read in model.reads_of[name]
             ):
                 continue
-            is_ours = name not in self._user
             inlined = name in given.inlined
-            if is_ours and name not in self._outputs and name not in given.named_loops:
+            if name in self._undecided:
                 inlined = inlining.must_inline(stage, model) or self._chooses_to_inline(stage)
                 inlined |= self._inlines_confined and name in given.confined
                 if inlined:
                     self._schedule[name].inline()
-            if inlined and is_map(stage) and name not in self._outputs:
-                model.inline(stage)
-                continue
             if inlined and name not in self._outputs:
+                copies.enter(stage)
+                if is_map(stage):
+                    model.inline(stage)
+                    continue
                 model.per_read[name] = inlining.count_reads(stage, model)
             model.keep(stage)
-            if is_ours:
+            if name not in self._user:
                 kept.append(stage)
         return kept
 

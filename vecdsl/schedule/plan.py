@@ -54,6 +54,11 @@ def resolve(schedule: Schedule, safe: SafeAlgorithm, machine: Target) -> Plan:
     return _Resolver(schedule, safe, machine).plan()
 
 
+def check_early(schedule: Schedule, safe: SafeAlgorithm, machine: Target) -> None:
+    """Refuse what no completion of `schedule` could mend, since completing one can take long."""
+    _Resolver(schedule, safe, machine).check_own_loops()
+
+
 def is_map(stage: Stage) -> bool:
     return isinstance(stage, Func) and stage.reduction is None and stage.order is None
 
@@ -130,6 +135,28 @@ class _Resolver:
                 needs[reader].append(name)
         groups = ordered_groups({n: p.nest for n, p in stages.items()}, needs, self._pairs)
         return Plan(self._safe, stages, tuple(groups))
+
+    def check_own_loops(self) -> None:
+        """Hold each stage to the limits, within just the loops that its directives put it in."""
+        for pair in self._pairs:
+            if pair.host in self._mentioned:
+                share_loops(self._nests, pair)
+        self._fix_widths()
+        outputs = {output.stage for output in self._safe.algorithm.outputs}
+        around: dict[str, Enclosure] = {}
+        for name, nest in reversed(self._nests.items()):
+            readers = self._safe.readers.get(name, ())
+            if name not in outputs and not any(each.name in around for each in readers):
+                continue
+            around[name], placement = (), self._placement(name)
+            if isinstance(placement, d.ComputeAt) and placement.host in self._mentioned:
+                host = self._nests[placement.host]
+                loops = host.loops[: host.position(placement.loop, placement.line) + 1]
+                places = [Place(placement.host, loop) for loop in loops]
+                around[name] = (*around.get(placement.host, ()), *places)
+            if name in self._mentioned and name not in self._inlined:
+                limits.check_loops(nest, [place.loop for place in around[name]])
+                self._check_threads(nest, around[name], name in outputs)
 
     def _require_stage(self, name: str, line: str) -> None:
         if name not in self._stages:

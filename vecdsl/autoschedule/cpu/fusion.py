@@ -26,8 +26,9 @@ from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
 from vecdsl.autoschedule.members import members
-from vecdsl.autoschedule.model import Model, advancing
+from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage
 from vecdsl.lower.flatten import CACHE_LINE
@@ -93,7 +94,8 @@ class Fuser:
         tilings += [Tiling(factors, pace=var) for factors, var in self._tiler.columns_in_step()]
         # One tile with all the steps of a recurrence would hold its producers whole.
         is_whole = bool(advancing(self._stage) and cuts) and self._tiler.count(cuts[0]) == 1
-        trials = [self._trial(each, self._free) for each in (*tilings[is_whole:], *shared)]
+        fused = tilings[1:] if is_whole else tilings
+        trials = [self._trial(each, self._free) for each in (*fused, *shared)]
         alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]
         best = max((*alone, *trials), key=lambda each: each[1], default=best)
         group = [self._stage, *map(model.stages.__getitem__, (*best[0].members, *best[0].partners))]

@@ -10,8 +10,9 @@ from vecdsl.autoschedule.cpu.tiles import Tiler
 from vecdsl.autoschedule.cpu.timing import raggedness
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.members import Candidate
-from vecdsl.autoschedule.model import Model, advancing
+from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine
 

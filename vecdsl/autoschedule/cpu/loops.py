@@ -18,8 +18,9 @@ from vecdsl.autoschedule.cpu.tiles import (
     rereads,
 )
 from vecdsl.autoschedule.directing import Directing
-from vecdsl.autoschedule.model import Model, advancing, ignored
+from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage, is_open_ended
 from vecdsl.schedule import Schedule

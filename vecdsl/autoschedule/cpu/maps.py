@@ -9,7 +9,7 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import turned_for_steps
 from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
-from vecdsl.autoschedule.model import advancing
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import walk
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.schedule.widths import MOST_LANES

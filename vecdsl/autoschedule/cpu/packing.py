@@ -9,7 +9,8 @@ from typing import NamedTuple
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.reaches import Reacher
-from vecdsl.autoschedule.model import Model, Read, advancing, ignored
+from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Set
 from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.vectors import core_of
-from vecdsl.autoschedule.model import Model, advancing, ignored
+from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map

@@ -10,7 +10,8 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import turned_once
 from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.cpu.timing import Timer
-from vecdsl.autoschedule.model import Model, Read, advancing, ignored
+from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.dtypes import INT64, widened
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Func, Reduce, Scatter, Stage, expressions

@@ -17,7 +17,8 @@ from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.directing import adds_floats
-from vecdsl.autoschedule.model import Read, advancing
+from vecdsl.autoschedule.model import Read
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, is_open_ended
 from vecdsl.schedule.widths import MOST_LANES

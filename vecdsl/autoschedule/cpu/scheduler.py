@@ -16,9 +16,10 @@ from vecdsl.autoschedule.cpu.terms import feed_of
 from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
 from vecdsl.autoschedule.inlining import is_view
-from vecdsl.autoschedule.model import Model, advancing
+from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.caches import cache_names
@@ -161,9 +162,7 @@ class CpuScheduler(Scheduler[Machine]):
 
     def _join_siblings(self, tiling: Tiling) -> None:
         """Neighbouring members that are alike share all their loops, and so what they load."""
-        model = self._model
-        kept = [name for name in model.stages if model.reads_by[name]]
-        for first, second in pairwise(kept):
+        for first, second in pairwise(stage.name for stage in self._model.kept):
             is_even = (first in tiling.sliding) == (second in tiling.sliding)
             # A producer in a reduction's own loop is not beside the others.
             is_beside = self._packed_at.keys().isdisjoint((first, second))

@@ -8,7 +8,8 @@ import math
 
 from vecdsl.autoschedule.boxes import element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.model import Model, advancing, stepped
+from vecdsl.autoschedule.model import Model, stepped
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage
 from vecdsl.lower.flatten import CACHE_LINE

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from vecdsl.autoschedule.boxes import Box, Factors, length
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.model import Model, Read, advancing, ignored
+from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.stages import Func, Reduce, Stage, is_open_ended
 from vecdsl.schedule.widths import MOST_LANES

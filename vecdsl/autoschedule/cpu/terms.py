@@ -8,7 +8,8 @@ from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.fusion import Tiling
 from vecdsl.autoschedule.cpu.vectors import core_of
-from vecdsl.autoschedule.model import Model, Read, advancing, ignored
+from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map
 from vecdsl.schedule.widths import natural_lanes

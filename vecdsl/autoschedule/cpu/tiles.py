@@ -9,7 +9,8 @@ from vecdsl.autoschedule.cpu.pacing import paces
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.sharing import columns_of_a_step, most_strips
 from vecdsl.autoschedule.cpu.vectors import core_of
-from vecdsl.autoschedule.model import Model, advancing, ignored
+from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.expr import Expr, accesses
 from vecdsl.lang.stages import Reduce, Scatter, Stage
 from vecdsl.schedule.directives import LARGEST_FACTOR

@@ -8,7 +8,8 @@ from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import Reach, Reacher
 from vecdsl.autoschedule.directing import adds_floats
-from vecdsl.autoschedule.model import Model, Read, advancing, ignored
+from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended

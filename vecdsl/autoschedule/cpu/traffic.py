@@ -8,8 +8,9 @@ from vecdsl.analysis.dependences import dependences
 from vecdsl.autoschedule.boxes import Box, element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.recurrences import can_defer
-from vecdsl.autoschedule.model import Model, Read, advancing, stepped
+from vecdsl.autoschedule.model import Model, Read, stepped
 from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import accesses
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.lower.flatten import CACHE_LINE
@@ -148,8 +149,7 @@ def _forgets(stage: Func, core: Core, model: Model[Machine]) -> bool:
 
 def _would_wait_for_stores(model: Model[Machine]) -> bool:
     """Whether results are much of the traffic, and take little work."""
-    kept = [stage for name, stage in model.stages.items() if model.reads_by[name]]
-    work = sum(model.work(stage, model.whole(stage)) for stage in kept)
+    work = sum(model.work(stage, model.whole(stage)) for stage in model.kept)
     written = sum(map(model.size, model.outputs))
     is_light = work * model.target.vector_bytes < _HIDING_WORK * written
     return is_light and 3 * written > model.remembered(_all_bytes)

@@ -11,7 +11,8 @@ from vecdsl.autoschedule.cpu.proposing import FEW_TERMS, MOST_AT_ONCE, MOST_COPI
 from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
 from vecdsl.autoschedule.cpu.registers import TileProposer
 from vecdsl.autoschedule.cpu.steered import steered_cores
-from vecdsl.autoschedule.model import Model, advancing
+from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Scatter, Stage, is_open_ended
 from vecdsl.schedule.plan import is_map

@@ -7,7 +7,8 @@ from itertools import permutations
 from vecdsl.autoschedule.boxes import hull, length, tile_of
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.gpu.traffic import SECTOR, Traffic, power_of_two
-from vecdsl.autoschedule.model import Read, advancing
+from vecdsl.autoschedule.model import Read
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.dtypes import widened
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Func, Reduce

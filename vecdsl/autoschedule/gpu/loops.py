@@ -8,7 +8,7 @@ from vecdsl.autoschedule.directing import Directing
 from vecdsl.autoschedule.gpu.contractions import LONGEST_RUN, Contraction, Side, cacheable
 from vecdsl.autoschedule.gpu.sharing import FEW_TERMS, Sharing, sharing_for
 from vecdsl.autoschedule.gpu.traffic import SECTOR, Traffic, power_of_two
-from vecdsl.autoschedule.model import advancing
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import is_open_ended
 from vecdsl.schedule import Schedule

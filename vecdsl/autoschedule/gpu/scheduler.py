@@ -9,8 +9,8 @@ from vecdsl.autoschedule.gpu.fusion import fusion_for
 from vecdsl.autoschedule.gpu.loops import Shaper
 from vecdsl.autoschedule.gpu.sharing import FEW_TERMS, THREADS_PER_CORE, sharing_for
 from vecdsl.autoschedule.gpu.traffic import Traffic, power_of_two
-from vecdsl.autoschedule.model import advancing
 from vecdsl.autoschedule.scheduler import Scheduler
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.stages import Func, Reduce, Stage, is_open_ended
 from vecdsl.schedule import directives as d
 from vecdsl.schedule.caches import cache_names

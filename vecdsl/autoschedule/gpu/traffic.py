@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 
 from vecdsl.autoschedule.boxes import Box, element_bytes, length
-from vecdsl.autoschedule.model import Model, Read, advancing, ignored
+from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Scatter, Stage

@@ -10,7 +10,7 @@ from vecdsl.lang.dtypes import BOOL, FLOAT64, DType
 from vecdsl.lang.expr import Expr, node, size
 from vecdsl.lang.stages import ArrayParameter, NoneParameter, Parameter, ScalarParameter
 from vecdsl.lang.tracing.extents import as_tuple
-from vecdsl.lang.tracing.value import as_dtype
+from vecdsl.lang.tracing.value import as_dtype, check_rank
 
 
 @dataclass(frozen=True, init=False)
@@ -47,6 +47,7 @@ def parameter_for(name: str, argument: Any) -> Parameter:
         return ScalarParameter(name, node("scalar", (), dtype, name))
     if isinstance(argument, int):
         return ScalarParameter(name, size(name))
+    check_rank(len(argument.shape))
     shape = tuple(size(f"{name}.shape[{axis}]") for axis in range(len(argument.shape)))
     return ArrayParameter(name, as_dtype(argument.dtype), shape)
 

@@ -1,0 +1,56 @@
+"""What a stage tells by itself, with no sizes and no readers: its axes' roles, and its cost."""
+
+from collections import Counter
+
+from vecdsl.analysis import sites
+from vecdsl.analysis.costs import cost_of
+from vecdsl.lang.dtypes import is_float
+from vecdsl.lang.expr import Expr, walk
+from vecdsl.lang.stages import Func, Stage, used_by_terms
+
+
+def advancing(stage: Stage) -> list[Expr]:
+    """The axes along which a recurrence advances, most significant first."""
+    order = stage.order if isinstance(stage, Func) else None
+    return [stage.axes[axis].var for axis in order.over] if order else []
+
+
+def ignored(stage: Stage) -> list[Expr]:
+    """The axes along which a stage's reduction does not change."""
+    if not isinstance(stage, Func) or not stage.ranges or stage.order:
+        return []
+    used = used_by_terms(stage)
+    return [axis.var for axis in stage.axes if axis.var not in used]
+
+
+def pieces_of(stage: Stage) -> dict[Expr, Expr]:
+    """If a stage is a stack, the reads that are its pieces, each with the axis that chooses."""
+    value, found = sites.results(stage)[0], []
+    chooser = value.args[0].variables if value.op == "select" else frozenset()
+    while value.op == "select" and not value.args[0].reads and value.args[0].variables == chooser:
+        found.append(value.args[1])
+        value = value.args[2]
+    loads = [e for e in (*found, value) if e.op == "load" and e.variables.isdisjoint(chooser)]
+    return {load: axis for load in loads for axis in chooser} if len(chooser) == 1 and found else {}
+
+
+def operands_of(roots: tuple[Expr, ...]) -> set[Expr]:
+    return {each for each in walk(roots, lambda e: e.op != "load") if each.op == "var"}
+
+
+def cost(roots: tuple[Expr, ...]) -> float:
+    return sum(map(cost_of, _counted(roots)))
+
+
+def costs_by_variables(stage: Stage) -> Counter[frozenset[Expr]]:
+    """The cost of a stage's terms or else of its results, by the variables that they depend on."""
+    found = Counter[frozenset[Expr]]()
+    for each in _counted(sites.terms(stage) if stage.ranges else sites.results(stage)):
+        found[each.variables] += cost_of(each) * (each.op != "load")
+    return found
+
+
+def _counted(roots: tuple[Expr, ...]) -> list[Expr]:
+    """Index arithmetic is taken to be free."""
+    nodes = walk(roots, lambda e: e.op != "load" or any(arg.reads for arg in e.args))
+    return [e for e in nodes if e.args and (e.reads or (e.variables and is_float(e.dtype)))]
