@@ -82,6 +82,19 @@ looked_up = lambda x, padded, i: sum(x[vd.asarray(table)[i, j]] for j in range(2
 looped = lambda x, padded, i: vd.sum(9, lambda k: x[i ^ k] * x[i ^ 2 * k])
 far_apart = lambda x, padded, i: sum(x[4096 * i + j] for j in range(64))
 sparse = levels(far_apart, 4, shape=lambda n: 4096 ** (3 - n))
+
+
+@vd.kernel
+def dilated(x, stride):
+    for n in range(7):
+        taps = lambda i: sum(x[8 * i + j * stride] for j in range(8))
+        x = vd.func(x.size // 8, taps, name=f"level{n}")
+    return x
+
+
+spread = vd.Schedule()
+for n in range(6):
+    spread[f"level{n}"].inline()
 many = levels(lambda x, padded, i: vd.sum(9, lambda k: x[i ^ k]), 300)
 nested, unrolled = vd.Schedule(), vd.Schedule()
 for n in range(299):
@@ -128,6 +141,7 @@ REFUSALS = {
     "inlining(looked_up, 20)": "too many copies of 'level6' in 'level19'",
     "inlining(looped, 20)": "too many copies of 'level6' in 'level19'",
     "sparse.compile(vd.Spec((4096**4,), float))": "too many copies of 'level0' in 'level3'",
+    "dilated.with_schedule(spread).compile(vd.Spec((8**7,), float), 1)": "copies of 'level1' in",
     "many.with_schedule(nested).compile(row)": "would lie inside 97 loops. The limit is 96",
     "many.with_schedule(unrolled).compile(row)": "65536 copies of 'level0'. The limit is 4096",
     """attempt("g.unroll('y', 256).unroll('x', 256)")""": "limit is 4096",
@@ -196,6 +210,58 @@ def test_copies_that_coincide_count_once_also_when_they_are_many(monkeypatch):
         smoothed.with_schedule(flat)(x)
     monkeypatch.setattr(limits, "MOST_COPIES", 39)
     same(smoothed.with_schedule(flat)(x), smoothed.reference(x))
+
+
+def test_a_stage_that_is_read_thinly_by_only_one_host_makes_no_copies():
+    @vd.kernel
+    def probed(x):
+        pairs = vd.func(x.size - 1, lambda i: x[i] * x[i + 1])
+        sums = vd.func(pairs.size // 17, lambda i: sum(pairs[17 * i + j] for j in range(17)))[::-1]
+        return sums * 2, vd.func(2, lambda i: sum(sums[100 * j + i] for j in range(256)))
+
+    x = data(510_001, dtype=np.int64)
+    for found, wanted in zip(probed(x), probed.reference(x), strict=True):
+        same(found, wanted)
+
+
+def test_copies_are_counted_through_an_index_from_a_float_state():
+    @vd.kernel
+    def wandering(x):
+        def step(state, _):
+            moved = vd.func(300, lambda j: y[(vd.exp(-state) * j).astype(np.int64) % 300] + x[j])
+            return sum(moved[j] for j in range(130))
+
+        y = x * x
+        return vd.fold(3, 0.0, step)
+
+    assert wandering(np.ones(300)) == 260
+
+
+def test_a_stage_read_after_a_reduction_is_not_unrolled_with_it(monkeypatch):
+    @vd.kernel
+    def shifted(x):
+        total = vd.func(8, lambda i: vd.sum(16, lambda c: x[i, c]), name="total")
+        return vd.func(8, lambda i: vd.sum(16, lambda k: x[i, k] * k) + total[i], name="y")
+
+    s, x = vd.Schedule(), data(8, 16, dtype=np.int64)
+    s["y"].split("i", 2).unroll("k", 8).reorder("io", "ko", "ki", "ii")
+    s["total"].compute_at("y", "ii").unroll("c", 8)
+    monkeypatch.setattr(limits, "MOST_COPIES", 8)
+    same(shifted.with_schedule(s)(x), shifted.reference(x))
+
+
+@pytest.mark.parametrize("stride", [-1, 2])
+def test_the_bounds_of_a_chain_with_a_run_time_stride_stay_small(stride):
+    @vd.kernel
+    def dilated(x, stride):
+        def level(below, _):
+            return vd.func(lambda i: sum(below[i + j * stride] for j in range(4)))
+
+        top = reduce(level, range(8), vd.extend(x, "wrap"))
+        return vd.func(2, lambda i: top[i])
+
+    x = data(50, dtype=np.int64)
+    same(dilated(x, stride), dilated.reference(x, stride))
 
 
 def test_a_stage_may_have_a_directive_for_each_of_many_arrays(monkeypatch):

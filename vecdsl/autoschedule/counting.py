@@ -1,24 +1,18 @@
 """Refuse an inlining that makes too many copies, long before their indices could be written out.
 
-Copies that are at different places for some element of their host are different, so numbers will
-do. They are taken at the host's first, middle and last element, with made-up values for data.
+Where reads multiply, the count runs ahead in numbers, through the stages that are sure to be
+inlined next. It stops at any other, so it refuses only what the written-out count would.
 """
 
 import math
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 
-import numpy as np
-
 from vecdsl.analysis import sites
 from vecdsl.autoschedule import inlining
-from vecdsl.autoschedule.boxes import Box, middle
 from vecdsl.autoschedule.model import Model
-from vecdsl.lang.dtypes import INT64
-from vecdsl.lang.expr import OPERATIONS, Expr, accesses, evaluate, indices_of
-from vecdsl.lang.reference.arithmetic import cast, operate
-from vecdsl.lang.reference.lanes import Array
+from vecdsl.autoschedule.places import Places
+from vecdsl.lang.expr import Expr, accesses, indices_of
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule.limits import check_inlined
 from vecdsl.schedule.plan import is_map
@@ -26,11 +20,10 @@ from vecdsl.target import Target
 
 # Fewer reads than this are written out about as soon as they are counted.
 _LEAST_COUNTED = 256
-_SAMPLES, _MADE_UP_VALUES = 3, 1021
 
 
 class Copies:
-    """Looks ahead through the stages that `will_inline`, and `undecided` ones with no buffer."""
+    """`will_inline` needs no reads to tell. The scheduler chooses for the `undecided` stages."""
 
     def __init__(
         self, model: Model[Target], will_inline: Callable[[Stage], bool], undecided: Container[str]
@@ -53,7 +46,7 @@ class Copies:
         loads = len(accesses(sites.results(stage)))
         for host, reads in by_host.items():
             if len(reads) * loads >= _LEAST_COUNTED and stage.name not in self._followed[host]:
-                self._follow(self._model.stages[host], stage, reads)
+                self._follow(self._model.stages[host], stage, reads, len(by_host) == 1)
 
     def _checked(self, stage: Stage, by_host: Mapping[str, int]) -> Counter[str]:
         copies = Counter[str]()
@@ -64,75 +57,39 @@ class Copies:
             check_inlined(stage.name, copies)
         return copies
 
-    def _follow(self, host: Stage, first: Stage, reads: Sequence[tuple[Expr, ...]]) -> None:
-        model, samples = self._model, _samples(self._model.whole(host))
-        pending = {first.name: [self._places(each, samples, _SAMPLES) for each in reads]}
+    def _follow(
+        self, host: Stage, first: Stage, reads: Sequence[tuple[Expr, ...]], is_only_host: bool
+    ) -> None:
+        model, start = self._model, Places.sampled(self._model.whole(host))
+        pending = {first.name: [self._moved(start, first, each) for each in reads]}
+        # The stages all of whose reads have been seen here.
+        private = {first.name} if is_only_host else set()
         while pending:
             stage = model.stages[max(pending, key=model.positions.__getitem__)]
-            places = _distinct(pending.pop(stage.name))
-            if stage is not first and not self._is_inlined(stage, host, places):
+            places, readers = Places.merged(pending.pop(stage.name)), model.safe.readers[stage.name]
+            is_private = all(each.name in private for each in readers)
+            is_thin = is_private and self._is_thinly_read(stage, host, places)
+            if not (stage is first or is_thin or self._will_inline(stage)):
                 continue
-            self._checked(stage, {host.name: len(places)})
+            self._checked(stage, {host.name: places.count})
+            self._followed[host.name].add(stage.name)
             if not is_map(stage):
                 continue
-            self._followed[host.name].add(stage.name)
-            point = {axis.var: places[..., at].ravel() for at, axis in enumerate(stage.axes)}
+            if is_private:
+                private.add(stage.name)
             for load in accesses(sites.results(stage)):
-                if load.attr[0] in model.stages:
-                    found = self._places(indices_of(load), point, len(places) * _SAMPLES)
-                    pending.setdefault(load.attr[0], []).append(found)
+                if source := model.stages.get(load.attr[0]):
+                    found = self._moved(places, source, indices_of(load))
+                    pending.setdefault(source.name, []).append(found)
 
-    def _is_inlined(self, stage: Stage, host: Stage, places: Array) -> bool:
-        model, name = self._model, stage.name
-        if self._will_inline(stage):
-            return True
-        if name not in self._undecided:
-            return False
-        if not model.safe.domains[name].is_bounded or name in model.safe.endless:
-            return True
-        if {each.name for each in model.safe.readers[name]} - self._followed[host.name]:
-            return False
-        spans = zip(places.min((0, 1)), places.max((0, 1)), model.ends(name), strict=True)
-        box = math.prod(max(min(int(b), d) - max(int(a), c) + 1, 1) for a, b, (c, d) in spans)
-        reads = len(places) * model.evaluations(host, model.whole(host), bool(host.ranges))
-        return inlining.is_thin(stage, int(box), reads)
+    def _moved(self, places: Places, source: Stage, indices: Sequence[Expr]) -> Places:
+        variables = [axis.var for axis in source.axes]
+        return places.moved(dict(zip(variables, indices, strict=True)), self._model.sizes)
 
-    def _places(self, indices: Sequence[Expr], point: Mapping[Expr, Array], count: int) -> Array:
-        """`point` has `count` values for each variable. The result is by copy, sample and axis."""
-        sizes = self._model.sizes
-
-        def rule(node: Expr, args: tuple[Array, ...]) -> Array:
-            if node.op in OPERATIONS:
-                return operate(node.op, *args)
-            if node.op == "select":
-                return np.where(*args)
-            if node.op == "cast":
-                return cast(args[0], node.dtype)
-            if node.op == "load":
-                return _made_up(node, args[1:], count)
-            return np.full(
-                count, node.attr if node.op == "const" else sizes.get(node, 0), node.dtype
-            )
-
-        with np.errstate(all="ignore"):
-            columns = np.array(evaluate(indices, rule, point), INT64)
-        return columns.T.reshape(count // _SAMPLES, _SAMPLES, len(indices))
-
-
-def _samples(box: Box) -> dict[Expr, Array]:
-    """Clamps could bring all copies together at a lone element, so the next counts as the last."""
-    points = {v: [box[v][0], at, max(box[v][1], at + 1)] for v, at in middle(box).items()}
-    return {var: np.array(point).astype(INT64) for var, point in points.items()}
-
-
-def _distinct(found: Sequence[Array]) -> Array:
-    places = np.concatenate(found)
-    return np.unique(places, axis=0) if places.size else places[:1]
-
-
-def _made_up(load: Expr, indices: Sequence[Array], count: int) -> Array:
-    value = zlib.crc32(repr(load.attr).encode()) + (np.arange(count) % _SAMPLES << 32)
-    for index in indices:
-        value = (value + index) * 0x2545F4914F6CDD1D
-        value ^= value >> 32
-    return cast(value % _MADE_UP_VALUES, load.dtype)
+    def _is_thinly_read(self, stage: Stage, host: Stage, places: Places) -> bool:
+        model = self._model
+        spans = zip([places.ends(a.var) for a in stage.axes], model.ends(stage.name), strict=True)
+        box = math.prod(max(min(b, d) - max(a, c) + 1, 1) for (a, b), (c, d) in spans)
+        reads = places.count * model.evaluations(host, model.whole(host), bool(host.ranges))
+        is_plain = stage.name in self._undecided and host.name not in self._of_loops
+        return is_plain and inlining.is_thin(stage, int(box), reads)

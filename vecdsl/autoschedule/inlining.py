@@ -16,7 +16,8 @@ from vecdsl.target import Gpu, Machine, Target
 _STORES = {Machine: (2, 16), Gpu: (32, 64)}
 # Under a map, a buffer also costs a loop of its own, and rows that push others out of the cache.
 _UNDER_A_MAP = 4
-_MOST_READS = 64
+# Each read of an inlined stage is a copy to compile.
+MOST_READS = 64
 # Under a larger window, too many vectors would touch an edge, where lanes gather.
 _MOST_READS_OF_EDGES = 12
 # An element computed by itself may take this many times as long as one of a tile.
@@ -48,14 +49,14 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     reads = model.reads_of[stage.name]
     if is_view(stage):
         return not _is_second_operand(stage, model)
-    if not is_map(stage) or len(reads) > _MOST_READS:
+    if not is_map(stage):
         return False
     own = cost(sites.results(stage))
     if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
         return _repeats(stage, model) <= _MOST_READS_OF_EDGES
     if own <= 1:
         return True
-    if any(model.cost(read.host, read.in_terms) > _MOST_COST for read in reads):
+    if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
     if _would_crowd(stage, model):
         return False

@@ -15,7 +15,7 @@ from vecdsl.analysis.sites import Span
 from vecdsl.autoschedule.boxes import Box, element_bytes, hull, length, middle
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import S, Steering
-from vecdsl.autoschedule.traits import cost, costs_by_variables, operands_of, pieces_of
+from vecdsl.autoschedule.traits import computed_with, cost, costs_by_variables, pieces_of
 from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
 from vecdsl.lang.dtypes import DType
@@ -98,7 +98,7 @@ class Model(Generic[T_co]):
         pieces = pieces_of(stage)
         for roots, in_terms in ((outside, False), (sites.terms(stage), True)):
             self._costs[stage.name, in_terms] += cost(roots)
-            self.operands[stage.name] |= operands_of(roots)
+            self.operands[stage.name] |= computed_with(roots)
             for access in accesses(roots):
                 indices, is_guarded = indices_of(access), access.args[0] is not TRUE
                 read = Read(stage.name, access.attr[0], indices, in_terms, is_guarded)
@@ -107,7 +107,7 @@ class Model(Generic[T_co]):
     def inline(self, stage: Stage) -> None:
         own, loads = cost(sites.results(stage)), accesses(sites.results(stage))
         reads = self.reads_of.pop(stage.name, {})
-        pieces, operands = pieces_of(stage), operands_of(sites.results(stage))
+        pieces, operands = pieces_of(stage), computed_with(sites.results(stage))
         for read in reads:
             del self.reads_by[read.host][read]
             self._costs[read.host, read.in_terms] += (own - 1) * self.share(read)
@@ -116,9 +116,7 @@ class Model(Generic[T_co]):
             point = dict(zip([axis.var for axis in stage.axes], read.indices, strict=True))
             self.operands[read.host] |= {v for own in operands for v in point[own].variables}
             for access in loads:
-                indices = tuple(
-                    self._within(read, i) for i in substitute(indices_of(access), point)
-                )
+                indices = tuple(self._moved(read, index, point) for index in indices_of(access))
                 is_guarded = read.is_guarded or access.args[0] is not TRUE
                 new = Read(read.host, access.attr[0], indices, read.in_terms, is_guarded)
                 self._add(new, chooser or (point.get(pieces[access]) if access in pieces else None))
@@ -340,11 +338,19 @@ class Model(Generic[T_co]):
                 self.choosers[read] = chooser
         self.reads_of[read.source][read] = self.reads_by[read.host][read] = None
 
-    def _within(self, read: Read, index: Expr) -> Expr:
+    def _moved(self, read: Read, index: Expr, point: Mapping[Expr, Expr]) -> Expr:
+        """`index` at `point`. A window's reads have few different indices along each axis."""
+        used = tuple(each for each in point.items() if each[0] in index.variables)
+        return self.remembered(Model._within, read.host, read.in_terms, index, used)
+
+    def _within(
+        self, host: str, in_terms: bool, index: Expr, point: Iterable[tuple[Expr, Expr]]
+    ) -> Expr:
         """The quotients and remainders of a reshape may go once the host's bounds are known."""
+        (index,) = substitute([index], dict(point))
         if index.reads or not any(each.op in ("floordiv", "mod") for each in walk([index])):
             return self._canonical(index)
-        return self.remembered(Model._scopes, read.host)[read.in_terms].simplify(index)
+        return self.remembered(Model._scopes, host)[in_terms].simplify(index)
 
     def _scopes(self, name: str) -> tuple[Scope, Scope]:
         return sites.scopes(self.stages[name], self.safe.domains[name], self.safe.sizes)

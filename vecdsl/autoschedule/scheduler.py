@@ -10,7 +10,7 @@ from vecdsl.autoschedule.model import Model, T_co
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.errors import ScheduleError
-from vecdsl.lang.stages import Stage
+from vecdsl.lang.stages import Stage, sources
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.nests import Nest, shaped_by
 from vecdsl.schedule.ordering import check_order
@@ -52,16 +52,28 @@ class Scheduler(ABC, Generic[T_co]):
         if inlining.is_thinly_read(stage, self._model):
             # A tuner may not try the buffer either, which could be larger than the memory.
             return True
-        pays = self._pays_to_inline(stage)
+        pays = self._pays_to_inline(stage) and not self._would_multiply(stage)
         is_choice = pays or is_map(stage)
         return is_choice and self._model.unless_set(stage, "inline", NO_YES, pays)
+
+    def _would_multiply(self, stage: Stage) -> bool:
+        """Whether a padded stage would pass many reads on to a stage that the user inlines."""
+        model, behind = self._model, [stage.name]
+        is_much_read = len(model.reads_of[stage.name]) > inlining.MOST_READS
+        if not is_much_read or inlining.is_view(stage) or stage.name in self.given.confined:
+            return False
+        while len(behind) == 1 and behind[0] in self._undecided:
+            link = model.stages[behind[0]]
+            behind = sources(link) if link is stage or inlining.is_view(link) else []
+        return not self.given.inlined.isdisjoint(behind)
 
     def _will_inline(self, stage: Stage) -> bool:
         """Whether a stage is known to be inlined before its reads are known."""
         if stage.name not in self._undecided:
             return stage.name in self.given.inlined and stage.name not in self._outputs
         is_confined = self._inlines_confined and stage.name in self.given.confined
-        return is_confined or inlining.is_view(stage)
+        is_unbounded = not self._model.safe.domains[stage.name].is_bounded
+        return is_confined or is_unbounded or inlining.is_view(stage)
 
     def _inline(self) -> list[Stage]:
         """Gives the other stages that are ours to shape, readers first."""

@@ -34,7 +34,7 @@ def pieces_of(stage: Stage) -> dict[Expr, Expr]:
     return {load: axis for load in loads for axis in chooser} if len(chooser) == 1 and found else {}
 
 
-def operands_of(roots: tuple[Expr, ...]) -> set[Expr]:
+def computed_with(roots: tuple[Expr, ...]) -> set[Expr]:
     return {each for each in walk(roots, lambda e: e.op != "load") if each.op == "var"}
 
 

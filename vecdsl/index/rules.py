@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from vecdsl.index.facts import Facts, cases
 from vecdsl.index.terms import Atom, Kind, Term, compound
 
-_MOST_OPERANDS = 8
+_MOST_OPERANDS, _LEAST_FACTORED = 8, 3
 
 
 def floordiv(dividend: Term, divisor: Term, facts: Facts) -> Term:
@@ -129,6 +129,8 @@ def _extreme(kind: Kind, terms: Iterable[Term], facts: Facts) -> Term:
     if len(terms) == 1:
         return terms[0]
     kept = _deciding(kind, terms, facts)
+    if len(kept) >= max(len(terms), _LEAST_FACTORED) and (shared := _shared_extremes(terms)).body:
+        return shared + _extreme(kind, [term - shared for term in terms], facts)
     opened = [case for each in kept for case in _through_a_quotient(kind, each, facts)]
     if len(opened) > len(kept):
         kept = min(_deciding(kind, opened, facts), kept, key=len)
@@ -138,6 +140,17 @@ def _extreme(kind: Kind, terms: Iterable[Term], facts: Facts) -> Term:
     kept.sort(key=lambda term: (not term.body, Term(0, term.body).digest))
     shift = kept[0].constant
     return compound(kind, [term - shift for term in kept]) + shift
+
+
+def _shared_extremes(terms: list[Term]) -> Term:
+    """Left inside, these would multiply the operands at each stage of a chain."""
+    shared = {
+        monomial: factor
+        for monomial, factor in terms[0].body.items()
+        if any(atom.kind in ("min", "max") for atom in monomial)
+        and all(term.body.get(monomial) == factor for term in terms)
+    }
+    return Term(0, shared)
 
 
 def _deciding(kind: Kind, terms: list[Term], facts: Facts) -> list[Term]:

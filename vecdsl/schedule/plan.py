@@ -152,6 +152,8 @@ class _Resolver:
             if isinstance(placement, d.ComputeAt) and placement.host in self._mentioned:
                 host = self._nests[placement.host]
                 loops = host.loops[: host.position(placement.loop, placement.line) + 1]
+                # A stage that only the host's results read is outside the loops of its terms.
+                loops = loops if loops[-1].ranges else loops[: host.first_reducing]
                 places = [Place(placement.host, loop) for loop in loops]
                 around[name] = (*around.get(placement.host, ()), *places)
             if name in self._mentioned and name not in self._inlined:
