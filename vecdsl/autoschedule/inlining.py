@@ -5,6 +5,7 @@ from collections import Counter
 
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import hull, length
+from vecdsl.autoschedule.cutting import pays_to_cut
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.traits import cost
 from vecdsl.lang.expr import Expr, accesses, indices_of, walk
@@ -24,7 +25,6 @@ _MOST_READS_OF_EDGES = 12
 _THIN, _SMALL_BOX, _HUGE_BOX = 32, 1024, 1 << 30
 # An expression much larger than this takes longer to compile than it could save.
 _MOST_COST = 2000
-_FEW_REGISTERS, _FUNCTION = 16, 24
 # So many uses of each element pay for a copy of a product's operand.
 _LEAST_REUSE = 96
 
@@ -58,7 +58,7 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
         return True
     if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
-    if _would_crowd(stage, model):
+    if pays_to_cut(stage, model):
         return False
     repeats, own = _repeats(stage, model), model.remembered(_chain_costs)[stage.name]
     near, far = _STORES[type(model.target)]
@@ -92,18 +92,6 @@ def _is_second_operand(view: Stage, model: Model[Target]) -> bool:
         and model.size(view.name) > count(read.variables & other) * model.target.l2_bytes
         for other in [r.variables for r in model.reads_by[host.name] if r.source in given]
     )
-
-
-def _would_crowd(stage: Stage, model: Model[Target]) -> bool:
-    """With few registers, the constants of several functions in one loop do not stay in them."""
-    target, (read, *others) = model.target, model.reads_of[stage.name]
-    if not isinstance(target, Machine) or target.vector_registers > _FEW_REGISTERS or others:
-        return False
-    host = model.stages[read.host]
-    is_alike = read.indices == tuple(axis.var for axis in host.axes) and not read.is_guarded
-    is_large = model.size(host.name) > target.l2_bytes and not (stage.step or host.step)
-    is_dear = min(cost(sites.results(stage)), model.cost(host.name, False) / 2) >= _FUNCTION
-    return is_map(host) and is_alike and is_large and is_dear
 
 
 def _chain_costs(model: Model[Target]) -> dict[str, float]:
