@@ -9,14 +9,14 @@ import math
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import cost_of
 from vecdsl.autoschedule.model import Model
-from vecdsl.autoschedule.traits import cost
+from vecdsl.autoschedule.traits import FUNCTION, cost, is_function
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, evaluate, walk
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine, Target
 
-_FEW_REGISTERS, _FUNCTION, _LONG_CHAIN = 16, 24, 4
+_FEW_REGISTERS, _LONG_CHAIN = 16, 4
 
 
 def pays_to_cut(stage: Stage, model: Model[Target]) -> bool:
@@ -29,13 +29,13 @@ def pays_to_cut(stage: Stage, model: Model[Target]) -> bool:
     is_large = model.size(host.name) > target.l2_bytes and not (stage.step or host.step)
     if not (is_map(host) and is_alike and is_large):
         return False
-    is_dear = min(cost(sites.results(stage)), model.cost(host.name, False)) >= _FUNCTION
+    is_dear = min(cost(sites.results(stage)), model.cost(host.name, False)) >= FUNCTION
     return is_dear or _holds_up_a_function(stage, model)
 
 
 def _holds_up_a_function(stage: Stage, model: Model[Target]) -> bool:
     uses = walk([root for each in model.safe.readers[stage.name] for root in sites.results(each)])
-    operands = [arg for each in uses if cost_of(each) >= _FUNCTION for arg in each.args]
+    operands = [arg for each in uses if is_function(each) for arg in each.args]
     is_operand = any(arg.op == "load" and arg.attr[0] == stage.name for arg in operands)
     return is_operand and model.remembered(_chains)[stage.name] >= _LONG_CHAIN
 

@@ -15,7 +15,13 @@ from vecdsl.analysis.sites import Span
 from vecdsl.autoschedule.boxes import Box, element_bytes, hull, length, middle
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import S, Steering
-from vecdsl.autoschedule.traits import computed_with, cost, costs_by_variables, pieces_of
+from vecdsl.autoschedule.traits import (
+    computed_with,
+    cost,
+    costs_by_variables,
+    has_function,
+    pieces_of,
+)
 from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
 from vecdsl.lang.dtypes import DType
@@ -68,6 +74,8 @@ class Model(Generic[T_co]):
         self.unchosen: dict[tuple[str, Expr], float] = defaultdict(float)
         # The variables that a stage computes with, other than in the indices of its reads.
         self.operands: dict[str, set[Expr]] = defaultdict(set)
+        # The stages whose terms go through a function, such as `exp`.
+        self.with_functions: set[str] = set()
         self._costs: dict[tuple[str, bool], float] = defaultdict(float)
         self._boxes: dict[str, list[Ends]] = {}
         self._independent: dict[str, list[Expr]] = {}
@@ -96,6 +104,8 @@ class Model(Generic[T_co]):
     def keep(self, stage: Stage) -> None:
         outside = (*sites.results(stage), *sites.header(stage))
         pieces = pieces_of(stage)
+        if has_function(sites.terms(stage)):
+            self.with_functions.add(stage.name)
         for roots, in_terms in ((outside, False), (sites.terms(stage), True)):
             self._costs[stage.name, in_terms] += cost(roots)
             self.operands[stage.name] |= computed_with(roots)
@@ -108,6 +118,8 @@ class Model(Generic[T_co]):
         own, loads = cost(sites.results(stage)), accesses(sites.results(stage))
         reads = self.reads_of.pop(stage.name, {})
         pieces, operands = pieces_of(stage), computed_with(sites.results(stage))
+        if has_function(sites.results(stage)):
+            self.with_functions.update(read.host for read in reads if read.in_terms)
         for read in reads:
             del self.reads_by[read.host][read]
             self._costs[read.host, read.in_terms] += (own - 1) * self.share(read)

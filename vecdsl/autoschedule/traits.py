@@ -8,6 +8,9 @@ from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Func, Stage, used_by_terms
 
+# The least cost of a function.
+FUNCTION = 24
+
 
 def advancing(stage: Stage) -> list[Expr]:
     """The axes along which a recurrence advances, most significant first."""
@@ -40,6 +43,15 @@ def computed_with(roots: tuple[Expr, ...]) -> set[Expr]:
 
 def cost(roots: tuple[Expr, ...]) -> float:
     return sum(map(cost_of, _counted(roots)))
+
+
+def is_function(node: Expr) -> bool:
+    """Whether an operation is a long chain of instructions, as `exp` is."""
+    return cost_of(node) >= FUNCTION
+
+
+def has_function(roots: tuple[Expr, ...]) -> bool:
+    return any(map(is_function, _counted(roots)))
 
 
 def costs_by_variables(stage: Stage) -> Counter[frozenset[Expr]]:

@@ -29,6 +29,8 @@ _PARTIAL_PASS = 0.5
 _LAST_GATHER = 6
 # To take in a term with its position, if that is known to be later and if not.
 _LATER_POSITION, _ANY_POSITION = 5, 9
+# A function's steps are hidden by so many vectors. With fewer it stalls, and with more it spills.
+_IN_FLIGHT, _STALL, _SPILLING = 4, 0.11, 0.1
 # Chains this short overlap with those of the next elements.
 _SHORT_CHAIN = 16
 # A fold with this many operations for each register of its states can afford to spill them.
@@ -165,12 +167,24 @@ class Timer:
         assert core.vector is not None
         operations = self._per_copy(self._in_terms, core.vector, rows)
         time = self._pass(self.hot, operations, core, vectors, rows, reacher)
+        time *= self._stalling(vectors, math.prod(rows.values()))
         if isinstance(self._stage, Scatter):
             is_run = self._writes_runs(self._stage, core, reacher)
             # Where masks are vectors, it takes longer to check indices and take them apart.
             lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)
             time += vectors * (2 if is_run else lane * native)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
+
+    def _stalling(self, vectors: int, rows: int) -> float:
+        """How much longer a function in a reduction's terms takes than at the best width."""
+        reduction = self._stage.reduction if isinstance(self._stage, Func) else None
+        if self._stage.name not in self._model.with_functions or not isinstance(reduction, Reduce):
+            return 1
+        # LLVM pads its steps to a power of two.
+        padding = (1 << (vectors - 1).bit_length()) / vectors
+        if vectors * rows > _IN_FLIGHT:
+            return padding * (1 + _SPILLING)
+        return padding * (1 + _STALL * (_IN_FLIGHT / (vectors * rows) - 1))
 
     def _per_copy(self, operations: float, vector: Expr, rows: Mapping[Expr, int]) -> float:
         """What unrolled `rows` have in common is computed once."""
