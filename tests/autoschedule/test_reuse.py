@@ -6,8 +6,16 @@ import numpy as np
 import pytest
 
 import vecdsl as vd
-from example_kernels import same
-from lower.scheduled import buffers, each_machine, largest_buffer, nests, spec, use_machine
+from example_kernels import data, same
+from lower.scheduled import (
+    buffers,
+    each_machine,
+    largest_buffer,
+    nests,
+    open_sizes,
+    spec,
+    use_machine,
+)
 
 
 def whole_numbers(*shape):
@@ -170,6 +178,51 @@ def test_a_long_chain_of_functions_is_cut_inside_a_tile_if_registers_are_few(mon
     compiled = vd.kernel(lambda x: chain(vd, x)).compile(x)
     assert 0 < largest_buffer(compiled) <= x.size / 16
     np.testing.assert_allclose(compiled(x), chain(np, x), rtol=1e-5)
+
+
+def softplus(library, x):
+    return library.log1p(library.exp(x))
+
+
+CUT = {
+    "two functions": softplus,
+    "products": lambda library, x: library.tanh(0.8 * (x + 0.04 * x * x * x)),
+    "mean": lambda library, x: softplus(library, x).mean(),
+    "row sums": lambda library, x: softplus(library, x).sum(1),
+    "maximum": lambda library, x: softplus(library, x).max(),
+}
+
+
+@pytest.mark.parametrize("function", CUT.values(), ids=CUT)
+@pytest.mark.parametrize("exact", [True, False], ids=["exact", "open"])
+def test_a_map_or_reduction_is_cut_ahead_of_a_function_within_a_tile(monkeypatch, function, exact):
+    use_machine(monkeypatch, "avx2")
+    x = np.random.default_rng(0).standard_normal((1003, 1021), np.float32)
+    compiled = vd.kernel(lambda x: function(vd, x)).compile(x if exact else open_sizes(x)[0])
+    assert "compute_at" in str(compiled.schedule)
+    assert "compute_root" not in str(compiled.schedule)
+    np.testing.assert_allclose(compiled(x), function(np, x.astype(np.float64)), rtol=1e-5)
+
+
+def test_what_could_not_stay_in_a_tile_is_not_cut(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    pairs = vd.kernel(lambda x: softplus(vd, x[:, None] - x).sum())
+    assert largest_buffer(pairs.lower(data(5000))) < 5000
+
+    @vd.kernel
+    def mapped(x):
+        y = vd.exp(x)
+        return vd.func(x.size, lambda i: vd.log1p(y[i]), name="out")
+
+    theirs = vd.Schedule()
+    theirs["out"].vectorize("i", 8)
+    assert not buffers(mapped.with_schedule(theirs).lower(data(1 << 20)))
+
+
+def test_a_function_in_a_sum_has_four_vectors_under_way(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    density = vd.kernel(lambda x, y: vd.exp(-vd.square(x[:, None] - y)).sum(1))
+    assert "<32 x float>" in density.lower(data(2000), data(1000)).source
 
 
 @each_machine

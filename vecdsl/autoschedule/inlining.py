@@ -5,7 +5,6 @@ from collections import Counter
 
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import hull, length
-from vecdsl.autoschedule.cutting import pays_to_cut
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.traits import cost
 from vecdsl.lang.expr import Expr, accesses, indices_of, walk
@@ -57,8 +56,6 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     if own <= 1:
         return True
     if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
-        return False
-    if pays_to_cut(stage, model):
         return False
     repeats, own = _repeats(stage, model), model.remembered(_chain_costs)[stage.name]
     near, far = _STORES[type(model.target)]

@@ -1,4 +1,4 @@
-"""Where a long elementwise loop runs faster as two, with a row of temporaries between them.
+"""Where a long loop runs faster as two, with a row of temporaries between them.
 
 With few registers, the constants of two functions do not stay in them. Nor can enough vectors be
 under way to hide a long chain of products ahead of a function.
@@ -12,35 +12,52 @@ from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.traits import FUNCTION, cost, is_function
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, evaluate, walk
-from vecdsl.lang.stages import Stage
+from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map
-from vecdsl.target import Machine, Target
+from vecdsl.target import Machine
 
 _FEW_REGISTERS, _LONG_CHAIN = 16, 4
 
 
-def pays_to_cut(stage: Stage, model: Model[Target]) -> bool:
+def pays_to_cut(stage: Stage, model: Model[Machine]) -> bool:
     """Whether a map that is read once is better off in a loop of its own."""
     target, (read, *others) = model.target, model.reads_of[stage.name]
-    if not isinstance(target, Machine) or target.vector_registers > _FEW_REGISTERS or others:
+    if target.vector_registers > _FEW_REGISTERS or others or cost(sites.results(stage)) <= 1:
         return False
     host = model.stages[read.host]
-    is_alike = read.indices == tuple(axis.var for axis in host.axes) and not read.is_guarded
-    is_large = model.size(host.name) > target.l2_bytes and not (stage.step or host.step)
-    if not (is_map(host) and is_alike and is_large):
+    own = (*[axis.var for axis in host.axes], *[each.var for each in host.ranges])
+    if read.indices != own or read.is_guarded or stage.step or host.step:
         return False
-    is_dear = min(cost(sites.results(stage)), model.cost(host.name, False)) >= FUNCTION
-    return is_dear or _holds_up_a_function(stage, model)
+    if is_map(host):
+        is_large = model.size(host.name) > target.l2_bytes
+    else:
+        is_large = _is_plain_reduction(host, model) and _is_like_an_input(stage, model)
+    is_dear = min(cost(sites.results(stage)), model.cost(host.name, read.in_terms)) >= FUNCTION
+    return is_large and (is_dear or _holds_up_a_function(stage, model))
 
 
-def _holds_up_a_function(stage: Stage, model: Model[Target]) -> bool:
+def _is_plain_reduction(stage: Stage, model: Model[Machine]) -> bool:
+    if not isinstance(stage, Func) or stage.order or stage.name in model.per_read:
+        return False
+    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
+    return isinstance(stage.reduction, Reduce) and not any(e.variables or e.reads for e in ends)
+
+
+def _is_like_an_input(stage: Stage, model: Model[Machine]) -> bool:
+    """A stage with an element for each pair of things might not fit, should it be stored whole."""
+    most = max((model.size(n) // model.element_bytes(n) for n in model.inputs), default=0)
+    size = model.size(stage.name)
+    return model.target.l2_bytes < size <= most * model.element_bytes(stage.name)
+
+
+def _holds_up_a_function(stage: Stage, model: Model[Machine]) -> bool:
     uses = walk([root for each in model.safe.readers[stage.name] for root in sites.results(each)])
     operands = [arg for each in uses if is_function(each) for arg in each.args]
     is_operand = any(arg.op == "load" and arg.attr[0] == stage.name for arg in operands)
     return is_operand and model.remembered(_chains)[stage.name] >= _LONG_CHAIN
 
 
-def _chains(model: Model[Target]) -> dict[str, float]:
+def _chains(model: Model[Machine]) -> dict[str, float]:
     """For each map, how many products wait for each other, if nothing slower sets the pace.
 
     Sums are mostly fused with them.
