@@ -219,6 +219,12 @@ def test_what_could_not_stay_in_a_tile_is_not_cut(monkeypatch):
     assert not buffers(mapped.with_schedule(theirs).lower(data(1 << 20)))
 
 
+def test_a_loop_is_cut_into_no_more_pieces_than_a_tile_takes(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    series = vd.kernel(lambda x: sum(vd.exp(x * k) for k in range(2, 62)).sum())
+    assert "compute_root" not in str(series.lower(spec(1 << 21)).schedule)
+
+
 def test_a_function_in_a_sum_has_four_vectors_under_way(monkeypatch):
     use_machine(monkeypatch, "avx2")
     density = vd.kernel(lambda x, y: vd.exp(-vd.square(x[:, None] - y)).sum(1))

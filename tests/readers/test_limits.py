@@ -8,6 +8,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, doubled, same
+from lower.scheduled import buffers
 from vecdsl import parsing
 from vecdsl.schedule import limits
 
@@ -80,8 +81,8 @@ row, table = vd.Spec((1 << 20,), float), np.zeros((1 << 20, 2), np.int32)
 window = lambda x, padded, i: sum(padded[8 * i + j - 1] for j in range(8))
 looked_up = lambda x, padded, i: sum(x[vd.asarray(table)[i, j]] for j in range(2))
 looped = lambda x, padded, i: vd.sum(9, lambda k: x[i ^ k] * x[i ^ 2 * k])
-far_apart = lambda x, padded, i: sum(x[4096 * i + j] for j in range(64))
-sparse = levels(far_apart, 4, shape=lambda n: 4096 ** (3 - n))
+far_apart = lambda x, padded, i: sum(padded[4096 * i + j] for j in range(64))
+sparse = levels(far_apart, 4, shape=lambda n: 4096 ** (4 - n))
 
 
 @vd.kernel
@@ -140,7 +141,7 @@ REFUSALS = {
     "inlining(window, 7, 'reflect')": "too many copies of 'level1' in 'level6'",
     "inlining(looked_up, 20)": "too many copies of 'level6' in 'level19'",
     "inlining(looped, 20)": "too many copies of 'level6' in 'level19'",
-    "sparse.compile(vd.Spec((4096**4,), float))": "too many copies of 'level0' in 'level3'",
+    "sparse.compile(row)": "too many copies of 'level0' in 'level3'",
     "dilated.with_schedule(spread).compile(vd.Spec((8**7,), float), 1)": "copies of 'level1' in",
     "many.with_schedule(nested).compile(row)": "would lie inside 97 loops. The limit is 96",
     "many.with_schedule(unrolled).compile(row)": "65536 copies of 'level0'. The limit is 4096",
@@ -262,6 +263,28 @@ def test_the_bounds_of_a_chain_with_a_run_time_stride_stay_small(stride):
 
     x = data(50, dtype=np.int64)
     same(dilated(x, stride), dilated.reference(x, stride))
+
+
+@pytest.mark.parametrize("is_loop", [False, True])
+def test_a_thinly_read_stage_is_stored_if_its_copies_would_be_too_many(monkeypatch, is_loop):
+    @vd.kernel
+    def probed(x):
+        a = vd.func(x.size - 1, lambda i: x[i] * x[i + 1], name="a")
+        around = lambda i: sum(a[100 * i + j] for j in range(4))
+        total = lambda i: vd.sum(9, lambda k: around(i) * k) if is_loop else around(i)
+        b = vd.func(a.size // 100, total)
+        return vd.func(2, lambda i: sum(b[500 * j + i] for j in range(4)))
+
+    monkeypatch.setattr(limits, "MOST_COPIES", 15)
+    x = data(200_001, dtype=np.int64)
+    same(probed(x), probed.reference(x))
+    assert "a" in buffers(probed.lower(x))
+
+
+def test_a_schedule_may_shape_only_a_cache_that_the_automatic_one_adds():
+    product, a, s = vd.kernel(lambda x, w: x @ w), data(512, 512), vd.Schedule()
+    s["w_cache"].vectorize("i1")
+    same(product.with_schedule(s)(a, a), product(a, a))
 
 
 def test_a_stage_may_have_a_directive_for_each_of_many_arrays(monkeypatch):

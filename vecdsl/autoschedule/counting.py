@@ -1,7 +1,7 @@
 """Refuse an inlining that makes too many copies, long before their indices could be written out.
 
-Where reads multiply, the count runs ahead in numbers, through the stages that are sure to be
-inlined next. It stops at any other, so it refuses only what the written-out count would.
+Where reads multiply, the count runs ahead in numbers. It goes through the stages that are sure to
+be inlined, and through those that are too large to store and seem thinly read.
 """
 
 import math
@@ -13,17 +13,21 @@ from vecdsl.autoschedule import inlining
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.places import Places
 from vecdsl.lang.expr import Expr, accesses, indices_of
-from vecdsl.lang.stages import Stage
-from vecdsl.schedule.limits import check_inlined
+from vecdsl.lang.stages import Stage, is_open_ended
+from vecdsl.schedule import limits
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Target
 
 # Fewer reads than this are written out about as soon as they are counted.
 _LEAST_COUNTED = 256
+_READS_PER_COPY = 4
 
 
 class Copies:
-    """`will_inline` needs no reads to tell. The scheduler chooses for the `undecided` stages."""
+    """Counts the copies of each inlined stage in each stored one.
+
+    `will_inline` tells what is known in advance. The scheduler chooses for `undecided` stages.
+    """
 
     def __init__(
         self, model: Model[Target], will_inline: Callable[[Stage], bool], undecided: Container[str]
@@ -32,6 +36,13 @@ class Copies:
         # An inlined stage that has loops is a host too. These are its copies in each stored one.
         self._of_loops: dict[str, Counter[str]] = {}
         self._followed: dict[str, set[str]] = defaultdict(set)
+
+    def would_be_many(self, stage: Stage) -> bool:
+        """Whether inlining would pass the limit, or write out several times as many reads."""
+        hosts = Counter(read.host for read in self._model.reads_of[stage.name])
+        loads = len(accesses([root for part in sites.PARTS for root in part(stage)]))
+        most = max(self._in_stored(hosts).values(), default=0)
+        return most * max(loads / _READS_PER_COPY, 1) > limits.MOST_COPIES
 
     def enter(self, stage: Stage) -> None:
         """Call this for each inlined stage, readers first, while the model still has its reads."""
@@ -48,13 +59,17 @@ class Copies:
             if len(reads) * loads >= _LEAST_COUNTED and stage.name not in self._followed[host]:
                 self._follow(self._model.stages[host], stage, reads, len(by_host) == 1)
 
-    def _checked(self, stage: Stage, by_host: Mapping[str, int]) -> Counter[str]:
+    def _in_stored(self, by_host: Mapping[str, int]) -> Counter[str]:
         copies = Counter[str]()
         for host, count in by_host.items():
             for stored, times in self._of_loops.get(host, {host: 1}).items():
                 copies[stored] += count * times
+        return copies
+
+    def _checked(self, stage: Stage, by_host: Mapping[str, int]) -> Counter[str]:
+        copies = self._in_stored(by_host)
         if not is_map(stage) or len(accesses(sites.results(stage))) > 1:
-            check_inlined(stage.name, copies)
+            limits.check_inlined(stage.name, copies)
         return copies
 
     def _follow(
@@ -88,8 +103,10 @@ class Copies:
 
     def _is_thinly_read(self, stage: Stage, host: Stage, places: Places) -> bool:
         model = self._model
+        is_plain = host.name not in self._of_loops and not is_open_ended(host)
+        if not (is_plain and stage.name in self._undecided and inlining.is_vast(stage, model)):
+            return False
         spans = zip([places.ends(a.var) for a in stage.axes], model.ends(stage.name), strict=True)
         box = math.prod(max(min(b, d) - max(a, c) + 1, 1) for (a, b), (c, d) in spans)
         reads = places.count * model.evaluations(host, model.whole(host), bool(host.ranges))
-        is_plain = stage.name in self._undecided and host.name not in self._of_loops
-        return is_plain and inlining.is_thin(stage, int(box), reads)
+        return inlining.is_thin(stage, int(box), reads)

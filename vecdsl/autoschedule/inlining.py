@@ -22,6 +22,7 @@ MOST_READS = 64
 _MOST_READS_OF_EDGES = 12
 # An element computed by itself may take this many times as long as one of a tile.
 _THIN, _SMALL_BOX, _HUGE_BOX = 32, 1024, 1 << 30
+_LARGE_BUFFER = 64 << 20
 # An expression much larger than this takes longer to compile than it could save.
 _MOST_COST = 2000
 # So many uses of each element pay for a copy of a product's operand.
@@ -150,6 +151,11 @@ def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
         return False
     each = [model.footprint(r, model.whole(host)) for r, host in zip(reads, hosts, strict=True)]
     return is_thin(stage, math.prod(map(length, hull(each))), count)
+
+
+def is_vast(stage: Stage, model: Model[Target]) -> bool:
+    """Whether a buffer for a stage would be large, and larger than any argument."""
+    return model.size(stage.name) > max([_LARGE_BUFFER, *map(model.size, model.inputs)])
 
 
 def is_thin(stage: Stage, elements: int, reads: int) -> bool:

@@ -16,7 +16,7 @@ from vecdsl.lang.expr import OPERATIONS, Expr, evaluate
 from vecdsl.lang.reference.arithmetic import cast, operate
 from vecdsl.lang.reference.lanes import Array
 
-_SAMPLES, _MADE_UP_VALUES = 3, 1021
+_SAMPLES, _MADE_UP_VALUES = 4, 1021
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Places:
 
     @classmethod
     def sampled(cls, box: Box) -> "Places":
-        """The first, middle and last element.
+        """The first, middle and last element, and the one after the middle.
 
-        Clamps could bring all copies together at a lone element, so the next counts as the last.
+        That one lies outside only for a lone element, where clamps could join all the copies.
         """
-        points = {v: [box[v][0], at, max(box[v][1], at + 1)] for v, at in middle(box).items()}
+        points = {v: [box[v][0], at, box[v][1], at + 1] for v, at in middle(box).items()}
         return cls(1, {var: cast(np.array(each, float), INT64) for var, each in points.items()})
 
     @classmethod
@@ -69,7 +69,7 @@ class Places:
         return Places(self.count, dict(zip(indices, found, strict=True)))
 
     def ends(self, var: Expr) -> Ends:
-        values = self.values[var]
+        values = self.values[var].reshape(self.count, _SAMPLES)[:, :-1]
         return (int(values.min()), int(values.max())) if var.dtype == INT64 else (0, 0)
 
 

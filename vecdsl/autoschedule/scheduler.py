@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Generic
 
+from vecdsl.analysis import sites
 from vecdsl.autoschedule import inlining
 from vecdsl.autoschedule.counting import Copies
 from vecdsl.autoschedule.given import Given
@@ -10,6 +11,7 @@ from vecdsl.autoschedule.model import Model, T_co
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.errors import ScheduleError
+from vecdsl.lang.expr import accesses
 from vecdsl.lang.stages import Stage, sources
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.nests import Nest, shaped_by
@@ -26,6 +28,7 @@ class Scheduler(ABC, Generic[T_co]):
         fixed = {*self._outputs, *self.given.named_loops}
         # The stages that are inlined or not as we choose.
         self._undecided = {name for name in model.stages if name not in schedule} - fixed
+        self._copies = Copies(model, self._will_inline, self._undecided)
 
     def completed(self) -> Schedule:
         kept, given = self._inline(), self.given
@@ -49,6 +52,9 @@ class Scheduler(ABC, Generic[T_co]):
         return inlining.pays_to_inline(stage, self._model)
 
     def _chooses_to_inline(self, stage: Stage) -> bool:
+        is_many = not inlining.is_view(stage) and self._copies.would_be_many(stage)
+        if is_many and not inlining.is_vast(stage, self._model):
+            return False
         if inlining.is_thinly_read(stage, self._model):
             # A tuner may not try the buffer either, which could be larger than the memory.
             return True
@@ -57,7 +63,7 @@ class Scheduler(ABC, Generic[T_co]):
         return is_choice and self._model.unless_set(stage, "inline", NO_YES, pays)
 
     def _would_multiply(self, stage: Stage) -> bool:
-        """Whether a padded stage would pass many reads on to a stage that the user inlines."""
+        """Whether a padded stage would hand many reads to a stencil that the user inlines."""
         model, behind = self._model, [stage.name]
         is_much_read = len(model.reads_of[stage.name]) > inlining.MOST_READS
         if not is_much_read or inlining.is_view(stage) or stage.name in self.given.confined:
@@ -65,7 +71,8 @@ class Scheduler(ABC, Generic[T_co]):
         while len(behind) == 1 and behind[0] in self._undecided:
             link = model.stages[behind[0]]
             behind = sources(link) if link is stage or inlining.is_view(link) else []
-        return not self.given.inlined.isdisjoint(behind)
+        theirs = [model.stages[name] for name in behind if name in self.given.inlined]
+        return any(len(accesses(sites.results(each))) > 1 or each.ranges for each in theirs)
 
     def _will_inline(self, stage: Stage) -> bool:
         """Whether a stage is known to be inlined before its reads are known."""
@@ -78,7 +85,6 @@ class Scheduler(ABC, Generic[T_co]):
     def _inline(self) -> list[Stage]:
         """Gives the other stages that are ours to shape, readers first."""
         model, given, kept = self._model, self.given, []
-        copies = Copies(model, self._will_inline, self._undecided)
         for name, stage in reversed(list(model.stages.items())):
             if name not in self._outputs and all(
                 read.host == name for read in model.reads_of[name]
@@ -91,7 +97,7 @@ class Scheduler(ABC, Generic[T_co]):
                 if inlined:
                     self._schedule[name].inline()
             if inlined and name not in self._outputs:
-                copies.enter(stage)
+                self._copies.enter(stage)
                 if is_map(stage):
                     model.inline(stage)
                     continue

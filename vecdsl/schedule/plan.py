@@ -7,6 +7,7 @@ from typing import TypeVar
 from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.analysis.sites import Domain, Part
+from vecdsl.errors import ScheduleError
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.schedule import directives as d
@@ -56,7 +57,12 @@ def resolve(schedule: Schedule, safe: SafeAlgorithm, machine: Target) -> Plan:
 
 def check_early(schedule: Schedule, safe: SafeAlgorithm, machine: Target) -> None:
     """Refuse what no completion of `schedule` could mend, since completing one can take long."""
-    _Resolver(schedule, safe, machine).check_own_loops()
+    try:
+        resolver = _Resolver(schedule, safe, machine)
+    except ScheduleError:
+        # It may name a cache that only the completion adds.
+        return
+    resolver.check_own_loops()
 
 
 def is_map(stage: Stage) -> bool:

@@ -5,6 +5,8 @@ under way to hide a long chain of products ahead of a function.
 """
 
 import math
+from collections import Counter
+from collections.abc import Container
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import cost_of
@@ -16,10 +18,34 @@ from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
-_FEW_REGISTERS, _LONG_CHAIN = 16, 4
+_FEW_REGISTERS, _LONG_CHAIN, _MOST_PIECES = 16, 4, 24
 
 
-def pays_to_cut(stage: Stage, model: Model[Machine]) -> bool:
+class Cutter:
+    """A stage that is cut off must fit in a tile of its reader, or it would go through memory.
+
+    So `theirs`, whose loops or place the user sets, are left whole, and a loop has few pieces.
+    """
+
+    def __init__(self, model: Model[Machine], theirs: Container[str]) -> None:
+        self._model, self._theirs = model, theirs
+        # For each stage that was cut off, the one in whose loop it would have been.
+        self._wholes: dict[str, str] = {}
+        self._pieces = Counter[str]()
+
+    def cuts(self, stage: Stage) -> bool:
+        """Ask once about each map that would otherwise be inlined, readers first."""
+        host = next(iter(self._model.reads_of[stage.name])).host
+        whole = self._wholes.get(host, host)
+        is_allowed = host not in self._theirs and self._pieces[whole] < _MOST_PIECES
+        if not (is_allowed and _pays_to_cut(stage, self._model)):
+            return False
+        self._wholes[stage.name] = whole
+        self._pieces[whole] += 1
+        return True
+
+
+def _pays_to_cut(stage: Stage, model: Model[Machine]) -> bool:
     """Whether a map that is read once is better off in a loop of its own."""
     target, (read, *others) = model.target, model.reads_of[stage.name]
     if target.vector_registers > _FEW_REGISTERS or others or cost(sites.results(stage)) <= 1:

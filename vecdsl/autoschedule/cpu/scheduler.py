@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.cutting import pays_to_cut
+from vecdsl.autoschedule.cpu.cutting import Cutter
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
 from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
@@ -38,6 +38,8 @@ _SLIGHT, _LONG_ROW_BYTES = 0.15, 512
 class CpuScheduler(Scheduler[Machine]):
     def __init__(self, schedule: Schedule, model: Model[Machine], inlines_confined: bool) -> None:
         super().__init__(schedule, model, inlines_confined)
+        given = self.given
+        self._cutter = Cutter(model, {*schedule.mentioned, *given.named_loops, *given.confined})
         self._layouts: dict[str, int] = {}
         self._cores: dict[str, Core] = {}
         # For a stage in a reduction's own loop, the place for copies that serve all its terms.
@@ -48,10 +50,7 @@ class CpuScheduler(Scheduler[Machine]):
         self._turned_once: set[tuple[str, str]] = set()
 
     def _pays_to_inline(self, stage: Stage) -> bool:
-        """In a loop of the user's, a cut stage would go through memory."""
-        model, hosts = self._model, [read.host for read in self._model.reads_of[stage.name]]
-        is_ours = not any(host in self._user or host in self.given.named_loops for host in hosts)
-        return super()._pays_to_inline(stage) and not (is_ours and pays_to_cut(stage, model))
+        return super()._pays_to_inline(stage) and not self._cutter.cuts(stage)
 
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         model, given = self._model, self.given

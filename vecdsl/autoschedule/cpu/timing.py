@@ -29,8 +29,10 @@ _PARTIAL_PASS = 0.5
 _LAST_GATHER = 6
 # To take in a term with its position, if that is known to be later and if not.
 _LATER_POSITION, _ANY_POSITION = 5, 9
-# A function's steps are hidden by so many vectors. With fewer it stalls, and with more it spills.
-_IN_FLIGHT, _STALL, _SPILLING = 4, 0.11, 0.1
+# A function's steps are hidden by so many vectors.
+_IN_FLIGHT = 4
+# The share of time that it loses with half as many, and with more, which spill.
+_STALL, _SPILLING = 0.11, 0.1
 # Chains this short overlap with those of the next elements.
 _SHORT_CHAIN = 16
 # A fold with this many operations for each register of its states can afford to spill them.
