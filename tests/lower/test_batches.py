@@ -15,6 +15,14 @@ def counts(a):
     return vd.scatter(fill.shape, a.shape, write, fill=fill, name="h")
 
 
+def test_a_write_out_of_range_fails_its_own_row():
+    a = np.zeros((3, 5), np.float32)
+    a[2, 1] = 99
+    same(vd.kernel(lambda a: counts(a)[0])(a), counts_numpy(a[:1])[0])
+    with pytest.raises(vd.BoundsError):
+        vd.kernel(lambda a: counts(a)[2])(a)
+
+
 def counts_numpy(a):
     found = np.add.outer(np.arange(len(a)), np.arange(9)).astype(np.float32)
     np.add.at(found, (np.arange(len(a))[:, None], a.astype(int) + 4), a)
