@@ -182,7 +182,7 @@ class Timer:
         reduction = self._stage.reduction if isinstance(self._stage, Func) else None
         if self._stage.name not in self._model.with_functions or not isinstance(reduction, Reduce):
             return 1
-        # LLVM pads its steps to a power of two.
+        # Three vectors take about as long as four.
         padding = (1 << (vectors - 1).bit_length()) / vectors
         if vectors * rows > _IN_FLIGHT:
             return padding * (1 + _SPILLING)
