@@ -6,6 +6,7 @@ from vecdsl.lower.cuda.function import Function
 from vecdsl.lower.cuda.launches import divided
 from vecdsl.lower.cuda.mapping import Host
 from vecdsl.lower.cutting import cut
+from vecdsl.lower.filling import filled
 from vecdsl.lower.flatten import flattened
 from vecdsl.lower.gathering import gathered
 from vecdsl.lower.naming import with_names
@@ -41,7 +42,7 @@ def flat_loops(
     nest = partitioned(nest, safe.sizes, variant.estimates)
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):
-        flat = flattened(peeled(nest, safe.sizes), strides, target)
+        flat = flattened(filled(peeled(nest, safe.sizes), safe.sizes, target), strides, target)
         return vouched(turned(cut(gathered(flat), target), target))
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

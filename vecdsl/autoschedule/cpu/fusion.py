@@ -187,14 +187,16 @@ class Fuser:
         name, width = self._stage.name, length(self._whole[core.vector])
         reads = [r for r in model.reads_by[name] if r.in_terms and core.vector not in r.variables]
         rows = {read.source: read for read in reads if read.source not in tiling.members}
+        is_narrow = length(tile[core.vector]) < width
+        is_narrow |= box_bytes(self._stage, tile) > 2 * machine.l2_bytes and core.lanes < width
         if model.size(name) + sum(map(model.size, rows)) <= _CROWDING * machine.last_cache_bytes:
-            return cycles
+            # Neighbouring strips share lines of the result, which then go from core to core.
+            is_large = model.size(name) > machine.l2_bytes
+            return cycles + (is_narrow and is_large) * model.size(name) / AHEAD_BYTES_PER_CYCLE
         for source, read in rows.items():
             is_near = model.bytes_read(read, tile) <= 2 * machine.l2_bytes
             step = length(tile[core.vector]) if is_near else core.lanes
             cycles += (math.ceil(width / step) - 1) * model.size(source) / AHEAD_BYTES_PER_CYCLE
-        is_narrow = length(tile[core.vector]) < width
-        is_narrow |= box_bytes(self._stage, tile) > 2 * machine.l2_bytes and core.lanes < width
         return cycles + is_narrow * model.size(name) / BYTES_PER_CYCLE
 
     def _cost_of_size(self, tiling: Tiling) -> float:

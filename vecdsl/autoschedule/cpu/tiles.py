@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length
+from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.pacing import paces
 from vecdsl.autoschedule.cpu.recurrences import can_defer
@@ -179,10 +179,30 @@ class Tiler:
         sources = sum(map(model.size, {r.source for r in model.reads_by[stage.name] if r.in_terms}))
         most = min(machine.l2_bytes // 2, sources // machine.cores // _SOURCES_PER_RESULT)
         is_even = not any(end.variables or end.reads for end in ends)
-        if not is_even or sources <= machine.l2_bytes or model.size(stage.name) > most:
+        # Lanes along the terms are combined for each result, at the end of every block.
+        states = model.size(stage.name) * (self._core.lanes if self._core.vector in ranges else 1)
+        if not is_even or sources <= machine.l2_bytes or states > most:
+            return {}
+        if any(self._parts_the_sources(axis.var) for axis in stage.indices):
             return {}
         blocks = max(math.ceil(4 * sources / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
         return self._cut(ranges, blocks, CONTRACTION_BLOCK)
+
+    def _parts_the_sources(self, var: Expr) -> bool:
+        """Whether tiles along `var` would each have a stretch of every large source to itself."""
+        stage, model, machine = self._stage, self._model, self._model.target
+        reads = [read for read in model.reads_by[stage.name] if read.in_terms]
+        large = [read for read in reads if model.size(read.source) > machine.l2_bytes / 2]
+        tile = tile_of(self._whole, {var: self._core.span(var)})
+        is_many = self.count({var: self._core.span(var)}) >= _TILES_PER_CORE * machine.cores
+        return is_many and all(
+            model.bytes_read(read, tile) <= machine.l2_bytes / 2
+            and all(
+                model.stride_in(read, var, None) > model.stride_in(read, each.var, None)
+                for each in stage.ranges
+            )
+            for read in large
+        )
 
     def _of_a_recurrence(self, axes: list[Expr]) -> Iterator[Factors]:
         """Each tile takes all the steps. The smaller ones are for the sake of producers."""
