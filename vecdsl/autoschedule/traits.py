@@ -4,9 +4,11 @@ from collections import Counter
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import cost_of
+from vecdsl.lang.build import negation
 from vecdsl.lang.dtypes import is_float
-from vecdsl.lang.expr import Expr, walk
-from vecdsl.lang.stages import Func, Stage, used_by_terms
+from vecdsl.lang.expr import FALSE, Expr, walk
+from vecdsl.lang.guards import literals
+from vecdsl.lang.stages import Func, Scatter, Stage, used_by_terms
 
 # The least cost of a function.
 FUNCTION = 24
@@ -24,6 +26,17 @@ def ignored(stage: Stage) -> list[Expr]:
         return []
     used = used_by_terms(stage)
     return [axis.var for axis in stage.axes if axis.var not in used]
+
+
+def drops_points(stage: Stage) -> bool:
+    """Whether data decides which of a scatter's points count. A test that raises is no choice."""
+    for write in stage.writes if isinstance(stage, Scatter) else ():
+        condition, failed = write.condition, FALSE
+        if condition.op == "checked":
+            condition, failed, _ = condition.args
+        if any(each.reads for each in {*literals(condition)} - {*literals(negation(failed))}):
+            return True
+    return False
 
 
 def pieces_of(stage: Stage) -> dict[Expr, Expr]:

@@ -9,7 +9,7 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import Reach, Reacher
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import advancing, ignored
+from vecdsl.autoschedule.traits import advancing, drops_points, ignored
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended
@@ -17,6 +17,8 @@ from vecdsl.target import Machine
 
 # A scalar instruction, and one update of a scatter, beside a vector instruction.
 _SCALAR, _UPDATE = 0.6, 2
+# A loop over the lanes that count ends where it was not foreseen.
+_GUESSING = 40
 # What could run while one instruction waits for the one before, or for a store to be read back.
 _LATENCY, _FORWARDING, _MASKED_FORWARDING = 6, 8, 30
 # A register tile with only just enough accumulators to hide that stalls whenever a load is late.
@@ -175,6 +177,7 @@ class Timer:
             # Where masks are vectors, it takes longer to check indices and take them apart.
             lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)
             time += vectors * (2 if is_run else lane * native)
+            time += _GUESSING * (not is_run and drops_points(self._stage))
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
 
     def _stalling(self, vectors: int, rows: int) -> float:

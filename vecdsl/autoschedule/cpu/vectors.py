@@ -12,7 +12,7 @@ from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
 from vecdsl.autoschedule.cpu.registers import TileProposer
 from vecdsl.autoschedule.cpu.steered import steered_cores
 from vecdsl.autoschedule.model import Model
-from vecdsl.autoschedule.traits import advancing
+from vecdsl.autoschedule.traits import advancing, drops_points
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Scatter, Stage, is_open_ended
 from vecdsl.schedule.plan import is_map
@@ -180,7 +180,9 @@ class _Chooser:
         if not is_map(stage) and not isinstance(stage, Scatter):
             return {}
         loops = self._own.axes if is_map(stage) else self._own.ranges
-        is_cheap = self._model.cost(stage.name, bool(self._own.ranges)) <= _CHEAP_UPDATE
+        # The points that are dropped wait for each other, unless each copy has a spare element.
+        most = _CHEAP_UPDATE * (3 if drops_points(stage) else 1)
+        is_cheap = self._model.cost(stage.name, bool(self._own.ranges)) <= most
         is_long = is_cheap and loops and self._own.length(loops[-1]) >= FEW_TERMS
         return {loops[-1]: MOST_AT_ONCE} if is_long else {}
 

@@ -5,9 +5,8 @@ from dataclasses import replace
 from llvmlite import ir
 
 from vecdsl.lang.build import all_of, apply, at_most, cast, less, maximum, minimum
-from vecdsl.lang.dtypes import BOOL, FLOAT32, INT32, INT64, limits
+from vecdsl.lang.dtypes import FLOAT32, INT32, INT64, limits
 from vecdsl.lang.expr import TRUE, ZERO, Expr, const, walk
-from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm import abi
 from vecdsl.lower.llvm.abi import I32, I64
 from vecdsl.lower.llvm.allocation import Allocator
@@ -25,6 +24,7 @@ from vecdsl.lower.llvm.instructions import (
 )
 from vecdsl.lower.llvm.joining import joined
 from vecdsl.lower.llvm.transposes import turn
+from vecdsl.lower.llvm.updates import Updater, cheap_update_in
 from vecdsl.lower.statements import (
     Allocate,
     Block,
@@ -43,28 +43,7 @@ from vecdsl.lower.statements import (
     own_expressions,
     statements,
     targets_of,
-    variable,
 )
-
-_MOST_UNROLLED_LANES = 32
-
-
-class _LaneReader:
-    """The lanes of a value, one at a time."""
-
-    def __init__(self, frame: Frame, value: ir.Value) -> None:
-        self._builder, self._value = frame.builder, value
-        if lanes_of(value):
-            self._slot = frame.slot(value.type, CACHE_LINE)
-            frame.builder.store(value, self._slot, align=CACHE_LINE)
-
-    def __getitem__(self, lane: ir.Value) -> ir.Value:
-        if not lanes_of(self._value):
-            return self._value
-        element = self._value.type.element
-        return self._builder.load(
-            self._builder.gep(self._slot, [lane], source_etype=element), typ=element
-        )
 
 
 class Body:
@@ -113,6 +92,8 @@ class Body:
                 self._parallel(statement, value(statement.start), value(statement.stop))
             case For():
                 self._serial(statement, value(statement.start), value(statement.stop))
+            case If() if not frame.lanes and (update := cheap_update_in(statement)):
+                Updater(frame, update, evaluation).write_if(value(statement.condition))
             case If():
                 self._branch(statement, value(statement.condition))
             case Let(var, named):
@@ -124,7 +105,7 @@ class Body:
                     keeps = each.op == "select" and target in each.args[1:]
                     evaluation.access(target).store(self._whole(own, each) if keeps else own)
             case Update():
-                self._update(statement, evaluation)
+                Updater(frame, statement, evaluation).write()
             case Turn():
                 turn(frame, statement, evaluation)
             case Fetch(place, ahead) if place.op == "load":
@@ -136,9 +117,9 @@ class Body:
             case Check(failed, code):
                 stops, number = alike(builder, frame.masked(value(failed)), value(code))
                 worst = across(builder, "smax", builder.select(stops, number, like(number, 0)))
-                frame.fail_if(
-                    any_lane(builder, stops), builder.add(worst, I32(self.first_failure - 1))
-                )
+                status = builder.add(worst, I32(self.first_failure - 1))
+                # A check hardly ever fails, but the condition under which it counts often does.
+                frame.fail_if(any_lane(builder, stops), status, at_once=failed.op == "and")
             case Break(condition, loop) if loop in self._after:
                 goes_on, rest = (
                     any_lane(builder, frame.masked(value(apply("not", condition)))),
@@ -216,49 +197,6 @@ class Body:
             return less(lane, loop.stop)
         stop = minimum(maximum(loop.stop, ZERO), const(loop.width))
         return less(cast(lane, INT32), cast(stop, INT32))
-
-    def _update(self, update: Update, evaluation: Evaluation) -> None:
-        """Lanes that might share an element go one by one, so that they all count."""
-        frame, builder, dtype = self._frame, self._builder, update.value.dtype
-        access, value = evaluation.access(update.target), evaluation.value(update.value)
-        old, new = variable(("update", "old"), dtype), variable(("update", "new"), dtype)
-
-        def combined(held: ir.Value, given: ir.Value) -> ir.Value:
-            with frame.nested():
-                frame.values[old], frame.values[new] = held, given
-                return evaluation.value(apply(update.combiner, old, new))
-
-        if access.lanes_are_apart:
-            access.store(value if update.combiner == "set" else combined(access.load(), value))
-            return
-        (offset, constant), mask = access.offsets(), frame.mask
-        first = access.address(I64(constant))
-        # Through memory, since taking a lane that a counter names out of a register is slow.
-        offsets, values = (_LaneReader(frame, each) for each in (offset, access.for_memory(value)))
-
-        def one(lane: ir.Value) -> None:
-            def held(stored: ir.Value) -> ir.Value:
-                return builder.trunc(stored, abi.I1) if dtype == BOOL else stored
-
-            address, result = access.address(offsets[lane], first), held(values[lane])
-            if update.combiner != "set":
-                result = combined(held(access.read(address)), result)
-            access.write(access.for_memory(result), address)
-
-        def those_in_the_mask() -> None:
-            with frame.each_lane(mask) as lane:
-                one(lane)
-
-        if frame.lanes > _MOST_UNROLLED_LANES:
-            those_in_the_mask()
-            return
-        is_full = abi.I1(1) if mask is None else across(builder, "and", mask)
-        with frame.only(is_full):
-            for lane in range(frame.lanes or 1):
-                one(I64(lane))
-        if mask is not None:
-            with frame.only(builder.not_(is_full)):
-                those_in_the_mask()
 
     def _task(self, frame: Frame) -> "Body":
         return Body(frame, self.first_failure)

@@ -146,9 +146,13 @@ class Frame:
         builder.cbranch(builder.icmp_unsigned("!=", rest, word(0)), body, after)
         builder.position_at_end(after)
 
-    def fail_if(self, condition: ir.Value, status: ir.Value | int) -> None:
+    def fail_if(self, condition: ir.Value, status: ir.Value | int, at_once: bool = False) -> None:
+        """`at_once` keeps LLVM from branching on each part of a conjunction."""
         failed, after = self.builder.append_basic_block(), self.builder.append_basic_block()
-        self.builder.cbranch(condition, failed, after).set_weights([1, 1 << 20])
+        jump = self.builder.cbranch(condition, failed, after)
+        jump.set_weights([1, 1 << 20])
+        if at_once:
+            jump.set_metadata("unpredictable", self.builder.module.add_metadata([]))
         self._exits.append((I32(int(status)) if isinstance(status, int) else status, failed))
         self.builder.position_at_end(after)
 

@@ -1,0 +1,116 @@
+"""Write a scatter's update. Lanes that might share an element go one by one, so that all count."""
+
+from llvmlite import ir
+
+from vecdsl.analysis.costs import cost_of
+from vecdsl.lang.build import apply
+from vecdsl.lang.dtypes import BOOL
+from vecdsl.lang.expr import Expr, walk
+from vecdsl.lang.guards import literals
+from vecdsl.lower.flatten import CACHE_LINE
+from vecdsl.lower.llvm.abi import I1, I64, POINTER
+from vecdsl.lower.llvm.expressions import Evaluation
+from vecdsl.lower.llvm.frame import Frame
+from vecdsl.lower.llvm.instructions import across, lanes_of
+from vecdsl.lower.statements import If, Update, own_expressions, variable
+
+_MOST_UNROLLED_LANES = 32
+# So many operations take about as long as a branch that is guessed wrong one time in four.
+_MOST_WASTED_COST = 16
+
+
+class _LaneReader:
+    """Through memory, since taking a lane that a counter names out of a register is slow."""
+
+    def __init__(self, frame: Frame, value: ir.Value) -> None:
+        self._builder, self._value = frame.builder, value
+        if lanes_of(value):
+            self._slot = frame.slot(value.type, CACHE_LINE)
+            frame.builder.store(value, self._slot, align=CACHE_LINE)
+
+    def __getitem__(self, lane: ir.Value) -> ir.Value:
+        if not lanes_of(self._value):
+            return self._value
+        element = self._value.type.element
+        return self._builder.load(
+            self._builder.gep(self._slot, [lane], source_etype=element), typ=element
+        )
+
+
+def cheap_update_in(branch: If) -> Update | None:
+    """The one statement of a branch on data, if it is better run in vain than jumped over.
+
+    Loads keep their guards under a condition that reads, but may have lost them under any other.
+    """
+    match branch:
+        case If(condition, [Update() as update], []) if _is_all_data(condition):
+            own = {*walk(own_expressions(update))} - {*walk([condition])}
+            is_cheap = sum(cost_of(each) for each in own if each.reads) <= _MOST_WASTED_COST
+            return update if is_cheap else None
+    return None
+
+
+def _is_all_data(condition: Expr) -> bool:
+    return condition.reads and all(each.reads for each in literals(condition))
+
+
+class Updater:
+    def __init__(self, frame: Frame, update: Update, evaluation: Evaluation) -> None:
+        self._frame, self._builder, self._update = frame, frame.builder, update
+        self._evaluation, self._access = evaluation, evaluation.access(update.target)
+        self._value = evaluation.value(update.value)
+
+    def write(self) -> None:
+        frame, builder, access, value = self._frame, self._builder, self._access, self._value
+        if access.lanes_are_apart:
+            is_set = self._update.combiner == "set"
+            access.store(value if is_set else self._combined(access.load(), value))
+            return
+        (offset, constant), mask = access.offsets(), frame.mask
+        first = access.address(I64(constant))
+        offsets, values = (_LaneReader(frame, each) for each in (offset, access.for_memory(value)))
+
+        def those_in_the_mask() -> None:
+            with frame.each_lane(mask) as lane:
+                self._one(access.address(offsets[lane], first), values[lane])
+
+        if frame.lanes > _MOST_UNROLLED_LANES:
+            those_in_the_mask()
+            return
+        is_full = I1(1) if mask is None else across(builder, "and", mask)
+        with frame.only(is_full):
+            for lane in map(I64, range(frame.lanes or 1)):
+                self._one(access.address(offsets[lane], first), values[lane])
+        if mask is not None:
+            with frame.only(builder.not_(is_full)):
+                those_in_the_mask()
+
+    def write_if(self, condition: ir.Value) -> None:
+        """For scalar code, with no branch: a point that does not count goes to a spare element."""
+        builder, access, spare = self._builder, self._access, self._frame.slot(I64)
+        self._frame.entry.store(I64(0), spare)
+        real = access.address(access.offsets()[0])
+        own, other = (builder.ptrtoint(each, I64) for each in (real, spare))
+        bits = _opaque(builder, builder.sext(condition, I64))
+        chosen = builder.add(other, builder.and_(builder.sub(own, other), bits))
+        self._one(builder.inttoptr(chosen, POINTER), access.for_memory(self._value))
+
+    def _one(self, address: ir.Value, stored: ir.Value) -> None:
+        access, result = self._access, self._held(stored)
+        if self._update.combiner != "set":
+            result = self._combined(self._held(access.read(address)), result)
+        access.write(access.for_memory(result), address)
+
+    def _held(self, stored: ir.Value) -> ir.Value:
+        return self._builder.trunc(stored, I1) if self._update.value.dtype == BOOL else stored
+
+    def _combined(self, held: ir.Value, given: ir.Value) -> ir.Value:
+        old, new = (variable(("update", role), self._update.value.dtype) for role in ("old", "new"))
+        with self._frame.nested():
+            self._frame.values[old], self._frame.values[new] = held, given
+            return self._evaluation.value(apply(self._update.combiner, old, new))
+
+
+def _opaque(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """LLVM would find the select in a masking, and make a branch of it again."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)
