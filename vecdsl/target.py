@@ -75,6 +75,11 @@ class Machine:
         has_permute = "avx2" in self.enabled_features and itemsize <= WORD
         return has_permute and 0 < count * itemsize <= 4 * self.vector_bytes
 
+    def masks_loads(self, itemsize: int) -> bool:
+        """Whether a masked load is cheap. AVX2's take words, and are microcode on the first Zen."""
+        has_avx2_loads = self.architecture == "x86_64" and self.cpu != "znver1"
+        return self.has_avx512 or (has_avx2_loads and itemsize >= WORD)
+
     @property
     def has_masked_memory(self) -> bool:
         """Whether masked loads and stores are cheap, at every element size.

@@ -188,15 +188,14 @@ class Body:
             frame.values[loop.var] = integers(range(loop.width), I64)
             running = evaluation.value(all_of(ends))
             frame.prefix = running if loop.start is ZERO else None
-            frame.prefix_length = loop.stop.attr if loop.stop.op == "const" else None
+            frame.prefix_count = evaluation.value(_lanes_before_stop(loop))
             self._branch(If(all_of(ends), loop.body), running)
 
     def _is_before(self, lane: Expr, loop: For) -> Expr:
         """Where masks are vectors, those of 64-bit comparisons must be packed at each use."""
         if self._frame.machine.has_masked_memory or loop.stop.op == "const":
             return less(lane, loop.stop)
-        stop = minimum(maximum(loop.stop, ZERO), const(loop.width))
-        return less(cast(lane, INT32), cast(stop, INT32))
+        return less(cast(lane, INT32), cast(_lanes_before_stop(loop), INT32))
 
     def _task(self, frame: Frame) -> "Body":
         return Body(frame, self.first_failure)
@@ -249,3 +248,7 @@ class Body:
             run.type = abi.PARALLEL_FOR.as_pointer()
             status = builder.call(run, [self._runtime, task, closure, builder.sub(stop, start)])
             frame.fail_if(builder.icmp_signed("!=", status, I32(0)), status)
+
+
+def _lanes_before_stop(loop: For) -> Expr:
+    return minimum(maximum(loop.stop, ZERO), const(loop.width))

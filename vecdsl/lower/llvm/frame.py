@@ -60,12 +60,17 @@ class Frame:
         self.mask: ir.Value | None = None
         self.prefix: ir.Value | None = None
         """A mask known to have no lane missing before its last."""
-        self.prefix_length: int | None = None
-        """The number of its lanes, if that is known too."""
+        self.prefix_count: ir.Value = I64(0)
+        """The number of its lanes."""
         self.has_streamed = False
         self.stored: set[Buffer] = set()
         """The buffers that the statement at hand stores to."""
         self._exits: list[tuple[ir.Value, ir.Block]] = []
+
+    @property
+    def prefix_length(self) -> int | None:
+        """`prefix_count`, if that is a constant."""
+        return self.prefix_count.constant if isinstance(self.prefix_count, ir.Constant) else None
 
     def varies(self, expr: Expr) -> bool:
         return not self.varying.isdisjoint(expr.variables)

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from vecdsl.lang.dtypes import BOOL, FLOAT32, FLOAT64, DType, Number, is_half
-from vecdsl.lower.llvm.abi import I1, I32
+from vecdsl.lower.llvm.abi import I1, I32, I64
 
 
 def register_type(dtype: DType) -> ir.Type:
@@ -107,6 +107,14 @@ def fenced_mask(builder: ir.IRBuilder, mask: ir.Value, size: int) -> ir.Value:
         return mask
     signs = fenced(builder, builder.sext(mask, widened(ir.IntType(8 * size), lanes_of(mask))), size)
     return builder.icmp_signed("<", signs, like(signs, 0))
+
+
+def opaque(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
+    """An int64 after empty assembly, so that LLVM cannot tell how it was made."""
+    same = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [word], side_effect=False)
+    same.attributes.add("readnone")
+    same.attributes.add("nounwind")
+    return same
 
 
 def any_lane(builder: ir.IRBuilder, condition: ir.Value) -> ir.Value:

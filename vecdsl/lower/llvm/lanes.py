@@ -1,27 +1,55 @@
-"""Move the offsets of a gather from a vector into ordinary registers."""
+"""Take a vector apart, where no instruction reaches memory with all its lanes at once."""
 
 from llvmlite import ir
 
-from vecdsl.lower.llvm.abi import I32, I64
+from vecdsl.lang.dtypes import DType
+from vecdsl.lower.flatten import CACHE_LINE
+from vecdsl.lower.llvm.abi import I32, I64, POINTER
 from vecdsl.lower.llvm.frame import Frame
-from vecdsl.lower.llvm.instructions import lanes_of
+from vecdsl.lower.llvm.instructions import lanes_of, memory_type, opaque, widened
 
 
 def apart(frame: Frame, offsets: ir.Value) -> list[ir.Value]:
-    """Each lane. Those moves are what holds up a gather on AVX2, so narrow ones go in pairs."""
+    """Each lane in a register. Those moves hold up an AVX2 gather, so narrow ones go in pairs."""
     builder, lanes = frame.builder, lanes_of(offsets)
     if offsets.type.element != I32 or lanes % 2 or not frame.machine.is_narrow_x86:
         return [builder.extract_element(offsets, I32(lane)) for lane in range(lanes)]
     pairs, found = builder.bitcast(offsets, ir.VectorType(I64, lanes // 2)), []
     for at in range(lanes // 2):
-        pair = _opaque(builder, builder.extract_element(pairs, I32(at)))
+        # LLVM would take each half out of the vector after all.
+        pair = opaque(builder, builder.extract_element(pairs, I32(at)))
         found += [builder.trunc(pair, I32), builder.ashr(pair, I64(32))]
     return found
 
 
-def _opaque(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
-    """Empty assembly, which keeps LLVM from taking each half out of the vector after all."""
-    same = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [word], side_effect=False)
-    same.attributes.add("readnone")
-    same.attributes.add("nounwind")
-    return same
+def copy_first_lanes(frame: Frame, source: ir.Value, target: ir.Value, dtype: DType) -> None:
+    """Those of the frame's prefix, in a piece for each bit of their number.
+
+    All the rows of an array end alike, so the branches are foreseen.
+    """
+    builder, count, element = frame.builder, frame.prefix_count, memory_type(dtype)
+    for lanes in [1 << bit for bit in reversed(range(frame.lanes.bit_length()))]:
+        with frame.only(builder.icmp_unsigned("!=", builder.and_(count, I64(lanes)), I64(0))):
+            done = builder.and_(count, I64(-2 * lanes))
+            here, there = (builder.gep(e, [done], source_etype=element) for e in (source, target))
+            here.type = there.type = POINTER
+            piece = builder.load(here, typ=widened(element, lanes), align=dtype.itemsize)
+            builder.store(piece, there, align=dtype.itemsize)
+
+
+class LaneReader:
+    """Through memory, since taking a lane that a counter names out of a register is slow."""
+
+    def __init__(self, frame: Frame, value: ir.Value) -> None:
+        self._builder, self._value = frame.builder, value
+        if lanes_of(value):
+            self._slot = frame.slot(value.type, CACHE_LINE)
+            frame.builder.store(value, self._slot, align=CACHE_LINE)
+
+    def __getitem__(self, lane: ir.Value) -> ir.Value:
+        if not lanes_of(self._value):
+            return self._value
+        element = self._value.type.element
+        return self._builder.load(
+            self._builder.gep(self._slot, [lane], source_etype=element), typ=element
+        )

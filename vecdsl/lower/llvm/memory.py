@@ -5,7 +5,7 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from vecdsl.lang.build import all_of, conjuncts, replaced
-from vecdsl.lang.dtypes import BOOL
+from vecdsl.lang.dtypes import BOOL, is_float
 from vecdsl.lang.expr import TRUE, ZERO, Expr
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm.abi import I1, I8, I32, I64, POINTER
@@ -14,6 +14,7 @@ from vecdsl.lower.llvm.instructions import (
     any_lane,
     fenced,
     fenced_mask,
+    integers,
     intrinsic,
     lanes_of,
     like,
@@ -22,7 +23,7 @@ from vecdsl.lower.llvm.instructions import (
     splat,
     widened,
 )
-from vecdsl.lower.llvm.lanes import apart
+from vecdsl.lower.llvm.lanes import LaneReader, apart, copy_first_lanes
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, lane_pattern, less_a_constant, pieces
 from vecdsl.lower.llvm.tables import looked_up
 
@@ -97,6 +98,9 @@ class Access:
             lone = builder.extract_element(value, I32(0))
             part = lone if len(first) == 1 else shuffled(builder, value, first)
             self._write_plainly(part, self._window_start(first))
+        elif self._is_cut_short(mask):
+            builder.store(value, slot := frame.slot(value.type, CACHE_LINE), align=CACHE_LINE)
+            copy_first_lanes(frame, slot, self.address(self._value(self._base)), self._load.dtype)
         elif pattern is not None and self._can_mask_window(pattern):
             lanes = self._spread(pattern)
             value, mask = (shuffled(builder, each, lanes) for each in (value, self._all(mask)))
@@ -180,6 +184,12 @@ class Access:
     def _write_plainly(self, value: ir.Value, address: ir.Value) -> None:
         self._tagged(self._builder.store(value, address, align=self._load.dtype.itemsize))
 
+    def _is_cut_short(self, mask: ir.Value | None) -> bool:
+        """Whether the lanes in `mask` are the start of a run, and masking them would be slow."""
+        frame = self._frame
+        is_run = self._pattern == list(range(frame.lanes))
+        return is_run and mask is frame.prefix and not frame.machine.has_masked_memory
+
     def _load_one(self, predicate: ir.Value | None) -> ir.Value:
         builder, address = self._builder, self.address(self._value(self._offset))
         is_safe = self._offset.op == "const" and 0 <= self._offset.attr < self._memory.private
@@ -197,18 +207,12 @@ class Access:
             return self._load_window(pattern)
         if pattern is not None and mask is not None:
             can_mask = self._can_mask_window(pattern, mask is frame.prefix)
-            # AVX2 has masked loads of 32 and 64 bits.
-            has_one = (
-                can_mask
-                and self._load.dtype.itemsize >= 4
-                and frame.machine.architecture == "x86_64"
-            )
+            has_one = can_mask and frame.machine.masks_loads(self._load.dtype.itemsize)
             # What was just stored in pieces is quickly read back only in the same pieces.
             is_plain = not has_one or self._load.attr in frame.stored
             if is_plain and (first := self._first_lanes(mask)) and self._is_short(first):
                 return self._load_window(first)
-            is_native = has_one or (can_mask and frame.machine.has_masked_memory)
-            if not is_native and self._is_short(pattern) and self._memory.elements is not None:
+            if not has_one and self._is_short(pattern) and self._memory.elements is not None:
                 return self._load_inside(pattern, mask)
             if can_mask:
                 return self._load_masked(pattern, mask)
@@ -273,20 +277,26 @@ class Access:
             *[builder.icmp_unsigned("<", end, self._memory.elements) for end in ends]
         )
         vector = ir.VectorType(self._type, frame.lanes)
-        slot, offsets = frame.slot(vector, CACHE_LINE), self._value(self._offset)
+        slot, start = frame.slot(vector, CACHE_LINE), self.address(base)
         with builder.if_else(is_inside, likely=True) as (inside, outside):
             with inside, frame.nested():
                 whole, first = self._load_window(pattern), builder.block
             with outside:
                 builder.store(ir.Constant(vector, None), slot)
-                with frame.each_lane(mask) as lane:
-                    one = self.read(self.address(builder.extract_element(offsets, lane)))
-                    builder.store(one, self.address(lane, slot))
+                if self._is_cut_short(mask):
+                    copy_first_lanes(frame, start, slot, self._load.dtype)
+                else:
+                    places = LaneReader(frame, integers(pattern))
+                    with frame.each_lane(mask) as lane:
+                        one = self.read(self.address(places[lane], start))
+                        builder.store(one, self.address(lane, slot))
                 some, second = builder.load(slot, typ=vector), builder.block
         found = builder.phi(vector)
         found.add_incoming(whole, first)
         found.add_incoming(some, second)
-        return self._zero_unless(mask, found)
+        # What idle lanes hold does not matter, unless it is a denormal, which may be slow.
+        is_harmless = self._load.args[0] is TRUE and not is_float(self._load.dtype)
+        return found if is_harmless else self._zero_unless(mask, found)
 
     def _load_window(self, pattern: list[int]) -> ir.Value:
         """Pieces that cover these lanes' elements, and then them out of those.

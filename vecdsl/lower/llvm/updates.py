@@ -7,34 +7,16 @@ from vecdsl.lang.build import apply
 from vecdsl.lang.dtypes import BOOL
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.guards import literals
-from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm.abi import I1, I64, POINTER
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame
-from vecdsl.lower.llvm.instructions import across, lanes_of
+from vecdsl.lower.llvm.instructions import across, opaque
+from vecdsl.lower.llvm.lanes import LaneReader
 from vecdsl.lower.statements import If, Update, own_expressions, variable
 
 _MOST_UNROLLED_LANES = 32
 # So many operations take about as long as a branch that is guessed wrong one time in four.
 _MOST_WASTED_COST = 16
-
-
-class _LaneReader:
-    """Through memory, since taking a lane that a counter names out of a register is slow."""
-
-    def __init__(self, frame: Frame, value: ir.Value) -> None:
-        self._builder, self._value = frame.builder, value
-        if lanes_of(value):
-            self._slot = frame.slot(value.type, CACHE_LINE)
-            frame.builder.store(value, self._slot, align=CACHE_LINE)
-
-    def __getitem__(self, lane: ir.Value) -> ir.Value:
-        if not lanes_of(self._value):
-            return self._value
-        element = self._value.type.element
-        return self._builder.load(
-            self._builder.gep(self._slot, [lane], source_etype=element), typ=element
-        )
 
 
 def cheap_update_in(branch: If) -> Update | None:
@@ -68,7 +50,7 @@ class Updater:
             return
         (offset, constant), mask = access.offsets(), frame.mask
         first = access.address(I64(constant))
-        offsets, values = (_LaneReader(frame, each) for each in (offset, access.for_memory(value)))
+        offsets, values = (LaneReader(frame, each) for each in (offset, access.for_memory(value)))
 
         def those_in_the_mask() -> None:
             with frame.each_lane(mask) as lane:
@@ -91,7 +73,8 @@ class Updater:
         self._frame.entry.store(I64(0), spare)
         real = access.address(access.offsets()[0])
         own, other = (builder.ptrtoint(each, I64) for each in (real, spare))
-        bits = _opaque(builder, builder.sext(condition, I64))
+        # LLVM would find the select in this masking, and make a branch of it again.
+        bits = opaque(builder, builder.sext(condition, I64))
         chosen = builder.add(other, builder.and_(builder.sub(own, other), bits))
         self._one(builder.inttoptr(chosen, POINTER), access.for_memory(self._value))
 
@@ -109,8 +92,3 @@ class Updater:
         with self._frame.nested():
             self._frame.values[old], self._frame.values[new] = held, given
             return self._evaluation.value(apply(self._update.combiner, old, new))
-
-
-def _opaque(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    """LLVM would find the select in a masking, and make a branch of it again."""
-    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)
