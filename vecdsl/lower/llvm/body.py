@@ -1,5 +1,6 @@
 """Write flat statements as LLVM IR."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from llvmlite import ir
@@ -11,7 +12,7 @@ from vecdsl.lower.llvm import abi
 from vecdsl.lower.llvm.abi import I32, I64
 from vecdsl.lower.llvm.allocation import Allocator
 from vecdsl.lower.llvm.expressions import Evaluation
-from vecdsl.lower.llvm.frame import Frame, Memory
+from vecdsl.lower.llvm.frame import Frame, Memory, Running
 from vecdsl.lower.llvm.instructions import (
     across,
     alike,
@@ -176,26 +177,26 @@ class Body:
         return across(self._builder, which, bound)
 
     def _vectorized(self, loop: For, evaluation: Evaluation) -> None:
-        frame = self._frame
-        ends = (
-            [at_most(loop.start, loop.var)]
-            if loop.start.op != "const" or loop.start.attr > 0
-            else []
-        )
-        ends += [] if loop.stop is const(loop.width) else [self._is_before(loop.var, loop)]
+        frame, lane = self._frame, loop.var
+        start, stop = clamped = [
+            minimum(maximum(each, ZERO), const(loop.width)) for each in (loop.start, loop.stop)
+        ]
+        ends = [] if start is ZERO else [self._compared(at_most, loop.start, start, lane)]
+        if stop is not const(loop.width):
+            ends.append(self._compared(lambda end, at: less(at, end), loop.stop, stop, lane))
         with frame.nested():
-            frame.lane, frame.lanes, frame.varying = loop.var, loop.width, frozenset([loop.var])
-            frame.values[loop.var] = integers(range(loop.width), I64)
-            running = evaluation.value(all_of(ends))
-            frame.prefix = running if loop.start is ZERO else None
-            frame.prefix_count = evaluation.value(_lanes_before_stop(loop))
-            self._branch(If(all_of(ends), loop.body), running)
+            frame.lane, frame.lanes, frame.varying = lane, loop.width, frozenset([lane])
+            frame.values[lane] = integers(range(loop.width), I64)
+            frame.running = Running(*map(evaluation.value, (all_of(ends), *clamped)))
+            self._branch(If(all_of(ends), loop.body), frame.running.mask)
 
-    def _is_before(self, lane: Expr, loop: For) -> Expr:
+    def _compared(
+        self, compare: Callable[[Expr, Expr], Expr], end: Expr, clamped: Expr, lane: Expr
+    ) -> Expr:
         """Where masks are vectors, those of 64-bit comparisons must be packed at each use."""
-        if self._frame.machine.has_masked_memory or loop.stop.op == "const":
-            return less(lane, loop.stop)
-        return less(cast(lane, INT32), cast(_lanes_before_stop(loop), INT32))
+        if self._frame.machine.has_masked_memory or end.op == "const":
+            return compare(end, lane)
+        return compare(cast(clamped, INT32), cast(lane, INT32))
 
     def _task(self, frame: Frame) -> "Body":
         return Body(frame, self.first_failure)
@@ -248,7 +249,3 @@ class Body:
             run.type = abi.PARALLEL_FOR.as_pointer()
             status = builder.call(run, [self._runtime, task, closure, builder.sub(stop, start)])
             frame.fail_if(builder.icmp_signed("!=", status, I32(0)), status)
-
-
-def _lanes_before_stop(loop: For) -> Expr:
-    return minimum(maximum(loop.stop, ZERO), const(loop.width))

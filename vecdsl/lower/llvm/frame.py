@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from llvmlite import ir
 
@@ -32,11 +33,19 @@ class Memory:
     @property
     def count(self) -> int | None:
         """`elements`, if that is a constant."""
-        return self.elements.constant if isinstance(self.elements, ir.Constant) else None
+        return _known(self.elements)
 
     @property
     def is_small(self) -> bool:
         return self.count is not None and self.count < FEW_ELEMENTS
+
+
+class Running(NamedTuple):
+    """The lanes that a vectorized loop's own bounds leave: from `start` up to `stop`."""
+
+    mask: ir.Value | None
+    start: ir.Value
+    stop: ir.Value
 
 
 class Frame:
@@ -58,19 +67,21 @@ class Frame:
         self.lanes = 0
         self.varying: frozenset[Expr] = frozenset()
         self.mask: ir.Value | None = None
-        self.prefix: ir.Value | None = None
-        """A mask known to have no lane missing before its last."""
-        self.prefix_count: ir.Value = I64(0)
-        """The number of its lanes."""
+        self.running = Running(None, I64(0), I64(0))
         self.has_streamed = False
         self.stored: set[Buffer] = set()
         """The buffers that the statement at hand stores to."""
         self._exits: list[tuple[ir.Value, ir.Block]] = []
 
     @property
+    def prefix(self) -> ir.Value | None:
+        """A mask known to have no lane missing before its last."""
+        return self.running.mask if _known(self.running.start) == 0 else None
+
+    @property
     def prefix_length(self) -> int | None:
-        """`prefix_count`, if that is a constant."""
-        return self.prefix_count.constant if isinstance(self.prefix_count, ir.Constant) else None
+        """The number of its lanes, if that is known too."""
+        return _known(self.running.stop)
 
     def varies(self, expr: Expr) -> bool:
         return not self.varying.isdisjoint(expr.variables)
@@ -175,3 +186,7 @@ class Frame:
     def finish(self, result: ir.Value) -> None:
         self.builder.ret(result)
         self.entry.branch(self._start)
+
+
+def _known(number: ir.Value | None) -> int | None:
+    return int(number.constant) if isinstance(number, ir.Constant) else None

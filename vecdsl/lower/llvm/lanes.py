@@ -22,15 +22,13 @@ def apart(frame: Frame, offsets: ir.Value) -> list[ir.Value]:
     return found
 
 
-def copy_first_lanes(frame: Frame, source: ir.Value, target: ir.Value, dtype: DType) -> None:
-    """Those of the frame's prefix, in a piece for each bit of their number.
-
-    All the rows of an array end alike, so the branches are foreseen.
-    """
-    builder, count, element = frame.builder, frame.prefix_count, memory_type(dtype)
+def copy_running_lanes(frame: Frame, source: ir.Value, target: ir.Value, dtype: DType) -> None:
+    """In a piece for each bit of their number. Rows end alike, so the branches are foreseen."""
+    builder, (_, start, stop), element = frame.builder, frame.running, memory_type(dtype)
+    count = builder.sub(stop, start)
     for lanes in [1 << bit for bit in reversed(range(frame.lanes.bit_length()))]:
         with frame.only(builder.icmp_unsigned("!=", builder.and_(count, I64(lanes)), I64(0))):
-            done = builder.and_(count, I64(-2 * lanes))
+            done = builder.add(start, builder.and_(count, I64(-2 * lanes)))
             here, there = (builder.gep(e, [done], source_etype=element) for e in (source, target))
             here.type = there.type = POINTER
             piece = builder.load(here, typ=widened(element, lanes), align=dtype.itemsize)

@@ -23,7 +23,7 @@ from vecdsl.lower.llvm.instructions import (
     splat,
     widened,
 )
-from vecdsl.lower.llvm.lanes import LaneReader, apart, copy_first_lanes
+from vecdsl.lower.llvm.lanes import LaneReader, apart, copy_running_lanes
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, lane_pattern, less_a_constant, pieces
 from vecdsl.lower.llvm.tables import looked_up
 
@@ -100,7 +100,7 @@ class Access:
             self._write_plainly(part, self._window_start(first))
         elif self._is_cut_short(mask):
             builder.store(value, slot := frame.slot(value.type, CACHE_LINE), align=CACHE_LINE)
-            copy_first_lanes(frame, slot, self.address(self._value(self._base)), self._load.dtype)
+            copy_running_lanes(frame, slot, self.address(self._value(self._base)), self._load.dtype)
         elif pattern is not None and self._can_mask_window(pattern):
             lanes = self._spread(pattern)
             value, mask = (shuffled(builder, each, lanes) for each in (value, self._all(mask)))
@@ -185,10 +185,10 @@ class Access:
         self._tagged(self._builder.store(value, address, align=self._load.dtype.itemsize))
 
     def _is_cut_short(self, mask: ir.Value | None) -> bool:
-        """Whether the lanes in `mask` are the start of a run, and masking them would be slow."""
+        """Whether the lanes in `mask` are one stretch of a run, and masking them would be slow."""
         frame = self._frame
         is_run = self._pattern == list(range(frame.lanes))
-        return is_run and mask is frame.prefix and not frame.machine.has_masked_memory
+        return is_run and mask is frame.running.mask and not frame.machine.has_masked_memory
 
     def _load_one(self, predicate: ir.Value | None) -> ir.Value:
         builder, address = self._builder, self.address(self._value(self._offset))
@@ -284,7 +284,7 @@ class Access:
             with outside:
                 builder.store(ir.Constant(vector, None), slot)
                 if self._is_cut_short(mask):
-                    copy_first_lanes(frame, start, slot, self._load.dtype)
+                    copy_running_lanes(frame, start, slot, self._load.dtype)
                 else:
                     places = LaneReader(frame, integers(pattern))
                     with frame.each_lane(mask) as lane:

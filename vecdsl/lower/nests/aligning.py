@@ -7,11 +7,14 @@ for xo, xi:                         for xo, xi:
 from collections.abc import Sequence
 
 from vecdsl.analysis.scope import Scope
-from vecdsl.lang.build import add, at_most, mod, sub, substitute
+from vecdsl.lang.build import add, at_most, less, mod, select, sub, substitute
 from vecdsl.lang.expr import ZERO, const
 from vecdsl.lower.flatten import CACHE_LINE, dense_strides, offset_of
 from vecdsl.lower.nests.counting import Counting, Point, Stretch, quotient_up
 from vecdsl.schedule.nests import Halved, Nest
+
+# A row whose length is known only at run time stays put, unless it can afford two partial vectors.
+_LEAST_LINES = 12
 
 
 def aligned(counting: Counting, point: Point, region: Sequence[Stretch]) -> Point:
@@ -25,7 +28,10 @@ def aligned(counting: Counting, point: Point, region: Sequence[Stretch]) -> Poin
         return point
     outer, inner = split.outer.counter, split.inner.counter
     first = substitute([point.variables[a.var] for a in stage.axes], {outer: ZERO, inner: ZERO})
-    offset = offset_of(first, dense_strides([each.extent for each in region]))
+    *rows, row = [each.extent for each in region]
+    if row.op != "const":
+        row = select(less(row, const(_LEAST_LINES * lanes)), ZERO, row)
+    offset = offset_of(first, dense_strides([*rows, row]))
     shift = Scope().simplify(mod(offset, const(lanes)))
     if shift is ZERO:
         return point
