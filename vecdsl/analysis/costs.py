@@ -2,8 +2,10 @@
 
 from vecdsl.lang.expr import FLOAT_FUNCTIONS, Expr
 
+# The least cost of a function.
+FUNCTION = 24
 _COSTS = {
-    **dict.fromkeys(FLOAT_FUNCTIONS, 24),
+    **dict.fromkeys(FLOAT_FUNCTIONS, FUNCTION),
     **dict.fromkeys(("floor", "ceil", "trunc", "rint"), 1),
     **dict.fromkeys(("floordiv", "mod"), 6),
     "div": 8,
@@ -21,6 +23,11 @@ def cost_of(node: Expr) -> int:
     if node.op == "pow" and is_easy_exponent(node.args[1]):
         return _EASY_POWER
     return _COSTS.get(node.op, 1)
+
+
+def is_function(node: Expr) -> bool:
+    """Whether an operation is a long chain of instructions, as `exp` is."""
+    return cost_of(node) >= FUNCTION
 
 
 def is_easy_exponent(exponent: Expr) -> bool:

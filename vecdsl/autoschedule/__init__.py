@@ -1,6 +1,9 @@
 """The automatic schedule: an ordinary `Schedule` for the stages that a user's does not mention."""
 
+from contextlib import suppress
+
 from vecdsl.analysis.bounds import SafeAlgorithm, make_safe
+from vecdsl.analysis.repeats import repeats_in, without_repeats
 from vecdsl.autoschedule.cpu.scheduler import CpuScheduler
 from vecdsl.autoschedule.cpu.traffic import worth_a_buffer
 from vecdsl.autoschedule.gpu.scheduler import GpuScheduler
@@ -31,7 +34,30 @@ def complete(
     target: Target,
     steering: Steering | None = None,
 ) -> tuple[Schedule, SafeAlgorithm]:
-    """A copy of `schedule` that mentions every stage that is computed, and what it applies to."""
+    """A copy of `schedule` that mentions every stage that is computed, and what it applies to.
+
+    A stage that repeats another is left out, unless `schedule` needs it. Repeats are found before
+    any size is fixed, so that a schedule means the same at every size.
+    """
+    if repeats := repeats_in(variant.algorithm):
+        lean = without_repeats(algorithm, repeats)
+        if not schedule.mentioned:
+            return _with_all_stages(schedule, lean, variant, target, steering)
+        if not any(name in schedule for name in algorithm.by_name.keys() - lean.by_name):
+            with suppress(ScheduleError):
+                found, safe = _with_all_stages(schedule, lean, variant, target, steering)
+                resolve(found, safe, target)
+                return found, safe
+    return _with_all_stages(schedule, algorithm, variant, target, steering)
+
+
+def _with_all_stages(
+    schedule: Schedule,
+    algorithm: Algorithm,
+    variant: Variant,
+    target: Target,
+    steering: Steering | None,
+) -> tuple[Schedule, SafeAlgorithm]:
     copied = written_through(schedule.directives)
     shaped = {each.stage for each in schedule.directives if not isinstance(each, CacheWrite)}
     left = [name for name in copied if name in algorithm.by_name and name not in shaped]

@@ -3,15 +3,12 @@
 from collections import Counter
 
 from vecdsl.analysis import sites
-from vecdsl.analysis.costs import cost_of
+from vecdsl.analysis.costs import cost_of, is_function
 from vecdsl.lang.build import negation
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import FALSE, Expr, walk
 from vecdsl.lang.guards import literals
 from vecdsl.lang.stages import Func, Scatter, Stage, used_by_terms
-
-# The least cost of a function.
-FUNCTION = 24
 
 
 def advancing(stage: Stage) -> list[Expr]:
@@ -56,11 +53,6 @@ def computed_with(roots: tuple[Expr, ...]) -> set[Expr]:
 
 def cost(roots: tuple[Expr, ...]) -> float:
     return sum(map(cost_of, _counted(roots)))
-
-
-def is_function(node: Expr) -> bool:
-    """Whether an operation is a long chain of instructions, as `exp` is."""
-    return cost_of(node) >= FUNCTION
 
 
 def has_function(roots: tuple[Expr, ...]) -> bool:

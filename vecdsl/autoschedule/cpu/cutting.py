@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Container
 
 from vecdsl.analysis import sites
-from vecdsl.analysis.costs import cost_of
+from vecdsl.analysis.costs import FUNCTION, cost_of, is_function
 from vecdsl.autoschedule.model import Model
-from vecdsl.autoschedule.traits import FUNCTION, cost, is_function
+from vecdsl.autoschedule.traits import cost
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, evaluate, walk
 from vecdsl.lang.stages import Func, Reduce, Stage

@@ -18,6 +18,7 @@ from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
 _LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
+# A shifted row has two partial vectors.
 _LEAST_SHIFTED_BYTES = 2048
 _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
@@ -79,9 +80,7 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
     is_aligned |= not stage.ranges and len(core.flat) + 1 == len(stage.axes)
     is_plain = not (stage.ranges or stage.order or core.unrolled)
     run = row * math.prod(length(model.whole(stage)[var]) for var in core.flat)
-    # A shifted row has two partial vectors. Without masks, narrow types take them lane by lane.
-    dearness = 1 if machine.has_masked_memory else 4 if element_bytes(stage) >= 4 else 32
-    is_aligned |= is_plain and core.vector is last and run >= _LEAST_SHIFTED_BYTES * dearness
+    is_aligned |= is_plain and core.vector is last and run >= _LEAST_SHIFTED_BYTES
     if core.vector is None or not (is_whole or is_turned):
         return None
     if not is_aligned and model.is_fixed(stage, last):
