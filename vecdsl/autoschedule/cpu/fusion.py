@@ -43,6 +43,8 @@ _START = 10
 # Arrays that take this share of the last cache do not stay in it, and packing from beyond the
 # second cache takes this many times as long.
 _CROWDING, _FAR_COPY = 0.3, 24
+# Cores that write strips this narrow side by side fetch each other's lines all the time.
+_NARROW_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,8 @@ class Fuser:
         if tiling.pace:
             times = {**times, self._stage.name: self._core.time}
             times = {n: t for n, t in times.items() if not advancing(self._model.stages[n])}
+        elif self._tiler.count(tiling.factors) < self._model.target.cores:
+            times = {**times, self._stage.name: self._core.time * (not advancing(self._stage))}
         return self._tiler.idleness(tiling.factors) * sum(times.values())
 
     def _cost_of_strips(self, tiling: Tiling, tile: Box) -> float:
@@ -185,19 +189,28 @@ class Fuser:
         if not core.is_contraction or core.vector is None or self._cuts_ranges(tiling):
             return cycles
         name, width = self._stage.name, length(self._whole[core.vector])
+        row = width * element_bytes(self._stage)
         reads = [r for r in model.reads_by[name] if r.in_terms and core.vector not in r.variables]
         rows = {read.source: read for read in reads if read.source not in tiling.members}
-        is_narrow = length(tile[core.vector]) < width
-        is_narrow |= box_bytes(self._stage, tile) > 2 * machine.l2_bytes and core.lanes < width
         if model.size(name) + sum(map(model.size, rows)) <= _CROWDING * machine.last_cache_bytes:
-            # Neighbouring strips share lines of the result, which then go from core to core.
-            is_large = model.size(name) > machine.l2_bytes
-            return cycles + (is_narrow and is_large) * model.size(name) / AHEAD_BYTES_PER_CYCLE
+            run = self._run(tile, machine.l2_bytes // 4)
+            share = min(_NARROW_BYTES / run, 1) * (
+                run < row and model.size(name) > machine.l2_bytes
+            )
+            return cycles + share * model.size(name) / AHEAD_BYTES_PER_CYCLE
         for source, read in rows.items():
             is_near = model.bytes_read(read, tile) <= 2 * machine.l2_bytes
             step = length(tile[core.vector]) if is_near else core.lanes
             cycles += (math.ceil(width / step) - 1) * model.size(source) / AHEAD_BYTES_PER_CYCLE
+        is_narrow = self._run(tile, 2 * machine.l2_bytes) < row
         return cycles + is_narrow * model.size(name) / BYTES_PER_CYCLE
+
+    def _run(self, tile: Box, cache: int) -> int:
+        """The bytes of a row that are written at once. Strips add up in a tile within `cache`."""
+        assert self._core.vector is not None
+        width = length(tile[self._core.vector])
+        strip = width if box_bytes(self._stage, tile) <= cache else min(self._core.lanes, width)
+        return strip * element_bytes(self._stage)
 
     def _cost_of_size(self, tiling: Tiling) -> float:
         """Large tiles leave the nearest caches, and small ones are many."""

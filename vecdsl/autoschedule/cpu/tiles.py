@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.pacing import paces
@@ -12,7 +13,7 @@ from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.expr import Expr, accesses
-from vecdsl.lang.stages import Reduce, Scatter, Stage
+from vecdsl.lang.stages import Reduce, Scatter, Stage, sources
 from vecdsl.schedule.directives import LARGEST_FACTOR
 from vecdsl.target import Machine
 
@@ -176,16 +177,16 @@ class Tiler:
             return {}
         ranges = [each.var for each in stage.ranges]
         ends = [end for each in stage.ranges for end in (each.start, each.stop)]
-        sources = sum(map(model.size, {r.source for r in model.reads_by[stage.name] if r.in_terms}))
-        most = min(machine.l2_bytes // 2, sources // machine.cores // _SOURCES_PER_RESULT)
+        size = sum(map(model.size, {r.source for r in model.reads_by[stage.name] if r.in_terms}))
+        most = min(machine.l2_bytes // 2, size // machine.cores // _SOURCES_PER_RESULT)
         is_even = not any(end.variables or end.reads for end in ends)
         # Lanes along the terms are combined for each result, at the end of every block.
         states = model.size(stage.name) * (self._core.lanes if self._core.vector in ranges else 1)
-        if not is_even or sources <= machine.l2_bytes or states > most:
+        if not is_even or size <= machine.l2_bytes or states > most:
             return {}
         if any(self._parts_the_sources(axis.var) for axis in stage.indices):
             return {}
-        blocks = max(math.ceil(4 * sources / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
+        blocks = max(math.ceil(4 * size / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
         return self._cut(ranges, blocks, CONTRACTION_BLOCK)
 
     def _parts_the_sources(self, var: Expr) -> bool:
@@ -210,6 +211,9 @@ class Tiler:
         free, after = model.independent(stage), columns_of_a_step(stage, self._core, model)
         for more in _MORE_STRIPS if free else ():
             count = more * cores * (_TILES_PER_CORE if free[0] is axes[0] else 1)
+            if stage.name in sources(sites.terms(stage)):
+                # Each step goes through the earlier ones, which had better be in cache.
+                count = max(count, 4 * model.size(stage.name) // model.target.l2_bytes)
             factors = {**self._cut(free, count)}
             if more == 1 and not factors.keys().isdisjoint(after):
                 factors = self._thinnest([var for var in free if var not in after])
@@ -302,6 +306,9 @@ class Tiler:
     def _cut(self, variables: list[Expr], count: int, most: float = math.inf) -> Factors:
         """Whole rows, to make at least `count` tiles of at most `most` points each."""
         lengths = [length(self._whole[var]) for var in variables]
+        if variables and variables[-1] is self._core.vector and lengths[-1] <= _WIDEST_CORE:
+            # Its parts would be ragged, and each would have to find out where it is.
+            most = max(most, lengths[-1])
         size, factors = int(max(min(math.prod(lengths) // count, most), 1)), {}
         for at, var in enumerate(variables):
             row = math.prod(lengths[at + 1 :])
