@@ -194,9 +194,8 @@ class Fuser:
         rows = {read.source: read for read in reads if read.source not in tiling.members}
         if model.size(name) + sum(map(model.size, rows)) <= _CROWDING * machine.last_cache_bytes:
             run = self._run(tile, machine.l2_bytes // 4)
-            share = min(_NARROW_BYTES / run, 1) * (
-                run < row and model.size(name) > machine.l2_bytes
-            )
+            is_shared = run < row and model.size(name) > machine.l2_bytes
+            share = min(_NARROW_BYTES / run, 1) * is_shared
             return cycles + share * model.size(name) / AHEAD_BYTES_PER_CYCLE
         for source, read in rows.items():
             is_near = model.bytes_read(read, tile) <= 2 * machine.l2_bytes

@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from vecdsl.autoschedule.boxes import Box, element_bytes, length, tile_of
+from vecdsl.autoschedule.boxes import Box, Factors, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
 from vecdsl.autoschedule.cpu.tiles import (
@@ -75,7 +75,7 @@ class Shaper(Directing):
         last = self._ignored(core)
         far = self._far_rows(core, tile_of(self._box, tiling.factors))
         far = [source for source in far if source not in turned]
-        hoisted, ranges = self._terms(core, far)
+        hoisted, ranges = self._terms(core, tiling.factors, far)
         terms = ranges[-1] if ranges else None
         (sweep if sweep else ranges).extend(copies.pop(v) for v in self._ranges if v in copies)
 
@@ -140,7 +140,7 @@ class Shaper(Directing):
             self._s.vectorize(last[-1])
         return last
 
-    def _terms(self, core: Core, far: list[str]) -> tuple[list[str], list[str]]:
+    def _terms(self, core: Core, factors: Factors, far: list[str]) -> tuple[list[str], list[str]]:
         """The reduction's loops: those that must lie outside the elements', and the others."""
         terms = sorted(self._ranges, key=self._nearness) if core.is_contraction else self._ranges
         names = [self._rest.pop(var) for var in terms if var in self._rest]
@@ -149,7 +149,7 @@ class Shaper(Directing):
         if picked or (far and picked is None):
             return self._outer_blocks(names, picked or _FAR_BLOCK)
         at_once = core.copies(self._ranges)
-        if picked is None and crosses_far_rows(self._stage, core, self._box, self._model):
+        if picked is None and crosses_far_rows(self._stage, core, self._box, factors, self._model):
             return self._outer_blocks(names, max(STREAMS // at_once, 1))
         block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
         return [], self._blocked(names, max(block // at_once, _LEAST_BLOCK))

@@ -52,11 +52,8 @@ class Tiler:
             yield block
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             yield from self._cuts_of_terms(wanted)
-        elif self._core.vector and crosses_far_rows(stage, self._core, self._whole, self._model):
-            width = math.ceil(length(self._whole[self._core.vector]) / cores / self._core.lanes)
-            yield {
-                self._core.vector: min(width, LARGEST_FACTOR // self._core.lanes) * self._core.lanes
-            }
+        elif across := self._across_far_rows():
+            yield across
         elif columns := self._columns(axes):
             yield columns
         elif axes:
@@ -188,6 +185,21 @@ class Tiler:
             return {}
         blocks = max(math.ceil(4 * size / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
         return self._cut(ranges, blocks, CONTRACTION_BLOCK)
+
+    def _across_far_rows(self) -> Factors:
+        """All the rows of as many columns as stay in cache, and as many tiles for each core."""
+        stage, core, machine = self._stage, self._core, self._model.target
+        if core.vector is None or not core.is_contraction:
+            return {}
+        size = box_bytes(stage, self._whole)
+        parts = machine.cores * math.ceil(4 * size / machine.l2_bytes / machine.cores)
+        strips = math.ceil(length(self._whole[core.vector]) / parts / core.lanes)
+        factors = {core.vector: min(strips, LARGEST_FACTOR // core.lanes) * core.lanes}
+        is_wide = factors[core.vector] * element_bytes(stage) >= 4 * FAR_BYTES
+        crosses = crosses_far_rows(
+            stage, core, self._whole, factors if is_wide else {}, self._model
+        )
+        return factors if crosses else {}
 
     def _parts_the_sources(self, var: Expr) -> bool:
         """Whether tiles along `var` would each have a stretch of every large source to itself."""
@@ -349,8 +361,10 @@ def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:
     return any(not passed <= read.variables for read in large)
 
 
-def crosses_far_rows(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> bool:
-    """Whether a register tile with few results would take narrow strips down a large array.
+def crosses_far_rows(
+    stage: Stage, core: Core, box: Box, factors: Factors, model: Model[Machine]
+) -> bool:
+    """Whether a register tile with few rows would take narrow strips down a large array.
 
     All the strips then take a few of its rows, before any takes the next. Those blocks are added
     in a row, so there may be no more of them than there are terms in an ordinary block.
@@ -360,7 +374,8 @@ def crosses_far_rows(stage: Stage, core: Core, box: Box, model: Model[Machine]) 
         return False
     is_short = math.prod(length(box[var]) for var in ranges) <= STREAMS * CONTRACTION_BLOCK
     is_known = all(model.is_fixed(stage, var) for var in ranges)
-    if not is_short or not is_known or box_bytes(stage, box) > cache / 2:
+    columns = tile_of(box, {var: n for var, n in factors.items() if var is core.vector})
+    if not is_short or not is_known or box_bytes(stage, columns) > cache / 2:
         return False
     return any(
         read.in_terms
