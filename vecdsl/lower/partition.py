@@ -31,7 +31,7 @@ from vecdsl.lang.build import (
     substitute,
 )
 from vecdsl.lang.expr import ONE, ZERO, Expr, walk
-from vecdsl.lower.pieces import in_pieces
+from vecdsl.lower.pieces import choice_of_rows, in_pieces
 from vecdsl.lower.scoping import assuming, declaring, inside
 from vecdsl.lower.simplify import simplified
 from vecdsl.lower.statements import (
@@ -121,6 +121,15 @@ def _block(block: Block, place: _Place) -> tuple[Block, list[_Wish]]:
 def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
     if not place.in_vector and (pieces := in_pieces(loop, place.scope, place.sample)):
         return (pieces,), []
+    if not place.in_vector and (choice := choice_of_rows(loop, place.scope, place.sample)):
+        then, otherwise = (
+            _block(block, replace(place, scope=assuming(place.scope, condition)))[0]
+            for block, condition in (
+                (choice.then, choice.condition),
+                (choice.otherwise, negation(choice.condition)),
+            )
+        )
+        return (If(choice.condition, then, otherwise),), []
     start, stop = place.value(loop.start), place.value(loop.stop)
     inner = _Place(
         inside(place.scope, loop),

@@ -6,6 +6,7 @@
                                                 else: the old body
 
 The pieces are found by trying the conditions at sample points, so a wrong guess costs only time.
+If they are joined along an outer axis, each gets a version of the whole loop.
 """
 
 from collections import Counter
@@ -19,17 +20,14 @@ from vecdsl.lang.build import all_of, at_most, less, negation
 from vecdsl.lang.expr import ZERO, Expr, indices_of, walk
 from vecdsl.lower.scoping import inside
 from vecdsl.lower.simplify import simplified
-from vecdsl.lower.statements import For, If, Store, own_expressions
+from vecdsl.lower.statements import Fetch, For, If, Statement, Store, own_expressions, statements
 
 _SAMPLES, _LEAST_SAMPLES, _MOST_PIECES, _MOST_CONDITIONS = 32, 3, 8, 32
 
 
 def in_pieces(loop: For, scope: Scope, sample: Mapping[Expr, int]) -> For | None:
     """`loop` with a test for each piece, if it has several long ones."""
-    lanes = loop.body[0] if len(loop.body) == 1 else None
-    if not isinstance(lanes, For) or lanes.kind != "vectorized" or loop.kind != "serial":
-        return None
-    if not all(isinstance(each, Store) for each in lanes.body):
+    if (lanes := _lanes_of(loop)) is None:
         return None
     conditions = _conditions(lanes, loop.var)
     start, stop = guess(loop.start, sample), guess(loop.stop, sample)
@@ -50,6 +48,40 @@ def in_pieces(loop: For, scope: Scope, sample: Mapping[Expr, int]) -> For | None
         steady = simplified(loop.body, within.assuming(*granted))
         body = (If(within.simplify(all_of(granted)), steady, body),) if steady else body
     return replace(loop, body=body)
+
+
+def choice_of_rows(loop: For, scope: Scope, sample: Mapping[Expr, int]) -> If | None:
+    """Two versions of a long `loop`, if outer loops decide which piece it reads.
+
+    One of them has no further choice, so that their number grows only as that of the pieces.
+    """
+    choices = _outer_choices(loop)
+    is_long = guess(loop.stop, sample) - guess(loop.start, sample) >= _LEAST_SAMPLES
+    if not 0 < len(choices) < _MOST_PIECES or not is_long:
+        return None
+    first = choices[-1]
+    versions = [simplified((loop,), scope.assuming(each)) for each in (first, negation(first))]
+    left = [{e for each in statements(v) for e in _outer_choices(each)} for v in versions]
+    is_progress = all(len(each) < len(choices) for each in left)
+    return If(first, *versions) if is_progress and not all(left) else None
+
+
+def _lanes_of(loop: Statement) -> For | None:
+    """The vectorized stores that are all of a serial loop's body."""
+    match loop:
+        case For(kind="serial", body=[For(kind="vectorized") as lanes]):
+            return lanes if all(isinstance(e, Store | Fetch) for e in lanes.body) else None
+    return None
+
+
+def _outer_choices(loop: Statement) -> list[Expr]:
+    """The comparisons of outer loops' variables that choose between two reads, outermost last."""
+    if not isinstance(loop, For) or (lanes := _lanes_of(loop)) is None:
+        return []
+    nodes = walk(root for each in lanes.body for root in own_expressions(each))
+    tests = [e.args[0] for e in nodes if e.op == "select" and e.args[1].reads and e.args[2].reads]
+    outer = [e for e in tests if e.variables and e.variables.isdisjoint((loop.var, lanes.var))]
+    return [e for e in dict.fromkeys(outer) if e.op in ("lt", "le") and not e.reads]
 
 
 def _conditions(lanes: For, var: Expr) -> list[Expr]:

@@ -22,10 +22,14 @@ def apart(frame: Frame, offsets: ir.Value) -> list[ir.Value]:
     return found
 
 
+def running_count(frame: Frame) -> ir.Value:
+    return frame.builder.sub(frame.running.stop, frame.running.start)
+
+
 def copy_running_lanes(frame: Frame, source: ir.Value, target: ir.Value, dtype: DType) -> None:
     """In a piece for each bit of their number. Rows end alike, so the branches are foreseen."""
-    builder, (_, start, stop), element = frame.builder, frame.running, memory_type(dtype)
-    count = builder.sub(stop, start)
+    builder, element = frame.builder, memory_type(dtype)
+    start, count = frame.running.start, running_count(frame)
     for lanes in [1 << bit for bit in reversed(range(frame.lanes.bit_length()))]:
         with frame.only(builder.icmp_unsigned("!=", builder.and_(count, I64(lanes)), I64(0))):
             done = builder.add(start, builder.and_(count, I64(-2 * lanes)))

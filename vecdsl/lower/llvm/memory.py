@@ -23,7 +23,7 @@ from vecdsl.lower.llvm.instructions import (
     splat,
     widened,
 )
-from vecdsl.lower.llvm.lanes import LaneReader, apart, copy_running_lanes
+from vecdsl.lower.llvm.lanes import LaneReader, apart, copy_running_lanes, running_count
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, lane_pattern, less_a_constant, pieces
 from vecdsl.lower.llvm.tables import looked_up
 
@@ -99,8 +99,7 @@ class Access:
             part = lone if len(first) == 1 else shuffled(builder, value, first)
             self._write_plainly(part, self._window_start(first))
         elif self._is_cut_short(mask):
-            builder.store(value, slot := frame.slot(value.type, CACHE_LINE), align=CACHE_LINE)
-            copy_running_lanes(frame, slot, self.address(self._value(self._base)), self._load.dtype)
+            self._write_running_lanes(value, self.address(self._value(self._base)))
         elif pattern is not None and self._can_mask_window(pattern):
             lanes = self._spread(pattern)
             value, mask = (shuffled(builder, each, lanes) for each in (value, self._all(mask)))
@@ -189,6 +188,17 @@ class Access:
         frame = self._frame
         is_run = self._pattern == list(range(frame.lanes))
         return is_run and mask is frame.running.mask and not frame.machine.has_masked_memory
+
+    def _write_running_lanes(self, value: ir.Value, address: ir.Value) -> None:
+        """A row at an edge has many full vectors, but no loop of their own."""
+        frame, builder = self._frame, self._builder
+        is_full = builder.icmp_signed("==", running_count(frame), I64(frame.lanes))
+        with builder.if_else(is_full) as (full, partial):
+            with full:
+                self._write_plainly(value, address)
+            with partial:
+                builder.store(value, slot := frame.slot(value.type, CACHE_LINE), align=CACHE_LINE)
+                copy_running_lanes(frame, slot, address, self._load.dtype)
 
     def _load_one(self, predicate: ir.Value | None) -> ir.Value:
         builder, address = self._builder, self.address(self._value(self._offset))
