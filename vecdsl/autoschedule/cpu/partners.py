@@ -72,13 +72,27 @@ def cut_alike(
     choices = [[axis.var for axis in stage.axes if axis.var not in ignored(stage)]]
     if _can_share_terms(stage, whole, model):
         choices.append([each.var for each in stage.ranges])
-    for variables in choices:
-        own = dict(zip(variables, factors.values(), strict=False))
-        if _lengths(stage, own, model) == _lengths(leader, factors, model):
-            core = core_of(stage, tile_of(whole, own), model, {})
-            fits = all(n > 1 and not n % core.span(v) for v, n in own.items() if core.spans(v))
-            return own if fits and not core.is_contraction else None
-    return None
+    cuts = [dict(zip(variables, factors.values(), strict=False)) for variables in choices]
+    cuts = [c for c in cuts if _lengths(stage, c, model) == _lengths(leader, factors, model)]
+    if not cuts:
+        return None
+    # In a square array, the lengths alone would not tell rows from columns.
+    theirs = _axes_read(leader, factors, model)
+    own = max(cuts, key=lambda cut: len(_axes_read(stage, cut, model) & theirs))
+    core = core_of(stage, tile_of(whole, own), model, {})
+    fits = all(n > 1 and not n % core.span(v) for v, n in own.items() if core.spans(v))
+    return own if fits and not core.is_contraction else None
+
+
+def _axes_read(stage: Stage, cut: Factors, model: Model[Machine]) -> set[tuple[int, str, int]]:
+    """For the nth variable of `cut`: n, with each source and axis that it moves along."""
+    return {
+        (n, read.source, axis)
+        for n, var in enumerate(cut)
+        for read in model.reads_by[stage.name]
+        for axis, index in enumerate(read.indices)
+        if var in index.variables
+    }
 
 
 def are_twins(
