@@ -7,6 +7,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, doubled, same
+from vecdsl.jit import executable
 from vecdsl.jit.variants import MOST_LAYOUTS, Specialization
 from vecdsl.lang.expr import size
 from vecdsl.lower.variant import DENSE
@@ -73,3 +74,52 @@ def test_a_large_int_may_be_an_index_or_a_slice():
         pick(x, 2**32 + 2)
     for n in [2, 2**32 + 2, 2**63 - 1]:
         same(head(x, n), x[:n])
+
+
+def watched(kernel, monkeypatch):
+    """A function that calls `kernel` for a shape, and gives the code that ran."""
+    ran, bind = [], executable.bind
+
+    def noting(library, signature, constants):
+        entry = bind(library, signature, constants)
+
+        def call(arguments, out):
+            result = entry(arguments, out)
+            ran.extend([library] * (type(result) is not int))
+            return result
+
+        return call
+
+    def library_for(*shape):
+        same(kernel(data(*shape)), data(*shape) * 2)
+        return ran[-1]
+
+    monkeypatch.setattr(executable, "bind", noting)
+    return library_for
+
+
+@pytest.mark.parametrize("trials", [0, 1, 2, 9])
+def test_the_first_large_shape_keeps_code_of_its_own(trials, compiles, monkeypatch):
+    code_for = watched(vd.kernel(doubled), monkeypatch)
+    small = [code_for(n, n + 1) for n in range(2, 2 + trials)]
+    large = code_for(300, 301)
+    others = [code_for(*shape) for shape in [(20, 30), (301, 300), (5, 5), (400, 400)]]
+    assert large not in (*small, *others)
+    assert code_for(300, 301) is large
+    assert compiles() <= 4
+
+
+def test_after_a_large_call_only_its_own_changes_count(compiles):
+    double = vd.kernel(doubled)
+    for shape in [(3, 4), (300, 301), (17, 301), (900, 301), (1, 301)]:
+        same(double(data(*shape)), data(*shape) * 2)
+    assert compiles() == 3
+    same(double(data(300, 5)), data(300, 5) * 2)
+    assert compiles() == 4
+
+
+def test_a_large_call_compiles_nothing_for_sizes_that_were_left_open(compiles):
+    double = vd.kernel(doubled).compile(vd.Spec((None, None), "float32"))
+    for shape in [(3, 4), (300, 301)]:
+        same(double(data(*shape)), data(*shape) * 2)
+    assert compiles() == 1

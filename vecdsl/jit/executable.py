@@ -31,10 +31,11 @@ _KEPT_ENTRIES = 32
 class Loaded:
     """`entry(layouts)` takes only arrays with exactly those layouts.
 
-    The code itself may take others, but a call with those could have faster code.
+    The code itself may take others, but a call with those could have faster code. On a CPU,
+    `entry(layouts, most)` also takes no argument with over `most` elements.
     """
 
-    entry: Callable[[Layouts], Entry]
+    entry: Callable[..., Entry]
 
     def __init__(self, variant: Variant, code: Code) -> None:
         self.variant, self._failures = variant, code.failures
@@ -62,7 +63,9 @@ class Executable(Loaded):
         super().__init__(variant, code or code_for(variant, schedule, current()))
         library, constants = self.library, self._constants
         self.entry = functools.lru_cache(_KEPT_ENTRIES)(
-            lambda layouts: bind(library, _signature(variant.algorithm, layouts), constants)
+            lambda layouts, most=None: bind(
+                library, _signature(variant.algorithm, layouts, most), constants
+            )
         )
 
     @cached_property
@@ -106,9 +109,9 @@ def _outputs(algorithm: Algorithm) -> tuple[ArraySlot, ...]:
     return tuple(map(ArraySlot, dtypes_of(algorithm), ranks))
 
 
-def _signature(algorithm: Algorithm, layouts: Layouts) -> Signature:
+def _signature(algorithm: Algorithm, layouts: Layouts, most: int | None = None) -> Signature:
     parameters = tuple(
-        replace(slot, layout=layout) if isinstance(slot, ArraySlot) else slot
+        replace(slot, layout=layout, most_elements=most) if isinstance(slot, ArraySlot) else slot
         for slot, layout in zip(map(slot_of, algorithm.parameters), layouts, strict=False)
     )
     outputs = zip(_outputs(algorithm), layouts[len(parameters) :], strict=True)

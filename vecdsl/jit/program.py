@@ -39,9 +39,9 @@ class Program:
         """The result, or None if `out` has the wrong shape or is not plainly safe to write."""
         layouts = layouts_of(self.algorithm, arguments, out)
         executable = self.executable(arguments, layouts)
-        entry = executable.entry(layouts)
-        result = entry(arguments, out)
+        result = executable.entry(layouts)(arguments, out)
         if type(result) is not int:
+            entry = executable.entry(layouts, self.executable.most_elements(arguments))
             self.executable.add_shortcut(shortcuts, entry, arguments, layouts)
             return result
         if out is not None and result in (Status.MISMATCH, Status.WRONG_OUTPUT):

@@ -20,7 +20,7 @@ class Shortcuts:
     __slots__ = ("__weakref__", "_by_case", "entries")
 
     def __init__(self) -> None:
-        self._by_case: dict[Hashable, Entry] = {}
+        self._by_case: dict[Hashable, tuple[Entry, bool]] = {}
         self.entries: tuple[Entry, ...] = ()
         _all[id(self)] = self
 
@@ -32,12 +32,15 @@ class Shortcuts:
                 return result
         return None
 
-    def add(self, case: Hashable, entry: Entry) -> None:
-        """Try `entry` first from now on, in place of any other for `case`."""
-        if self._by_case.get(case) is not entry:
+    def add(self, case: Hashable, entry: Entry, leads: bool = False) -> None:
+        """Try `entry` first from now on, in place of any other for `case`.
+
+        One that `leads` stays ahead of those that do not, which may take its calls too.
+        """
+        if self._by_case.get(case) != (entry, leads):
             others = [pair for pair in self._by_case.items() if pair[0] != case]
-            self._by_case = dict([(case, entry), *others][:_KEPT])
-            self.entries = tuple(self._by_case.values())
+            self._by_case = kept = dict([(case, (entry, leads)), *others][:_KEPT])
+            self.entries = tuple(e for e, _ in sorted(kept.values(), key=lambda each: not each[1]))
 
     def clear(self) -> None:
         self._by_case, self.entries = {}, ()

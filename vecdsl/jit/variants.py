@@ -1,6 +1,7 @@
 """Which variant of an algorithm serves a call, so that any stream of calls compiles little."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -16,7 +17,7 @@ from vecdsl.lang.build import substitute
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import Expr, node, walk
 from vecdsl.lang.stages import Algorithm, ArrayParameter, ScalarParameter, expressions, transformed
-from vecdsl.lang.tracing.signature import known_sizes
+from vecdsl.lang.tracing.signature import Spec, known_sizes
 from vecdsl.lower.llvm.abi import Status
 from vecdsl.lower.variant import DENSE, Layout, Variant
 from vecdsl.runtime import native
@@ -26,6 +27,8 @@ from vecdsl.runtime.views import View
 
 MOST_SIZE_STEPS = 4
 MOST_LAYOUTS = 4
+# A call is large if one argument has more elements. Smaller ones before it were only trials.
+_MOST_SMALL_ELEMENTS = 1 << 16
 _KEPT_EXECUTABLES = 32
 
 # Code takes an int as a run-time size only if it is nearer to 0 than this.
@@ -41,19 +44,30 @@ T = TypeVar("T")
 class Specialization:
     """The extents that have never varied, and the layouts that have code of their own.
 
-    Each call can only lead to a more general one, and only a bounded number of times.
+    Each call can only lead to a more general one, and only a bounded number of times. But the first
+    that is `large` starts afresh, and keeps its own code: that is often several times as fast.
     """
 
     extents: Mapping[Expr, int] = field(default_factory=dict)
     size_steps: int = 0
     layouts: frozenset[Layouts] = frozenset()
+    large: Mapping[Expr, int] | None = None
 
-    def covering(self, extents: Mapping[Expr, int], layouts: Layouts) -> "Specialization":
+    @property
+    def awaits_large(self) -> bool:
+        """The last step is kept for code that serves all sizes."""
+        return self.large is None and self.size_steps < MOST_SIZE_STEPS - 1
+
+    def covering(
+        self, extents: Mapping[Expr, int], layouts: Layouts, is_large: bool = False
+    ) -> "Specialization":
         """What to compile for once a call with these extents and layouts has been seen."""
         result = self
-        if not self.size_steps:
+        if is_large and self.awaits_large:
+            result = replace(self, extents=extents, size_steps=self.size_steps + 1, large=extents)
+        elif not self.size_steps:
             result = replace(self, extents=extents, size_steps=1)
-        elif not self.extents.items() <= extents.items():
+        elif extents != self.large and not self.extents.items() <= extents.items():
             steps = self.size_steps + 1
             kept = {size: n for size, n in self.extents.items() if extents[size] == n}
             result = replace(
@@ -62,6 +76,10 @@ class Specialization:
         if not (_is_dense(layouts) or layouts in self.layouts or len(self.layouts) == MOST_LAYOUTS):
             result = replace(result, layouts=self.layouts | {layouts})
         return result
+
+    def fixing(self, extents: Mapping[Expr, int]) -> Mapping[Expr, int]:
+        """Those of a call's extents that its code takes for granted."""
+        return extents if extents == self.large else self.extents
 
     def serving(self, layouts: Layouts) -> Layouts:
         """The layouts of the code for arrays with these."""
@@ -74,7 +92,7 @@ class Executables(Generic[T]):
     """What `make` gives for each variant of `algorithm` that calls need.
 
     The extents of the first examples or arguments are fixed, until they are seen to vary. Those
-    that have been tuned always get code of their own.
+    that have been tuned always get code of their own, as do those of the first large call.
     """
 
     def __init__(self, algorithm: Algorithm, make: Callable[[Variant], T]) -> None:
@@ -92,26 +110,35 @@ class Executables(Generic[T]):
         if (tuned := self._tuned(changes)) and _shapes(examples) in tuned:
             chosen = Specialization(extents, layouts=frozenset([layouts]))
         else:
-            chosen, changes = self._covering(extents, layouts), -1
+            chosen, changes = self._covering(extents, layouts, _is_large(examples)), -1
         algorithm, fixed = with_large_ints(self._algorithm, examples)
-        sizes = frozenset({**chosen.extents, **fixed}.items())
+        sizes = frozenset({**chosen.fixing(extents), **fixed}.items())
         return self._made(algorithm, sizes, chosen.serving(layouts), changes)
+
+    def most_elements(self, examples: Sequence[Example]) -> int | None:
+        """The limit on the shortcut for such a call, which must not hide the first large one."""
+        is_trial = self._specialization.awaits_large and not _is_large(examples)
+        return _MOST_SMALL_ELEMENTS if is_trial else None
 
     def add_shortcut(
         self, shortcuts: Shortcuts, entry: Entry, examples: Sequence[Example], layouts: Layouts
     ) -> None:
-        """Code for run-time sizes must leave the shapes that have been tuned to their own."""
-        tuned = self._tuned(store.changes())
-        own = _shapes(examples) if tuned and _shapes(examples) in tuned else None
-        if tuned and own is None and self._specialization.size_steps > 1:
+        """Code for run-time sizes must leave alone the shapes that have their own."""
+        tuned, chosen = self._tuned(store.changes()), self._specialization
+        is_large = extents_of(self._algorithm, examples) == chosen.large
+        own = _shapes(examples) if is_large or (tuned and _shapes(examples) in tuned) else None
+        if tuned and own is None and chosen.size_steps > 1:
             entry = functools.partial(_unless_among, tuned, entry)
-        shortcuts.add((self, layouts, own), entry)
+        shortcuts.add((self, layouts, own), entry, leads=is_large)
 
-    def _covering(self, extents: Mapping[Expr, int], layouts: Layouts) -> Specialization:
+    def _covering(
+        self, extents: Mapping[Expr, int], layouts: Layouts, is_large: bool
+    ) -> Specialization:
         chosen = self._specialization
-        if chosen.covering(extents, layouts) is not chosen:
+        if chosen.covering(extents, layouts, is_large) is not chosen:
             with native.LOCK:
-                self._specialization = chosen = self._specialization.covering(extents, layouts)
+                chosen = self._specialization.covering(extents, layouts, is_large)
+                self._specialization = chosen
         return chosen
 
 
@@ -121,6 +148,14 @@ def _unless_among(tuned: Set[Shapes], entry: Entry, arguments: tuple[Any, ...], 
 
 def _shapes(values: Sequence[Any]) -> Shapes:
     return tuple([tuple(each.shape) if hasattr(each, "shape") else None for each in values])
+
+
+def _is_large(examples: Sequence[Example]) -> bool:
+    """A `Spec` is no trial either: the sizes that it leaves open stay open."""
+    return any(
+        isinstance(each, Spec) or math.prod(getattr(each, "shape", ())) > _MOST_SMALL_ELEMENTS
+        for each in examples
+    )
 
 
 def _is_dense(layouts: Layouts) -> bool:

@@ -225,7 +225,7 @@ def _define_take_array(module: ir.Module) -> ir.Function:
     argument["strides"] = strides = b.element(I64, shape, rank).address
     start = b.ptrtoint(array["data"], I64)
     low, high = b.variable(start), b.variable(b.add(start, slot["itemsize"]))
-    is_empty, layout = b.variable(FALSE), b.variable(I64(NO_UNIT_AXIS))
+    count, layout = b.variable(I64(1)), b.variable(I64(NO_UNIT_AXIS))
     with b.loop(rank) as axis:
         extent, stride = _axis(b, array, axis)
         b.element(I64, shape, axis).set(extent)
@@ -233,11 +233,13 @@ def _define_take_array(module: ir.Module) -> ir.Function:
         reach = b.mul(stride, b.sub(extent, I64(1)))
         low.add(b.minimum(reach, I64(0)))
         high.add(b.maximum(reach, I64(0)))
-        is_empty.set(b.or_(is_empty.get(), b.test(extent, "==", 0)))
+        count.set(b.mul(count.get(), extent))
         is_unit = b.and_(b.test(extent, ">", 1), b.test(stride, "==", slot["itemsize"]))
         layout.set(b.select(is_unit, b.add(axis, I64(UNIT_AXIS)), layout.get()))
-    storage["low"] = b.select(is_empty.get(), I64(0), low.get())
-    storage["high"] = b.select(is_empty.get(), I64(0), high.get())
+    b.return_if(b.test(count.get(), ">", slot["most_elements"]), FALSE)
+    is_empty = b.test(count.get(), "==", 0)
+    storage["low"] = b.select(is_empty, I64(0), low.get())
+    storage["high"] = b.select(is_empty, I64(0), high.get())
     found = b.select(b.has_any(array["flags"], C_CONTIGUOUS), I64(DENSE_LAYOUT), layout.get())
     b.ret(b.or_(b.test(slot["layout"], "==", ANY_LAYOUT), b.test(slot["layout"], "==", found)))
     return b.function

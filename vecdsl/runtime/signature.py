@@ -6,6 +6,7 @@ out a call's frame, in 8-byte words:
     the `abi.ARRAY`s | each slot's STORAGE, then its extents and strides | the outputs' extents
 """
 
+import sys
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -24,6 +25,7 @@ class ArraySlot:
     dtype: DType
     rank: int
     layout: Layout | None = None
+    most_elements: int | None = None
 
 
 Slot: TypeAlias = ArraySlot | type[int] | type[float] | type[bool] | None
@@ -58,6 +60,7 @@ SLOT = Struct(
         "itemsize": I64,
         "rank": I64,
         "layout": I64,
+        "most_elements": I64,
         "constant": POINTER,
         "argument": I64,  # which `abi.ARRAY` describes it
         "storage_word": I64,
@@ -109,8 +112,10 @@ def _description(slot: Slot) -> dict[str, int]:
             "itemsize": slot.dtype.itemsize,
             "rank": slot.rank,
             "layout": _layout_number(slot.layout),
+            "most_elements": sys.maxsize if slot.most_elements is None else slot.most_elements,
         }
-    return {"type": id(slot or type(None)), "dtype": 0, "itemsize": 0, "rank": 0, "layout": 0}
+    unused = dict.fromkeys(("dtype", "itemsize", "rank", "layout", "most_elements"), 0)
+    return {"type": id(slot or type(None)), **unused}
 
 
 def _layout_number(layout: Layout | None) -> int:
