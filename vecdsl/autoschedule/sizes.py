@@ -5,11 +5,12 @@ Only the width of a window is taken to be small.
 """
 
 import math
+from itertools import islice
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.estimates import guess
 from vecdsl.lang.expr import Expr, accesses, indices_of, walk
-from vecdsl.lang.sizes import required_equal
+from vecdsl.lang.sizes import required_equal, value_of
 from vecdsl.lang.stages import Algorithm, ScalarParameter
 from vecdsl.lower import arguments
 from vecdsl.lower.variant import Variant
@@ -17,6 +18,7 @@ from vecdsl.lower.variant import Variant
 _ELEMENTS, _LEAST, _WINDOW = 1 << 20, 32, 4
 # A stage with an element for each pair of things would otherwise be beyond any machine.
 _PAIRED = 1 << 12
+_PARTS, _MOST_TRIALS = (2, 3, 4, 8), 16
 
 
 def assumed(algorithm: Algorithm, variant: Variant) -> dict[Expr, int]:
@@ -37,7 +39,19 @@ def assumed(algorithm: Algorithm, variant: Variant) -> dict[Expr, int]:
         fixed = [each.attr for each in (a, b) if each.op == "const"]
         if len(sizes) + len(fixed) == 2:
             found |= dict.fromkeys(sizes, min(fixed or [found[each] for each in sizes]))
-    return found | dict(variant.estimates)
+    return _permitted(found, algorithm) | dict(variant.estimates)
+
+
+def _permitted(found: dict[Expr, int], algorithm: Algorithm) -> dict[Expr, int]:
+    """If a requirement fails, as one on slices of a row may, a part of one size may meet it."""
+    conditions = list(dict.fromkeys(each.condition for each in algorithm.requirements))
+
+    def failing(sizes: dict[Expr, int]) -> list[Expr]:
+        return [each for each in conditions if value_of(each, sizes) == 0]
+
+    suspects = [each for each in walk(failing(found)) if each in found]
+    trials = (found | {size: max(found[size] // n, 1)} for n in _PARTS for size in suspects)
+    return next((each for each in islice(trials, _MOST_TRIALS) if not failing(each)), found)
 
 
 def _windows(algorithm: Algorithm) -> set[Expr]:

@@ -29,6 +29,8 @@ _TURNED_STORE = 4
 _DOUBT_PER_ROW, _DOUBT = 0.03, 0.1
 # What is saved by taking a row from the second cache once for several windows.
 _SHARED_ROWS = 0.25
+# The partial vector at the end of a row this long does not matter.
+_LONG_ROW, _STEPS_PER_CORE = 1024, 4
 # What is lost when values go to the stack and back.
 _SPILLING = 0.5
 
@@ -111,12 +113,12 @@ class _Chooser:
             joins &= row < 2 * self._own.native or model.operands[stage.name].isdisjoint(
                 (var, inner)
             )
-            if not joins or not row % self._own.native:
+            step = self._own.native // math.gcd(row, self._own.native)
+            # Tiles take `step` whole rows at a time, so a few long rows would leave cores idle.
+            is_few = self._own.length(var) < _STEPS_PER_CORE * model.target.cores * step
+            if not joins or step == 1 or (is_few and row >= _LONG_ROW):
                 break
-            flat = {
-                var: self._own.native // math.gcd(row, self._own.native),
-                **dict.fromkeys(flat, 1),
-            }
+            flat = {var: step, **dict.fromkeys(flat, 1)}
         return Core(last, self._own.native, flat=flat) if flat else None
 
     def _best(self, plain: Core, doubt: float) -> Core:
