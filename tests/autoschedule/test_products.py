@@ -1,11 +1,13 @@
 """The operands of large products: which are copied, and how they are turned."""
 
+import re
+
 import numpy as np
 import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import agrees, buffers, each_machine, largest_buffer, spec, use_machine
+from lower.scheduled import agrees, buffers, each_machine, largest_buffer, nests, spec, use_machine
 
 
 @vd.kernel
@@ -116,3 +118,27 @@ def test_a_gradients_schedule_serves_each_part_whatever_copies_that_lacks(wrt):
         (data(9, 5), data(5, 5), data(7)),
     )
     np.testing.assert_array_equal(part(*args), vd.grad(loss, wrt).reference(*args))
+
+
+def outermost_loop(monkeypatch, a, b):
+    """Of the product's own."""
+    use_machine(monkeypatch, "avx2")
+    lowered = vd.kernel(lambda a, b: (a @ b).named("c")).lower(spec(*a), spec(*b))
+    return re.search(r"parallel for c\.(\w+)", lowered.loops)[1]
+
+
+@pytest.mark.parametrize("columns", [3, 5, 7])
+def test_threads_share_the_rows_of_a_product_with_few_columns(monkeypatch, columns):
+    assert outermost_loop(monkeypatch, (2001, 8003), (8003, columns)) == "i0o"
+
+
+def test_a_product_with_few_terms_is_not_written_in_narrow_strips(monkeypatch):
+    assert outermost_loop(monkeypatch, (2001, 13), (13, 257)) == "i0o"
+
+
+@each_machine
+def test_a_wide_operand_under_few_rows_is_taken_a_few_of_its_own_at_a_time(monkeypatch, machine):
+    use_machine(monkeypatch, machine)
+    kernel = vd.kernel(lambda a, b: (a @ b).named("c"))
+    compiled = agrees(kernel, np.matmul, [(3, 37), (37, 200_003)])
+    assert re.search(r"c\.k0\w*, .*c\.i1\w*, .*c\.k0", nests(compiled, "c.state#1")[1])

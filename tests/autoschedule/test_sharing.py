@@ -1,5 +1,7 @@
 """Outputs share their tiles, and stages that are read here and there get no buffer."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -175,7 +177,7 @@ def test_a_copy_is_packed_once_for_all_the_axes_that_share_it():
 
         return vd.func((len(x), x.shape[1] - len(w) + 1, w.shape[1]), y)
 
-    x, w = data(400, 30, 16), data(3, 64, 16)
+    x, w = data(60, 30, 16), data(3, 64, 16)
     compiled = convolution.compile(x, w)
     same(compiled(x, w), sum(x[:, u : u + 28] @ w[u].T for u in range(3)))
     assert "w_cache" in buffers(compiled)
@@ -277,3 +279,25 @@ def test_the_gradients_of_a_norm_over_channels_take_one_channel_at_a_time(monkey
     compiled = gradient.compile(*args)
     vd.check(compiled, *args, against=gradient.reference)
     assert compiled.loops.count("parallel for") == 1
+
+
+@pytest.mark.parametrize("n", [1024, None])
+def test_the_gradients_of_a_square_array_share_its_rows(monkeypatch, n):
+    use_machine(monkeypatch, "avx2")
+    specs = [vd.Spec(shape, "float32") for shape in [(n, n), (n,), (n, n)]]
+    lowered = vd.vjp(PIPELINES["layer norm"].kernel).lower(*specs)
+    gain = [name for name in lowered.schedule.mentioned if name.startswith("d_g")]
+    assert re.search(rf"vectorized for {gain[0]}\.i0i* ", lowered.loops)
+    assert lowered.loops.count("parallel for") == 1
+
+
+@pytest.mark.parametrize("rows", [3, 5, 17])
+def test_a_few_long_rows_of_odd_length_have_threads(monkeypatch, rows):
+    use_machine(monkeypatch, "avx2")
+    lowered = vd.kernel(lambda x: x * x + 1).lower(vd.Spec((rows, 200_003), "float32"))
+    assert int(re.search(r"parallel for \S+ in 0\.\.(\d+)", lowered.loops)[1]) >= 8
+
+
+def test_guessed_sizes_leave_room_for_the_slices_of_a_row(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    assert "parallel for" in gated.lower(*open_sizes(data(1, 4), data(1, 1))).loops

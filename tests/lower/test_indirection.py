@@ -1,5 +1,7 @@
 """Indices that come from data: their checks, their offsets and the casts that make them."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -96,3 +98,31 @@ def test_a_product_whose_read_is_checked_is_added_with_one_instruction():
     same(compiled(table, ids, weights), weights @ table[ids])
     with pytest.raises(vd.BoundsError):
         compiled(table, ids + 1, weights)
+
+
+def _chosen(combine):
+    point = lambda ids, x, keep: lambda k: (ids[k], x[k], keep[k])
+    return vd.kernel(
+        lambda *a: vd.scatter(9, a[0].size, point(*a), combine=combine, fill=-0.0, name="g")
+    )
+
+
+@pytest.mark.parametrize("text", ["", "g", "g.unroll('k', 4)"])
+@pytest.mark.parametrize("combine", ["add", "min", "max", "set"])
+def test_a_dropped_point_changes_nothing_and_may_be_out_of_range(text, combine):
+    keep, x = np.arange(101) % 3 == 1, data(101)
+    ids = np.where(keep, np.arange(101) % 7, rng.choice([-1, 8, 9, 2**40], 101))
+    kernel, x = scheduled(_chosen(combine), text), np.where(keep, x, np.float32("nan"))
+    found = kernel(ids, x, keep)
+    same(found, kernel.reference(ids, x, keep))
+    assert np.signbit(found[7:]).all()
+    with pytest.raises(vd.BoundsError):
+        kernel(ids, x, ~keep)
+
+
+def test_counting_chosen_bytes_takes_no_branch_on_data(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    count = vd.kernel(lambda x, keep: vd.scatter(256, x.size, lambda k: (x[k], 1, keep[k])))
+    assembly = count.lower(vd.Spec((1 << 20,), "uint8"), vd.Spec((1 << 20,), "bool")).assembly
+    blocks = re.split(r"\tj\w+\t", assembly)
+    assert max(block.count("movzbl") for block in blocks) >= 8
