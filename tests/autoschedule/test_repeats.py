@@ -5,7 +5,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data
-from lower.scheduled import open_sizes, scheduled
+from lower.scheduled import buffers, open_sizes, scheduled
 
 
 @vd.kernel
@@ -36,7 +36,8 @@ def test_a_repeat_is_left_out_of_a_schedule_that_serves_all_sizes(target):
     "text, is_kept",
     [
         ("", False),
-        ("y.parallel('i0')", False),
+        ("y.parallel('i0')", True),
+        ("above.compute_at('y', 'i0')", True),
         ("below.vectorize('i1', 8)", True),
         ("total.cache_read('below', at='i0')", True),
         ("above.compute_at('y', 'i1'); total.compute_root()", True),
@@ -62,3 +63,29 @@ def test_stages_that_are_alike_only_at_one_size_stay_apart():
 def test_two_outputs_that_are_the_same_are_both_written():
     first, second = vd.kernel(lambda x: (x.sum(0), x.sum(0)))(X)
     np.testing.assert_array_equal([first, second], [X.sum(0)] * 2)
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_a_tile_of_one_stage_does_not_grow_to_hold_its_transposed_repeat(target):
+    @vd.kernel
+    def symmetric(x):
+        p, q = vd.exp(x).named("p"), vd.exp(x).named("q")
+        return vd.func(x.shape, lambda i, j: p[i, j] + q[j, i], name="g")
+
+    schedule = vd.Schedule(target)
+    (schedule["g"].tile if target == "cpu" else schedule["g"].gpu_tile)(i=16, j=16)
+    schedule["p"].compute_at("g", "jo")
+    assert buffers(symmetric.with_schedule(schedule).on(target).lower(data(256, 256)))["p"] == (
+        16,
+        16,
+    )
+
+
+def test_repeats_with_no_shape_may_be_read_far_apart():
+    @vd.kernel
+    def far(x, offset):
+        p, q = (vd.func(lambda i: vd.sum(x.size, lambda k: x[k] * (i % 7))) for _ in range(2))
+        return vd.func(x.size, lambda i: p[i] + p[i + 1] + q[i + offset] + q[i + offset + 1])
+
+    vd.check(far, data(50), 2 * 10**9)
+    assert len(far.lower(data(50), 5).schedule.mentioned) == 3

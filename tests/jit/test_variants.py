@@ -123,3 +123,10 @@ def test_a_large_call_compiles_nothing_for_sizes_that_were_left_open(compiles):
     for shape in [(3, 4), (300, 301)]:
         same(double(data(*shape)), data(*shape) * 2)
     assert compiles() == 1
+
+
+def test_a_large_call_leaves_code_that_serves_its_neighbours(compiles):
+    double = vd.kernel(doubled)
+    for rows in (10, 20, 100_000, 100_001, 7):
+        same(double(data(rows, 3)), data(rows, 3) * 2)
+    assert compiles() == 3

@@ -12,7 +12,7 @@ from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.autoschedule.steering import Steering
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.errors import ScheduleError
-from vecdsl.lang.stages import Algorithm
+from vecdsl.lang.stages import Algorithm, sources
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.batches import with_batches
@@ -36,14 +36,16 @@ def complete(
 ) -> tuple[Schedule, SafeAlgorithm]:
     """A copy of `schedule` that mentions every stage that is computed, and what it applies to.
 
-    A stage that repeats another is left out, unless `schedule` needs it. Repeats are found before
-    any size is fixed, so that a schedule means the same at every size.
+    A stage that repeats another is left out if `schedule` is empty, or is like one that was made
+    without it. Repeats are found before any size is fixed, so that it means the same at every size.
     """
     if repeats := repeats_in(variant.algorithm):
         lean = without_repeats(algorithm, repeats)
         if not schedule.mentioned:
             return _with_all_stages(schedule, lean, variant, target, steering)
-        if not any(name in schedule for name in algorithm.by_name.keys() - lean.by_name):
+        gone, twins = algorithm.by_name.keys() - lean.by_name, {*repeats.values()}
+        readers = {each.name for each in lean.stages if not twins.isdisjoint(sources(each))}
+        if gone.isdisjoint(schedule.mentioned) and readers.issubset(schedule.mentioned):
             with suppress(ScheduleError):
                 found, safe = _with_all_stages(schedule, lean, variant, target, steering)
                 resolve(found, safe, target)

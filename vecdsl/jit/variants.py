@@ -45,7 +45,8 @@ class Specialization:
     """The extents that have never varied, and the layouts that have code of their own.
 
     Each call can only lead to a more general one, and only a bounded number of times. But the first
-    that is `large` starts afresh, and keeps its own code: that is often several times as fast.
+    that is `large` takes a step for code of its own, which is often several times as fast. If no
+    code would have served it, later calls are compared with it and not with the earlier ones.
     """
 
     extents: Mapping[Expr, int] = field(default_factory=dict)
@@ -62,12 +63,13 @@ class Specialization:
         self, extents: Mapping[Expr, int], layouts: Layouts, is_large: bool = False
     ) -> "Specialization":
         """What to compile for once a call with these extents and layouts has been seen."""
-        result = self
+        result, is_served = self, self.extents.items() <= extents.items()
         if is_large and self.awaits_large:
-            result = replace(self, extents=extents, size_steps=self.size_steps + 1, large=extents)
+            usual = self.extents if is_served and self.size_steps else extents
+            result = replace(self, extents=usual, size_steps=self.size_steps + 1, large=extents)
         elif not self.size_steps:
             result = replace(self, extents=extents, size_steps=1)
-        elif extents != self.large and not self.extents.items() <= extents.items():
+        elif extents != self.large and not is_served:
             steps = self.size_steps + 1
             kept = {size: n for size, n in self.extents.items() if extents[size] == n}
             result = replace(
