@@ -4,9 +4,9 @@ from llvmlite import ir
 
 from vecdsl.lang.dtypes import DType
 from vecdsl.lower.flatten import CACHE_LINE
-from vecdsl.lower.llvm.abi import I32, I64, POINTER
+from vecdsl.lower.llvm.abi import I1, I32, I64, POINTER
 from vecdsl.lower.llvm.frame import Frame
-from vecdsl.lower.llvm.instructions import lanes_of, memory_type, opaque, widened
+from vecdsl.lower.llvm.instructions import intrinsic, lanes_of, memory_type, opaque, widened
 
 
 def apart(frame: Frame, offsets: ir.Value) -> list[ir.Value]:
@@ -27,7 +27,16 @@ def running_count(frame: Frame) -> ir.Value:
 
 
 def copy_running_lanes(frame: Frame, source: ir.Value, target: ir.Value, dtype: DType) -> None:
-    """In a piece for each bit of their number. Rows end alike, so the branches are foreseen."""
+    """By a call, which is little code. A stencil has dozens of loads that seldom need it."""
+    builder, element = frame.builder, memory_type(dtype)
+    ends = [builder.gep(e, [frame.running.start], source_etype=element) for e in (target, source)]
+    ends[0].type = ends[1].type = POINTER
+    args = [*ends, builder.mul(running_count(frame), I64(dtype.itemsize)), I1(0)]
+    intrinsic(builder, "memcpy", ir.VoidType(), args, [POINTER, POINTER, I64])
+
+
+def copy_in_pieces(frame: Frame, source: ir.Value, target: ir.Value, dtype: DType) -> None:
+    """The same, in a piece for each bit of their number. Rows end alike, so that is foreseen."""
     builder, element = frame.builder, memory_type(dtype)
     start, count = frame.running.start, running_count(frame)
     for lanes in [1 << bit for bit in reversed(range(frame.lanes.bit_length()))]:

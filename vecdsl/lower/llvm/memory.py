@@ -23,7 +23,13 @@ from vecdsl.lower.llvm.instructions import (
     splat,
     widened,
 )
-from vecdsl.lower.llvm.lanes import LaneReader, apart, copy_running_lanes, running_count
+from vecdsl.lower.llvm.lanes import (
+    LaneReader,
+    apart,
+    copy_in_pieces,
+    copy_running_lanes,
+    running_count,
+)
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, lane_pattern, less_a_constant, pieces
 from vecdsl.lower.llvm.tables import looked_up
 
@@ -198,7 +204,7 @@ class Access:
                 self._write_plainly(value, address)
             with partial:
                 builder.store(value, slot := frame.slot(value.type, CACHE_LINE), align=CACHE_LINE)
-                copy_running_lanes(frame, slot, address, self._load.dtype)
+                copy_in_pieces(frame, slot, address, self._load.dtype)
 
     def _load_one(self, predicate: ir.Value | None) -> ir.Value:
         builder, address = self._builder, self.address(self._value(self._offset))
