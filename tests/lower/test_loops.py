@@ -190,8 +190,9 @@ def test_the_steady_part_of_a_serial_loop_has_no_clamp():
 
 def test_a_loop_whose_pieces_are_all_full_has_no_masked_version():
     kernel = scheduled(ramp, "g.vectorize('x', 8)")
-    assert "<8 x i1>" not in kernel.lower(data(3, 64)).source
-    assert "<8 x i1>" in kernel.lower(vd.Spec((3, None), "float32")).source
+    partial = re.compile(r"masked\.store|alloca <8 x float>")
+    assert not partial.search(kernel.lower(data(3, 64)).source)
+    assert partial.search(kernel.lower(vd.Spec((3, None), "float32")).source)
 
 
 @pytest.mark.parametrize("mark", ["vectorize", "unroll"])
