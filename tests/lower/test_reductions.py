@@ -262,3 +262,20 @@ def test_a_crowded_element_of_a_scatter_is_summed_accurately(text, size, count):
         got = kernel.compile(*specs)(*args)
         assert got[5] == pytest.approx(1 + x.sum(dtype=float), rel=1e-6)
         assert np.count_nonzero(got - 1) == 1
+
+
+@pytest.mark.parametrize("text", ["", "wide.compute_root()"])
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_folds_state_may_guard_the_reads_of_a_stage_with_no_shape(text, dtype):
+    @vd.kernel
+    def chase(x):
+        wide = vd.extend(x * 2, "wrap", name="wide")
+
+        def step(state, _):
+            below = lambda k: vd.where(k < state.astype(np.int32), wide[k], 0)
+            return (state + vd.sum(9, below)) % 7
+
+        return vd.func(x.size, lambda i: vd.fold(3, x[i], step))
+
+    x = np.arange(1, 6, dtype=dtype)
+    same(scheduled(chase, text)(x), chase.reference(x))

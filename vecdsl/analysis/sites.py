@@ -91,8 +91,9 @@ def scopes(stage: Stage, domain: Domain, sizes: Scope) -> tuple[Scope, Scope]:
     """What is known at a point of the stage, and at a point of its ranges."""
     outer = sizes.assuming(domain.live)
     for axis, span in zip(stage.axes, domain.spans, strict=True):
-        if axis.var.dtype == INT64:
-            outer = outer.loop(axis.var, span.start, span.stop)
+        # A captured state has no bounds, but undeclared it would pass for a size.
+        ends = (span.start, span.stop) if axis.var.dtype == INT64 else (None, None)
+        outer = outer.loop(axis.var, *ends)
     inner = outer
     if isinstance(stage, Func) and stage.reduction:
         inner = outer.assuming(stage.reduction.guard)
