@@ -90,7 +90,7 @@ class MapProposer(Proposer):
             # Only whole cache lines can be streamed.
             count = max(count, CACHE_LINE // (self.native * element_bytes(self.stage)))
         if element_bytes(self.stage) < 4 and not self.model.target.has_masked_memory:
-            # The vectors at the ends of a row may then be read lane by lane.
+            # The partial vector at the end of a row has no masked load or store.
             count = count if extent >= _LONG_ROW or not extent % (count * self.native) else 1
         while count > 1 and (
             self.bulk(False) * count > MOST_COPIED_COST
