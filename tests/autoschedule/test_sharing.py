@@ -301,3 +301,14 @@ def test_a_few_long_rows_of_odd_length_have_threads(monkeypatch, rows):
 def test_guessed_sizes_leave_room_for_the_slices_of_a_row(monkeypatch):
     use_machine(monkeypatch, "avx2")
     assert "parallel for" in gated.lower(*open_sizes(data(1, 4), data(1, 1))).loops
+
+
+def test_padding_is_not_stored_for_all_that_a_16_bit_length_could_reach():
+    @vd.kernel
+    def nested(a, lengths):
+        wide = vd.extend(a, "reflect")
+        diagonal = vd.func(lambda i, j: vd.sum(a.shape[0], lambda k: wide[k + j, j + 1] + i))
+        return vd.func(lengths.size, lambda i: vd.sum((i, lengths[i]), lambda r, j: diagonal[r, j]))
+
+    lowered = nested.lower(vd.Spec((None, 5), "float64"), vd.Spec((None,), "int16"))
+    assert all(len(extents) < 2 for extents in buffers(lowered).values())

@@ -140,6 +140,10 @@ def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
     hosts = [model.stages[read.host] for read in reads]
     if not _can_be_thin(stage):
         return False
+    is_padding = not sites.is_shaped(stage) and is_map(stage) and cost(sites.results(stage)) <= 2
+    if is_padding and is_vast(stage, model, _THIN):
+        # Only the type of an index from data pads an array so far, however many reads are guessed.
+        return True
     if any(map(is_open_ended, hosts)):
         # The reads cannot be counted, but with no shape it spans all that data could ask for.
         # If its own ranges grow with its indices, so does the work at the places never read.
@@ -153,9 +157,9 @@ def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:
     return is_thin(stage, math.prod(map(length, hull(each))), count)
 
 
-def is_vast(stage: Stage, model: Model[Target]) -> bool:
-    """Whether a buffer for a stage would be large, and larger than any argument."""
-    return model.size(stage.name) > max([_LARGE_BUFFER, *map(model.size, model.inputs)])
+def is_vast(stage: Stage, model: Model[Target], times: int = 1) -> bool:
+    """Whether a buffer for a stage would be `times` a large one, and `times` any argument."""
+    return model.size(stage.name) > times * max([_LARGE_BUFFER, *map(model.size, model.inputs)])
 
 
 def is_thin(stage: Stage, elements: int, reads: int) -> bool:
