@@ -5,7 +5,7 @@ import re
 import pytest
 
 from benchmarks.workloads import WORKLOADS
-from lower.scheduled import use_machine
+from lower.scheduled import innermost_loops, use_machine
 from vecdsl import target
 
 
@@ -26,7 +26,6 @@ def test_avx2_code_and_a_schedule_for_neon_give_the_right_result(monkeypatch, wo
 def test_register_tiles_fit_in_sixteen_registers(monkeypatch, name):
     use_machine(monkeypatch, "avx2")
     assembly = WORKLOADS[name].kernel.lower(*WORKLOADS[name].specs("cpu")).assembly
-    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1$", assembly, re.MULTILINE)
-    hottest = max((body for _, body in loops), key=lambda body: body.count("vfmadd"))
+    hottest = max(innermost_loops(assembly), key=lambda body: body.count("vfmadd"))
     assert hottest.count("vfmadd") + hottest.count("vsub") >= 10
     assert not re.search(r"%ymm\d+, -?\d*\(%r[sb]p\)", hottest)

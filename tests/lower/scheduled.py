@@ -77,6 +77,12 @@ def nests(lowered, buffer):
     return found
 
 
+def innermost_loops(assembly):
+    """The text of each x86 loop that has no label inside it."""
+    loops = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1$", assembly, re.MULTILINE)
+    return [body for _, body in loops]
+
+
 def buffers(lowered):
     """The extents of each temporary: numbers, or text where they are not constants."""
     found = re.findall(r"allocate (\S+?)\[(.*)\]: \w+", lowered.loops)

@@ -1,22 +1,23 @@
 """Partial tiles, partial vectors, and the rows of a concatenation."""
 
-import re
-
 import numpy as np
 import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
 from lower.fenced import fenced
-from lower.scheduled import agrees, each_machine, open_sizes, scheduled, use_machine
+from lower.scheduled import (
+    agrees,
+    each_machine,
+    innermost_loops,
+    open_sizes,
+    scheduled,
+    use_machine,
+)
 from lower.subjects import matmul
 
 TILE = "c.tile(i=4, j={}).reorder('jo', 'io', 'k', 'ii', 'ji').unroll('ii').vectorize('ji')"
 PRODUCTS = [[(9, 21), (21, 41)], [(1, 1), (1, 1)], [(4, 0), (0, 9)], [(7, 3), (3, 26)]]
-
-
-def innermost_loops(assembly):
-    return [b for _, b in re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?)\tj\w+\t\1$", assembly, re.M)]
 
 
 @each_machine
