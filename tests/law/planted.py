@@ -52,7 +52,7 @@ BUGS = {
     ),
     # A partial vector is loaded whole and masked afterwards, which only a guard page can tell.
     "overread": Bug(
-        "lower/llvm/memory.py",
+        "lower/llvm/loads.py",
         "self._load_masked(pattern, mask)",
         "self._zero_unless(mask, self._load_window(pattern))",
         r"Spec.*None",

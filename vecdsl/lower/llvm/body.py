@@ -104,13 +104,13 @@ class Body:
                 found = [value(each) for each in values]
                 for target, each, own in zip(targets, values, found, strict=True):
                     keeps = each.op == "select" and target in each.args[1:]
-                    evaluation.access(target).store(self._whole(own, each) if keeps else own)
+                    evaluation.storer(target).store(self._whole(own, each) if keeps else own)
             case Update():
                 Updater(frame, statement, evaluation).write()
             case Turn():
                 turn(frame, statement, evaluation)
             case Fetch(place, ahead) if place.op == "load":
-                evaluation.access(place).prefetch(ahead)
+                evaluation.loader(place).prefetch(ahead)
             case Allocate():
                 self._allocator.allocate(statement, [value(each) for each in statement.extents])
             case Free(buffer):

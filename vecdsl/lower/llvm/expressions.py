@@ -21,9 +21,10 @@ from vecdsl.lower.llvm.instructions import (
     register_type,
     widened,
 )
+from vecdsl.lower.llvm.loads import Loader
 from vecdsl.lower.llvm.masks import select_in_pieces
-from vecdsl.lower.llvm.memory import Access
 from vecdsl.lower.llvm.neighbours import Row, gathered, rows_in
+from vecdsl.lower.llvm.stores import Storer
 from vecdsl.lower.math import expansion
 from vecdsl.lower.statements import variable
 
@@ -53,8 +54,11 @@ class Evaluation:
     def bind(self, node: Expr, value: ir.Value) -> None:
         (self._read if node.reads else self._frame.values)[node] = value
 
-    def access(self, load: Expr) -> Access:
-        return Access(self._frame, load, self.value)
+    def loader(self, load: Expr) -> Loader:
+        return Loader(self._frame, load, self.value)
+
+    def storer(self, target: Expr) -> Storer:
+        return Storer(self._frame, target, self.value)
 
     def _known(self, node: Expr) -> ir.Value:
         if node.op == "const":
@@ -102,10 +106,10 @@ class Evaluation:
         return result
 
     def _loaded(self, load: Expr) -> ir.Value:
-        access, row = self.access(load), self._rows.get(load)
+        access, row = self.loader(load), self._rows.get(load)
         if row is None or access.is_table:
             return access.load()
-        found = gathered(self._frame, self.access(min(row, key=row.__getitem__)), row)
+        found = gathered(self._frame, self.loader(min(row, key=row.__getitem__)), row)
         self._read.update(found)
         return found[load]
 

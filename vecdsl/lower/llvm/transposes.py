@@ -51,14 +51,14 @@ class _Block:
         return element(own.buffer, [const(column * own.width)], own.first.dtype)
 
     def read(self, first: Expr, count: int) -> ir.Value:
-        access = self._evaluation.access(first)
+        access = self._evaluation.loader(first)
         return access.read(access.address(self._evaluation.value(first.args[1])), count)
 
     def piece(self, top: int, row: int, column: int, count: int) -> ir.Value:
         return self.read(self.row(top + row, column), count)
 
     def write(self, first: Expr, value: ir.Value) -> None:
-        access = self._evaluation.access(first)
+        access = self._evaluation.storer(first)
         access.write(value, access.address(self._evaluation.value(first.args[1])))
 
 

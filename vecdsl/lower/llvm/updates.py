@@ -39,14 +39,15 @@ def _is_all_data(condition: Expr) -> bool:
 class Updater:
     def __init__(self, frame: Frame, update: Update, evaluation: Evaluation) -> None:
         self._frame, self._builder, self._update = frame, frame.builder, update
-        self._evaluation, self._access = evaluation, evaluation.access(update.target)
+        self._evaluation, self._access = evaluation, evaluation.storer(update.target)
         self._value = evaluation.value(update.value)
 
     def write(self) -> None:
         frame, builder, access, value = self._frame, self._builder, self._access, self._value
         if access.lanes_are_apart:
-            is_set = self._update.combiner == "set"
-            access.store(value if is_set else self._combined(access.load(), value))
+            if self._update.combiner != "set":
+                value = self._combined(self._evaluation.loader(self._update.target).load(), value)
+            access.store(value)
             return
         (offset, constant), mask = access.offsets(), frame.mask
         first = access.address(I64(constant))
