@@ -142,3 +142,17 @@ def test_a_wide_operand_under_few_rows_is_taken_a_few_of_its_own_at_a_time(monke
     kernel = vd.kernel(lambda a, b: (a @ b).named("c"))
     compiled = agrees(kernel, np.matmul, [(3, 37), (37, 200_003)])
     assert re.search(r"c\.k0\w*, .*c\.i1\w*, .*c\.k0", nests(compiled, "c.state#1")[1])
+
+
+@each_machine
+@pytest.mark.parametrize("items", [3, None], ids=["exact", "open"])
+def test_a_batch_of_deep_products_shares_the_terms_of_one_item_at_a_time(
+    monkeypatch, machine, items
+):
+    use_machine(monkeypatch, machine)
+    kernel = vd.kernel(lambda a, b: (a.transpose(0, 2, 1) @ (b + 1)).named("c"))
+    compiled = kernel.compile(spec(items, 9001, 19), spec(items, 9001, 33))
+    assert re.search(r"for c\.i0 in .*\n(  .*\n)*? +parallel for c\.k0o", compiled.loops)
+    for count in (3,) if items else (0, 1, 3):
+        a, b = data(count, 9001, 19), data(count, 9001, 33)
+        same(compiled(a, b), a.mT @ (b + 1))

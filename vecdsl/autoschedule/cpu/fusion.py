@@ -23,7 +23,7 @@ from vecdsl.autoschedule.cpu.gains import (
 from vecdsl.autoschedule.cpu.pacing import keep_step
 from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
 from vecdsl.autoschedule.cpu.steered import steered_factors
-from vecdsl.autoschedule.cpu.tiles import Tiler, rereads
+from vecdsl.autoschedule.cpu.tiles import Tiler, batch_of, rereads
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
 from vecdsl.autoschedule.members import members
 from vecdsl.autoschedule.model import Model
@@ -36,6 +36,8 @@ from vecdsl.target import Machine
 
 # In cycles: the least work for threads and for a row.
 LEAST_FOR_THREADS, _LEAST_FOR_A_ROW = 20_000, 32
+# An item of a batch with this much work is a tile by itself, if that loses at most such a share.
+LARGE_ITEM, _SLIGHT_LOSS = 20_000, 0.02
 # So much of a row hides the wait for one reduction of it, and so many waits count.
 _HIDING_BYTES, _MOST_WAITS = 256, 2
 # To start a stage's loops in a tile.
@@ -104,8 +106,20 @@ class Fuser:
         work = sum(model.work(stage, model.whole(stage)) for stage in group)
         is_cut = self._tiler.count(best[0].factors) > 1 or best[0].pace is not None
         is_worth_it = work >= LEAST_FOR_THREADS and is_cut
-        best = best if is_worth_it else (Tiling(), -self._core.burden)
+        best = self._item_by_item(*best, work) if is_worth_it else (Tiling(), -self._core.burden)
         return self._steered(*best) if model.steering else best
+
+    def _item_by_item(self, tiling: Tiling, saved: float, work: float) -> tuple[Tiling, float]:
+        """A batch of large items may be much smaller than guessed, so each is a tile of its own."""
+        var = next(iter(tiling.factors), None)
+        if var is None or self._model.is_fixed(self._stage, var) or self._cuts_ranges(tiling):
+            return tiling, saved
+        is_large = work >= LARGE_ITEM * length(self._whole[var])
+        if not is_large or tiling.factors[var] == 1 or self._core.spans(var) or tiling.pace:
+            return tiling, saved
+        single = Tiling({**tiling.factors, var: 1})
+        found = self._trial(self._with_partners(single) if tiling.partners else single, self._free)
+        return found if found[1] >= saved - _SLIGHT_LOSS * work else (tiling, saved)
 
     def _steered(self, chosen: Tiling, saved: float) -> tuple[Tiling, float]:
         factors = steered_factors(chosen.factors, self._stage, self._core, self._model)
@@ -149,6 +163,8 @@ class Fuser:
         is_inner = not tiling.partners and not rereads(leader, self._core, model)
         if self._cuts_ranges(tiling) and is_inner:
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
+        elif self._cuts_ranges(tiling) and not tiling.partners:
+            factors = {**factors, **dict.fromkeys(batch_of(leader, self._core, model), 1)}
         row = None if tiling.partners else self._row(tiling)
         rows = factors.get(row, length(self._whole[row])) if row else 1
         trial = Trial(model, self._layouts, leader, self._core, rows)

@@ -22,7 +22,7 @@ NEST = 2_000
 BYTES_PER_CYCLE, NEAR_BYTES_PER_CYCLE = 4, 24
 # To read memory that is fetched ahead of a register tile's arithmetic.
 AHEAD_BYTES_PER_CYCLE = 8
-# Beyond the last cache a temporary is slower, is cleared in each call, and at last does not fit.
+# Beyond a third of the last cache a temporary is slower, then cleared in each call, then too big.
 _PER_DOUBLING = 1.5
 # What a producer's work falls by when its inputs are likely to be in cache, unless it reuses them.
 _WARMTH = 0.1
@@ -68,7 +68,7 @@ class Trial:
         tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
         self._pay_for_layout(stage)
         size: float = model.size(stage.name)
-        size *= 1 + _PER_DOUBLING * max(math.log2(size / model.target.last_cache_bytes), 0)
+        size *= 1 + _PER_DOUBLING * max(math.log2(3 * size / model.target.last_cache_bytes), 0)
         warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
         gain = NEST + size / BYTES_PER_CYCLE + (1 + warmth) * once.time
         if advancing(stage) and not columns_of_a_step(stage, once, model):
@@ -85,6 +85,12 @@ class Trial:
                 gain -= max(taken - model.size(source), 0) / AHEAD_BYTES_PER_CYCLE
         elif not tiled.is_contraction:
             gain -= cost_of_parts(stage, candidate.box, candidate.tiles, model.whole(stage), model)
+        else:
+            # No arithmetic hides the wait for what each tile packs from beyond the second cache.
+            for source in tiled.packed:
+                part = model.bytes_read(sources[source], candidate.box)
+                again = max(candidate.tiles * part - model.size(source), 0)
+                gain -= again / AHEAD_BYTES_PER_CYCLE * (part > 2 * model.target.l2_bytes)
         for source in sources.keys() & self._fetched - {stage.name}:
             part = model.bytes_read(sources[source], candidate.box)
             is_near = part / self._parts <= model.target.l2_bytes / 2

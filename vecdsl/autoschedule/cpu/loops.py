@@ -14,6 +14,7 @@ from vecdsl.autoschedule.cpu.tiles import (
     CONTRACTION_BLOCK,
     FAR_BYTES,
     STREAMS,
+    batch_of,
     crosses_far_rows,
     rereads,
 )
@@ -92,6 +93,9 @@ class Shaper(Directing):
         outer = [*tiles, *hoisted, *middle_names]
         if shares_terms and not rereads(stage, core, self._model):
             outer = [*middle_names, *tiles]
+        elif shares_terms:
+            items = [rest[var] for var in batch_of(stage, core, self._model) if var in rest]
+            outer = [*items, *[name for name in outer if name not in items]]
         inside = [*sweep, *copies.values()]
         if core.vector in self._ranges:
             order = [*outer, *ranges, *inside, *lanes, *last]

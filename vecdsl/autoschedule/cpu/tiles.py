@@ -10,7 +10,7 @@ from vecdsl.autoschedule.cpu.pacing import paces
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.sharing import columns_of_a_step, most_strips
 from vecdsl.autoschedule.cpu.vectors import core_of
-from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.expr import Expr, accesses
 from vecdsl.lang.stages import Reduce, Scatter, Stage, sources
@@ -43,13 +43,15 @@ class Tiler:
 
     def candidates(self) -> Iterator[Factors]:
         """The best for the stage by itself comes first."""
-        stage, cores = self._stage, self._model.target.cores
+        stage, model, cores = self._stage, self._model, self._model.target.cores
         axes = [axis.var for axis in stage.indices if axis.var not in ignored(stage)]
         wanted = _TILES_PER_CORE * cores
         if advancing(stage):
             yield from self._of_a_recurrence(axes)
         elif block := self.block_of_terms():
             yield block
+            if any(map(self._needs_all_terms, model.reads_by[stage.name])):
+                yield from (self._cut(axes, wanted, points) for points in _TILE_POINTS)
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             yield from self._cuts_of_terms(wanted)
         elif across := self._across_far_rows():
@@ -168,23 +170,33 @@ class Tiler:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())
 
     def block_of_terms(self) -> Factors:
-        """A reduction with few results takes its sources from memory once, a block at a time."""
+        """A reduction with few results takes its sources from memory once, a block at a time.
+
+        The items of a batch do so one after another.
+        """
         stage, model, machine = self._stage, self._model, self._model.target
         if not rereads(stage, self._core, model) or stage.step or not self._shares():
             return {}
         ranges = [each.var for each in stage.ranges]
         ends = [end for each in stage.ranges for end in (each.start, each.stop)]
+        items = self.count(dict.fromkeys(batch_of(stage, self._core, model), 1))
         size = sum(map(model.size, {r.source for r in model.reads_by[stage.name] if r.in_terms}))
+        size //= items
         most = min(machine.l2_bytes // 2, size // machine.cores // _SOURCES_PER_RESULT)
         is_even = not any(end.variables or end.reads for end in ends)
         # Lanes along the terms are combined for each result, at the end of every block.
         states = model.size(stage.name) * (self._core.lanes if self._core.vector in ranges else 1)
-        if not is_even or size <= machine.l2_bytes or states > most:
+        if not is_even or size * min(items, 2) <= machine.l2_bytes or states > most * items:
             return {}
         if any(self._parts_the_sources(axis.var) for axis in stage.indices):
             return {}
         blocks = max(math.ceil(4 * size / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
         return self._cut(ranges, blocks, CONTRACTION_BLOCK)
+
+    def _needs_all_terms(self, read: Read) -> bool:
+        """Whether a source follows a sum, as a softmax does, which may not fit a block of terms."""
+        source = self._model.stages.get(read.source)
+        return read.in_terms and source is not None and _follows_a_sum(source, self._model)
 
     def _across_far_rows(self) -> Factors:
         """All the rows of as many columns as stay in cache, and as many tiles for each core."""
@@ -208,14 +220,8 @@ class Tiler:
         large = [read for read in reads if model.size(read.source) > machine.l2_bytes / 2]
         tile = tile_of(self._whole, {var: self._core.span(var)})
         is_many = self.count({var: self._core.span(var)}) >= _TILES_PER_CORE * machine.cores
-        return is_many and all(
-            model.bytes_read(read, tile) <= machine.l2_bytes / 2
-            and all(
-                model.stride_in(read, var, None) > model.stride_in(read, each.var, None)
-                for each in stage.ranges
-            )
-            for read in large
-        )
+        fits = all(model.bytes_read(read, tile) <= machine.l2_bytes / 2 for read in large)
+        return is_many and fits and _is_outermost(var, large, stage, model)
 
     def _of_a_recurrence(self, axes: list[Expr]) -> Iterator[Factors]:
         """Each tile takes all the steps. The smaller ones are for the sake of producers."""
@@ -345,6 +351,26 @@ class Tiler:
 def _follows_a_sum(stage: Stage, model: Model[Machine]) -> bool:
     sources = [model.stages.get(read.source) for read in model.reads_by[stage.name]]
     return any(source and source.ranges for source in sources)
+
+
+def batch_of(stage: Stage, core: Core, model: Model[Machine]) -> list[Expr]:
+    """The axes outside a reduction's core whose items have large sources all to themselves."""
+    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
+    large = [read for read in reads if model.size(read.source) > model.target.l2_bytes / 2]
+    return [
+        axis.var
+        for axis in stage.indices
+        if large and not core.spans(axis.var) and _is_outermost(axis.var, large, stage, model)
+    ]
+
+
+def _is_outermost(var: Expr, reads: list[Read], stage: Stage, model: Model[Machine]) -> bool:
+    """Whether each read moves further along `var` than along any of the reduction's ranges."""
+    return all(
+        model.stride_in(read, var, None) > model.stride_in(read, each.var, None)
+        for read in reads
+        for each in stage.ranges
+    )
 
 
 def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:

@@ -1,0 +1,63 @@
+"""Batches of large items: what is held of each, and how threads share few of them."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data, same
+from lower.scheduled import buffers, spec, use_machine
+from vecdsl import target
+
+
+@pytest.fixture(params=[2, 8], ids="{} cores".format)
+def machine(request, monkeypatch):
+    named = replace(target.MACHINES["avx2"], cores=request.param)
+    monkeypatch.setitem(target.MACHINES, "avx2", named)
+    return use_machine(monkeypatch, "avx2")
+
+
+def attention(q, k, v, exp=vd.exp):
+    scores = q @ k.transpose(0, 2, 1) / 8
+    e = exp(scores - scores.max(2, keepdims=True))
+    return e / e.sum(2, keepdims=True) @ v
+
+
+@pytest.mark.parametrize(
+    "heads, queries, keys, width",
+    [(30, 402, 2352, 8), (24, 64, 2048, 40), (3, 1024, 4096, 64), (1, 1024, 30_000, 32)],
+)
+def test_attention_with_a_small_result_holds_few_of_its_scores(
+    machine, heads, queries, keys, width
+):
+    shapes = [(heads, length, width) for length in (queries, keys, keys)]
+    lowered = vd.kernel(lambda q, k, v: attention(q, k, v)).lower(*[spec(*each) for each in shapes])
+    assert max(map(math.prod, buffers(lowered).values())) <= heads * queries * keys / 8
+
+
+def test_attention_with_a_small_result_is_right(machine):
+    args = data(5, 37, 9), data(5, 3001, 9), data(5, 3001, 9)
+    want = attention(*[each.astype(np.float64) for each in args], np.exp)
+    got = vd.kernel(lambda q, k, v: attention(q, k, v))(*args)
+    np.testing.assert_allclose(got, want, atol=1e-4)
+
+
+def nearest_both_ways(a):
+    apart = abs(a[:, :, None] - 2 * a[:, None])
+    return apart.min(1).sum(1) + apart.min(2).sum(1)
+
+
+@pytest.mark.parametrize(
+    "program, item",
+    [(lambda a: (a * a[:, :1]).sum(2), (926, 1778)), (nearest_both_ways, (1025,))],
+    ids=["product", "sums"],
+)
+def test_two_large_items_of_an_open_batch_are_two_tiles(monkeypatch, program, item):
+    monkeypatch.setitem(target.MACHINES, "avx2", replace(target.MACHINES["avx2"], cores=2))
+    use_machine(monkeypatch, "avx2")
+    compiled, a = vd.kernel(program).compile(spec(None, *item)), data(2, *item)
+    assert re.findall(r"parallel for \S+ in 0\.\.(.*):", compiled.loops) == ["a.shape[0]"]
+    same(compiled(a), program(a))
