@@ -52,8 +52,8 @@ def nearest_both_ways(a):
 
 @pytest.mark.parametrize(
     "program, item",
-    [(lambda a: (a * a[:, :1]).sum(2), (926, 1778)), (nearest_both_ways, (1025,))],
-    ids=["product", "sums"],
+    [(lambda a: (a * a).sum(2), (926, 1778)), (nearest_both_ways, (1025,))],
+    ids=["rows", "sums"],
 )
 def test_two_large_items_of_an_open_batch_are_two_tiles(monkeypatch, program, item):
     monkeypatch.setitem(target.MACHINES, "avx2", replace(target.MACHINES["avx2"], cores=2))
