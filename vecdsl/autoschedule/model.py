@@ -191,16 +191,21 @@ class Model(Generic[T_co]):
         return self.remembered(Model._is_fixed, stage.name, var)
 
     def _is_fixed(self, name: str, var: Expr) -> bool:
-        stage = self.stages[name]
-        spans = zip(
-            [axis.var for axis in stage.axes], self.safe.domains[stage.name].spans, strict=True
-        )
-        span = dict([*spans, *[(each.var, Span(each.start, each.stop)) for each in stage.ranges]])[
-            var
-        ]
+        span = self.span(name, var)
         if span.start is None or span.stop is None or span.start.reads or span.stop.reads:
             return False
         return self._canonical(sub(span.stop, span.start)).op == "const"
+
+    def span(self, name: str, var: Expr) -> Span:
+        """Of a stage's axis or range."""
+        stage = self.stages[name]
+        axes = zip([axis.var for axis in stage.axes], self.safe.domains[name].spans, strict=True)
+        return {**dict(axes), **{r.var: Span(r.start, r.stop) for r in stage.ranges}}[var]
+
+    def is_dense(self, name: str) -> bool:
+        """Whether it is an argument or an output, and is C-contiguous."""
+        is_given = name not in self.stages or name in self.outputs
+        return is_given and self._layouts.get(name, DENSE).dense
 
     def independent(self, stage: Stage) -> list[Expr]:
         """The axes along which a part of the stage can be computed without the rest."""

@@ -50,8 +50,22 @@ def _permitted(found: dict[Expr, int], algorithm: Algorithm) -> dict[Expr, int]:
         return [each for each in conditions if value_of(each, sizes) == 0]
 
     suspects = [each for each in walk(failing(found)) if each in found]
-    trials = (found | {size: max(found[size] // n, 1)} for n in _PARTS for size in suspects)
+    trials = (_divided(found, size, n, algorithm) for n in _PARTS for size in suspects)
     return next((each for each in islice(trials, _MOST_TRIALS) if not failing(each)), found)
+
+
+def _divided(
+    sizes: dict[Expr, int], size: Expr, parts: int, algorithm: Algorithm
+) -> dict[Expr, int]:
+    """With a part of `size`, and so of those that must equal it, or an expression in it."""
+    moved = {size: max(sizes[size] // parts, 1)}
+    for pair in required_equal(algorithm) * 2:
+        for own, other in (pair, pair[::-1]):
+            used = walk([other])
+            if own in sizes and own not in (*moved, *used) and not moved.keys().isdisjoint(used):
+                # A slice that is guessed to be empty would make a requirement hold for nothing.
+                moved[own] = int(value_of(other, sizes | moved) or 0) or sizes[own]
+    return sizes | moved
 
 
 def _windows(algorithm: Algorithm) -> set[Expr]:

@@ -33,6 +33,17 @@ def required_equal(algorithm: Algorithm) -> list[tuple[Expr, ...]]:
     return [each.args for each in conditions if each.op == "eq"]
 
 
+def stand_ins(algorithm: Algorithm) -> dict[Expr, Expr]:
+    """For sizes that are required to be equal, the one of them that can stand for the others."""
+    found: dict[Expr, Expr] = {}
+    for pair in required_equal(algorithm):
+        kept, other = (found.get(each, each) for each in pair)
+        if kept.op == other.op == "size" and kept is not other:
+            found = {size: kept if own is other else own for size, own in found.items()}
+            found[other] = kept
+    return found
+
+
 def value_of(expr: Expr, sizes: Mapping[Expr, int]) -> Number | None:
     """The value of `expr` for these sizes, or None if they do not decide it."""
 

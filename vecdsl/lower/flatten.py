@@ -20,6 +20,7 @@ from vecdsl.lang.build import (
     mul,
     rebuild,
     select,
+    substitute,
 )
 from vecdsl.lang.dtypes import DType
 from vecdsl.lang.expr import FALSE, ONE, TRUE, ZERO, Expr, accesses, const, evaluate, node, walk
@@ -54,9 +55,15 @@ class _Context:
     in_parallel: bool = False
 
 
-def flattened(block: Block, strides: Mapping[Buffer, Sequence[Expr]], machine: Machine) -> Block:
-    """`strides` are those of the arguments."""
-    return _block(block, _Context(machine, dict(strides), {}, {}))
+def flattened(
+    block: Block,
+    strides: Mapping[Buffer, Sequence[Expr]],
+    machine: Machine,
+    stand_ins: Mapping[Expr, Expr],
+) -> Block:
+    """`strides` are those of the arguments. With `stand_ins`, arrays of one shape share offsets."""
+    alike = {buffer: substitute(own, stand_ins) for buffer, own in strides.items()}
+    return _block(block, _Context(machine, {**alike}, {}, stand_ins))
 
 
 def dense_strides(extents: Sequence[Expr], last: Expr = ONE) -> list[Expr]:

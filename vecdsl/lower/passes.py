@@ -1,6 +1,7 @@
 """The order of the passes that lead from a plan to code."""
 
 from vecdsl.analysis.bounds import SafeAlgorithm
+from vecdsl.lang.sizes import stand_ins
 from vecdsl.lower import arguments
 from vecdsl.lower.cuda.function import Function
 from vecdsl.lower.cuda.launches import divided
@@ -42,7 +43,8 @@ def flat_loops(
     nest = partitioned(nest, safe.sizes, variant.estimates)
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):
-        flat = flattened(filled(peeled(nest, safe.sizes), safe.sizes, target), strides, target)
+        nest = filled(peeled(nest, safe.sizes), safe.sizes, target)
+        flat = flattened(nest, strides, target, stand_ins(safe.algorithm))
         return vouched(turned(cut(gathered(flat), target), target))
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

@@ -284,7 +284,7 @@ class Fuser:
             return tiling.pace
         core, row = self._core, next((v for v, n in tiling.factors.items() if n > 1), None)
         is_plain = not (core.is_contraction or core.sweep or advancing(self._stage))
-        is_plain &= not self._cuts_ranges(tiling)
+        is_plain &= not self._cuts_ranges(tiling) and row not in core.flat
         return row if row and is_plain and core.step(row) == 1 else None
 
     def _by_rows(self, tiling: Tiling, trial: Trial) -> Tiling:

@@ -18,6 +18,7 @@ from vecdsl.autoschedule.cpu.tiles import (
     crosses_far_rows,
     rereads,
 )
+from vecdsl.autoschedule.cpu.vectors import is_one_row
 from vecdsl.autoschedule.directing import Directing
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
@@ -33,6 +34,8 @@ _BLOCK, _LEAST_BLOCK = 128, 64
 # With fewer, adding a tile to memory takes a noticeable share of the time to compute it.
 _FEWEST_TERMS = 32
 _FAR_BLOCK = 128
+# The most elements in a tile of rows that are fused at any length.
+_LONGEST_RUN = 1 << 14
 # The terms that all the elements of a tile take in before the next, where 0 is all of them.
 _BLOCKS = (0, 64, 128, 256, 512)
 
@@ -69,7 +72,8 @@ class Shaper(Directing):
         The sources in `turned` are read from copies in which the terms are adjacent.
         """
         stage, rest, steps = self._stage, self._rest, advancing(self._stage)
-        tiles = [self._outer_part(var, factor) for var, factor in tiling.factors.items()]
+        factors = self._as_one_row(core, tiling)
+        tiles = [self._outer_part(var, factor) for var, factor in factors.items()]
         row = rest[tiling.row] if tiling.row else None
         sweep, lanes = self._lanes(core)
         copies = {var: self._inner_part(var, factor) for var, factor in core.unrolled.items()}
@@ -120,16 +124,31 @@ class Shaper(Directing):
             self._s.cache_read(source, at=tile or order[0])
         return Sites(tile, row, middle_names[-1] if middle else tile, terms)
 
-    def _lanes(self, core: Core) -> tuple[list[str], list[str]]:
-        """The loop over the vectors of a sweep, if any, and the loops that make up the lanes."""
-        rest, vector = self._rest, core.vector
-        if vector is None:
-            return [], []
+    def _as_one_row(self, core: Core, tiling: Tiling) -> Factors:
+        """The factors, once rows of run-time length are fused. Cut first, tests would divide."""
+        vector, factors = core.vector, tiling.factors
+        if vector is None or not is_one_row(core, self._stage, self._model):
+            return factors
+        joined, tile = [*core.flat, vector], tile_of(self._box, factors)
+        self._fuse_flat(core, vector)
+        points = math.prod(length(tile[var]) for var in joined)
+        run = min(1 << (points - 1).bit_length(), _LONGEST_RUN)
+        return {vector if v in joined else v: run if v in joined else n for v, n in factors.items()}
+
+    def _fuse_flat(self, core: Core, vector: Expr) -> None:
+        rest = self._rest
         if joined := [rest.pop(var) for var in core.flat if var in rest]:
             # Loops of one iteration, and the tiles' own, may lie between them.
             joined.append(rest[vector])
             self._reorder([*[name for name in self._order if name not in joined], *joined])
             rest[vector] = self._fused(joined, "flat")
+
+    def _lanes(self, core: Core) -> tuple[list[str], list[str]]:
+        """The loop over the vectors of a sweep, if any, and the loops that make up the lanes."""
+        vector = core.vector
+        if vector is None:
+            return [], []
+        self._fuse_flat(core, vector)
         whole = self._inner_part(vector, core.sweep or core.lanes)
         *sweep, lanes = self._split(whole, core.lanes) if core.sweep else [whole]
         return sweep, [lanes, *[self._inner_part(var, n) for var, n in core.short.items()]]

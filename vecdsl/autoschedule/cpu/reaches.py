@@ -9,6 +9,7 @@ from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.cpu.cores import Layouts
 from vecdsl.autoschedule.model import Model, Read, stepped
 from vecdsl.lang.expr import ZERO, Expr, walk
+from vecdsl.lang.sizes import stand_ins
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
 from vecdsl.lower.llvm.neighbours import MOST_COLUMNS
@@ -205,6 +206,24 @@ def runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine], layouts
     is_padded = not is_argument and row * model.dtype(read.source).itemsize > LONGEST_UNPADDED_BYTES
     steps = [model.stride_in(read, var, None) for var in (outer, inner)]
     return not is_padded and steps[0] == count * steps[1] and steps[1] < 1 << 20
+
+
+def always_runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine]) -> bool:
+    """The same at any length of `inner`. Only an argument's rows are sure to have no padding."""
+    if read.variables.isdisjoint((outer, inner)):
+        return True
+    moving = [at for at, i in enumerate(read.indices) if not i.variables.isdisjoint((outer, inner))]
+    if read.is_guarded or [read.indices[at] for at in moving] != [outer, inner]:
+        return False
+    row, loop = model.safe.domains[read.source].spans[moving[1]], model.span(read.host, inner)
+    same = model.remembered(_stand_ins)
+    stops = {each.stop and same.get(each.stop, each.stop) for each in (row, loop)}
+    is_whole = row.start is loop.start is ZERO and len(stops) == 1
+    return is_whole and moving[1] == moving[0] + 1 and model.is_dense(read.source)
+
+
+def _stand_ins(model: Model[Machine]) -> Mapping[Expr, Expr]:
+    return stand_ins(model.safe.algorithm)
 
 
 def is_shifted(index: Expr, var: Expr) -> bool:

@@ -15,7 +15,7 @@ from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
 from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
-from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
+from vecdsl.autoschedule.cpu.vectors import core_of, cores_of, is_one_row
 from vecdsl.autoschedule.inlining import is_view
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.scheduler import Scheduler
@@ -107,7 +107,8 @@ class CpuScheduler(Scheduler[Machine]):
             free.discard(name)
             partner = model.stages[name]
             boxes[name] = tile_of(model.whole(partner), factors)
-            own = core_of(partner, boxes[name], model, {})
+            box = model.whole(partner) if self._cuts_one_row(stage, core, tiling) else boxes[name]
+            own = core_of(partner, box, model, {})
             self._shape(partner, model.whole(partner), own, Tiling(factors), is_partner=True)
             earlier = [each for each in boxes if each != name and model.stages[each].ranges]
             if twin := next((e for e in earlier if self._are_twins(e, name, boxes)), None):
@@ -193,6 +194,8 @@ class CpuScheduler(Scheduler[Machine]):
             if trials and core.time - cores[0].time >= self._time_of(trials[0][2].members) / 2:
                 break
             tiling, saved = Fuser(stage, core, model, self._layouts, free, siblings).tiling()
+            if core is not cores[-1] and self._parts_with_others(stage, core, tiling):
+                continue
             doubt = _DOUBT_OF_TURNING * self._time_of(tiling.members) if core.burden else 0
             trials.append((core.time - saved + doubt, core, tiling))
         _, core, tiling = min(trials, key=lambda trial: trial[0])
@@ -209,6 +212,23 @@ class CpuScheduler(Scheduler[Machine]):
             if by_items.members.keys() >= tiling.members.keys():
                 return scalar, by_items
         return core, tiling
+
+    def _cuts_one_row(self, stage: Stage, core: Core, tiling: Tiling) -> bool:
+        is_cut = any(map(core.spans, tiling.factors))
+        return is_cut and is_one_row(core, stage, self._model)
+
+    def _parts_with_others(self, leader: Stage, core: Core, tiling: Tiling) -> bool:
+        """Whether tiles would be stretches of one long row, but not for all that share them."""
+        if not self._cuts_one_row(leader, core, tiling):
+            return False
+        for name, factors in tiling.partners.items():
+            partner = self._model.stages[name]
+            own = core_of(partner, self._model.whole(partner), self._model, {})
+            if len(own.flat) != len(core.flat) or not self._cuts_one_row(
+                partner, own, Tiling(factors)
+            ):
+                return True
+        return bool(tiling.members)
 
     def _may_leave_cores_idle(self, leader: Stage, vector: Expr, tiling: Tiling) -> bool:
         """Whether lanes run along a batch of large items, which may fill only one vector."""

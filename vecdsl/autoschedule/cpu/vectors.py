@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.boxes import Box, length
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.maps import MapProposer
 from vecdsl.autoschedule.cpu.proposing import FEW_TERMS, MOST_AT_ONCE, MOST_COPIED_COST, MOST_ROWS
-from vecdsl.autoschedule.cpu.reaches import Reacher, runs_on
+from vecdsl.autoschedule.cpu.reaches import Reacher, always_runs_on, runs_on
 from vecdsl.autoschedule.cpu.registers import TileProposer
 from vecdsl.autoschedule.cpu.steered import steered_cores
-from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, drops_points
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Scatter, Stage, is_open_ended
@@ -51,6 +52,11 @@ def _cores(
     return _Chooser(model.stages[name], dict(box), model, dict(layouts)).cores()
 
 
+def is_one_row(core: Core, stage: Stage, model: Model[Machine]) -> bool:
+    """Whether lanes run on through rows of run-time length, which are fused before they are cut."""
+    return bool(core.flat and core.vector and not model.is_fixed(stage, core.vector))
+
+
 def core_of(stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> Core:
     return cores_of(stage, box, model, layouts)[0]
 
@@ -67,7 +73,9 @@ class _Chooser:
             doubt = 0 if var in (*long[-1:], *own.ranges) else _DOUBT
             found.append(self._best(Core(var, own.native), doubt))
         if flat := self._flat(terms if own.ranges else long):
-            found.append(self._best(flat, -_DOUBT * (self._stage.name in self._model.outputs)))
+            is_safer = self._stage.name in self._model.outputs
+            is_safer |= is_one_row(flat, self._stage, self._model)
+            found.append(self._best(flat, -_DOUBT * is_safer))
         if len(long) > 1 and self._is_short(long[-1]) and not (flat and not self._own.ranges):
             count = self._own.length(long[-1])
             lanes = self._own.native // math.gcd(self._own.native, count)
@@ -103,6 +111,8 @@ class _Chooser:
             return None
         *outer, last = variables
         reads = self._own.timer.hot if self._own.ranges else self._own.timer.cold
+        if not self._own.is_fixed(last):
+            return self._flat_at_any_size(variables, reads)
         flat, row = dict[Expr, int](), 1
         for inner, var in zip([last, *reversed(outer)], reversed(outer), strict=False):
             row *= self._own.length(inner)
@@ -120,6 +130,18 @@ class _Chooser:
                 break
             flat = {var: step, **dict.fromkeys(flat, 1)}
         return Core(last, self._own.native, flat=flat) if flat else None
+
+    def _flat_at_any_size(self, variables: list[Expr], reads: list[Read]) -> Core | None:
+        """Rows whose length is only guessed may well be short."""
+        own, model, stage, flat = self._own, self._model, self._stage, dict[Expr, int]()
+        for inner, var in pairwise(reversed(variables)):
+            is_whole = all(self._box[each] == model.whole(stage)[each] for each in (var, inner))
+            if not is_whole or not model.operands[stage.name].isdisjoint((var, inner)):
+                break
+            if not all(always_runs_on(read, var, inner, model) for read in reads):
+                break
+            flat = {var: 1, **flat}
+        return Core(variables[-1], own.native, flat=flat) if flat else None
 
     def _best(self, plain: Core, doubt: float) -> Core:
         timer, model, name = self._own.timer, self._model, self._stage.name

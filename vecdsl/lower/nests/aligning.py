@@ -29,7 +29,7 @@ def aligned(counting: Counting, point: Point, region: Sequence[Stretch]) -> Poin
     outer, inner = split.outer.counter, split.inner.counter
     first = substitute([point.variables[a.var] for a in stage.axes], {outer: ZERO, inner: ZERO})
     *rows, row = [each.extent for each in region]
-    if row.op != "const":
+    if row.op != "const" and len(counting.nest.loops[-1].indices) == 1:
         row = select(less(row, const(_LEAST_LINES * lanes)), ZERO, row)
     offset = offset_of(first, dense_strides([*rows, row]))
     shift = Scope().simplify(mod(offset, const(lanes)))
