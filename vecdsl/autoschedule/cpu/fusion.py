@@ -22,8 +22,9 @@ from vecdsl.autoschedule.cpu.gains import (
 )
 from vecdsl.autoschedule.cpu.pacing import keep_step
 from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
+from vecdsl.autoschedule.cpu.sources import batch_of, rereads
 from vecdsl.autoschedule.cpu.steered import steered_factors
-from vecdsl.autoschedule.cpu.tiles import Tiler, batch_of, rereads
+from vecdsl.autoschedule.cpu.tiles import Tiler
 from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
 from vecdsl.autoschedule.members import members
 from vecdsl.autoschedule.model import Model

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from vecdsl.autoschedule.boxes import Box, Factors, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
-from vecdsl.autoschedule.cpu.tiles import (
+from vecdsl.autoschedule.cpu.sources import (
     CONTRACTION_BLOCK,
     FAR_BYTES,
     STREAMS,

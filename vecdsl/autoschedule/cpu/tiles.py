@@ -4,11 +4,19 @@ import math
 from collections.abc import Iterator
 
 from vecdsl.analysis import sites
-from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length, tile_of
+from vecdsl.autoschedule.boxes import Factors, box_bytes, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.pacing import paces
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.sharing import columns_of_a_step, most_strips
+from vecdsl.autoschedule.cpu.sources import (
+    CONTRACTION_BLOCK,
+    FAR_BYTES,
+    batch_of,
+    crosses_far_rows,
+    is_outermost,
+    rereads,
+)
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, ignored
@@ -30,10 +38,6 @@ _LEAST_TERMS_TO_CUT = 1 << 15
 _COPY_OVER_VECTOR = 8
 # Threads that share a contraction's terms each clear and add up several copies of its results.
 _SOURCES_PER_RESULT = 32
-# A contraction adds at most this many terms in a row.
-CONTRACTION_BLOCK = 1024
-# Memory is fetched ahead along only so many rows at once, if they are this far apart.
-STREAMS, FAR_BYTES = 16, 512
 
 
 class Tiler:
@@ -221,7 +225,7 @@ class Tiler:
         tile = tile_of(self._whole, {var: self._core.span(var)})
         is_many = self.count({var: self._core.span(var)}) >= _TILES_PER_CORE * machine.cores
         fits = all(model.bytes_read(read, tile) <= machine.l2_bytes / 2 for read in large)
-        return is_many and fits and _is_outermost(var, large, stage, model)
+        return is_many and fits and is_outermost(var, large, stage, model)
 
     def _of_a_recurrence(self, axes: list[Expr]) -> Iterator[Factors]:
         """Each tile takes all the steps. The smaller ones are for the sake of producers."""
@@ -351,66 +355,3 @@ class Tiler:
 def _follows_a_sum(stage: Stage, model: Model[Machine]) -> bool:
     sources = [model.stages.get(read.source) for read in model.reads_by[stage.name]]
     return any(source and source.ranges for source in sources)
-
-
-def batch_of(stage: Stage, core: Core, model: Model[Machine]) -> list[Expr]:
-    """The axes outside a reduction's core whose items have large sources all to themselves."""
-    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
-    large = [read for read in reads if model.size(read.source) > model.target.l2_bytes / 2]
-    return [
-        axis.var
-        for axis in stage.indices
-        if large and not core.spans(axis.var) and _is_outermost(axis.var, large, stage, model)
-    ]
-
-
-def _is_outermost(var: Expr, reads: list[Read], stage: Stage, model: Model[Machine]) -> bool:
-    """Whether each read moves further along `var` than along any of the reduction's ranges."""
-    return all(
-        model.stride_in(read, var, None) > model.stride_in(read, each.var, None)
-        for read in reads
-        for each in stage.ranges
-    )
-
-
-def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:
-    """Whether several passes of a reduction's core go through the same terms of a large array."""
-    if isinstance(stage, Scatter) or ignored(stage):
-        return False
-    if core.is_contraction:
-        return True
-    whole = model.whole(stage)
-    passed = {axis.var for axis in stage.axes if length(whole[axis.var]) > core.span(axis.var)}
-    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
-    given = [read for read in reads if read.source not in model.stages]
-    large = [read for read in given if model.size(read.source) > model.target.l2_bytes / 2]
-    return any(not passed <= read.variables for read in large)
-
-
-def crosses_far_rows(
-    stage: Stage, core: Core, box: Box, factors: Factors, model: Model[Machine]
-) -> bool:
-    """Whether a register tile with few rows would take narrow strips down a large array.
-
-    All the strips then take a few of its rows, before any takes the next. Those blocks are added
-    in a row, so there may be no more of them than there are terms in an ordinary block.
-    """
-    cache, ranges = model.target.l2_bytes, [each.var for each in stage.ranges]
-    if not core.is_contraction or core.vector is None or stage.step or advancing(stage):
-        return False
-    is_short = math.prod(length(box[var]) for var in ranges) <= STREAMS * CONTRACTION_BLOCK
-    is_known = all(model.is_fixed(stage, var) for var in ranges)
-    columns = tile_of(box, {var: n for var, n in factors.items() if var is core.vector})
-    if not is_short or not is_known or box_bytes(stage, columns) > cache / 2:
-        return False
-    return any(
-        read.in_terms
-        and read.source not in core.packed
-        and model.bytes_read(read, box) > 2 * cache
-        and model.stride_in(read, core.vector, None) == 1
-        and all(
-            model.stride_in(read, var, None) * model.element_bytes(read.source) >= FAR_BYTES
-            for var in ranges
-        )
-        for read in model.reads_by[stage.name]
-    )

@@ -1,0 +1,79 @@
+"""How a reduction's core goes through sources that are too large for the second cache."""
+
+import math
+
+from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, length, tile_of
+from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.traits import advancing, ignored
+from vecdsl.lang.expr import Expr
+from vecdsl.lang.stages import Scatter, Stage
+from vecdsl.target import Machine
+
+# A contraction adds at most this many terms in a row.
+CONTRACTION_BLOCK = 1024
+# Memory is fetched ahead along only so many rows at once, if they are this far apart.
+STREAMS, FAR_BYTES = 16, 512
+
+
+def batch_of(stage: Stage, core: Core, model: Model[Machine]) -> list[Expr]:
+    """The axes outside a reduction's core whose items have large sources all to themselves."""
+    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
+    large = [read for read in reads if model.size(read.source) > model.target.l2_bytes / 2]
+    return [
+        axis.var
+        for axis in stage.indices
+        if large and not core.spans(axis.var) and is_outermost(axis.var, large, stage, model)
+    ]
+
+
+def is_outermost(var: Expr, reads: list[Read], stage: Stage, model: Model[Machine]) -> bool:
+    """Whether each read moves further along `var` than along any of the reduction's ranges."""
+    return all(
+        model.stride_in(read, var, None) > model.stride_in(read, each.var, None)
+        for read in reads
+        for each in stage.ranges
+    )
+
+
+def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:
+    """Whether several passes of a reduction's core go through the same terms of a large array."""
+    if isinstance(stage, Scatter) or ignored(stage):
+        return False
+    if core.is_contraction:
+        return True
+    whole = model.whole(stage)
+    passed = {axis.var for axis in stage.axes if length(whole[axis.var]) > core.span(axis.var)}
+    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
+    given = [read for read in reads if read.source not in model.stages]
+    large = [read for read in given if model.size(read.source) > model.target.l2_bytes / 2]
+    return any(not passed <= read.variables for read in large)
+
+
+def crosses_far_rows(
+    stage: Stage, core: Core, box: Box, factors: Factors, model: Model[Machine]
+) -> bool:
+    """Whether a register tile with few rows would take narrow strips down a large array.
+
+    All the strips then take a few of its rows, before any takes the next. Those blocks are added
+    in a row, so there may be no more of them than there are terms in an ordinary block.
+    """
+    cache, ranges = model.target.l2_bytes, [each.var for each in stage.ranges]
+    if not core.is_contraction or core.vector is None or stage.step or advancing(stage):
+        return False
+    is_short = math.prod(length(box[var]) for var in ranges) <= STREAMS * CONTRACTION_BLOCK
+    is_known = all(model.is_fixed(stage, var) for var in ranges)
+    columns = tile_of(box, {var: n for var, n in factors.items() if var is core.vector})
+    if not is_short or not is_known or box_bytes(stage, columns) > cache / 2:
+        return False
+    return any(
+        read.in_terms
+        and read.source not in core.packed
+        and model.bytes_read(read, box) > 2 * cache
+        and model.stride_in(read, core.vector, None) == 1
+        and all(
+            model.stride_in(read, var, None) * model.element_bytes(read.source) >= FAR_BYTES
+            for var in ranges
+        )
+        for read in model.reads_by[stage.name]
+    )
