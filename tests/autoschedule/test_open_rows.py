@@ -69,3 +69,14 @@ def test_a_cotangents_size_is_guessed_with_the_slices_that_it_must_fit():
 
     lowered = vd.vjp(gated).lower(*[spec(None, None)] * 3)
     assert set(re.findall(r"vectorized for \S+\.(i\d)", lowered.loops)) == {"i1"}
+
+
+@each_machine
+@pytest.mark.parametrize("shape", [(None, None), (None, 3), (70_001, 3)])
+def test_reductions_of_the_same_rows_share_all_their_loops(monkeypatch, machine, shape):
+    use_machine(monkeypatch, machine)
+    program = lambda x: (x.sum(), (x * x).sum())
+    compiled, x = vd.kernel(program).compile(spec(*shape)), data(70_001, 3)
+    assert re.search(r'compute_with\("\w+", "flati+"\)', str(compiled.schedule))
+    for got, want in zip(compiled(x), program(x), strict=True):
+        same(got, want)

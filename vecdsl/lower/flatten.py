@@ -47,10 +47,12 @@ LONGEST_UNPADDED_BYTES = (_LEAST_PADDED_LINES - 1) * CACHE_LINE
 
 @dataclass(frozen=True)
 class _Context:
+    """`replaced` has the value of each unrolled variable, and the stand-in of each size."""
+
     machine: Machine
     strides: dict[Buffer, Sequence[Expr]]
     lanes: dict[Buffer, Expr]
-    copies: Mapping[Expr, Expr]
+    replaced: Mapping[Expr, Expr]
     vector: For | None = None
     in_parallel: bool = False
 
@@ -62,8 +64,9 @@ def flattened(
     stand_ins: Mapping[Expr, Expr],
 ) -> Block:
     """`strides` are those of the arguments. With `stand_ins`, arrays of one shape share offsets."""
-    alike = {buffer: substitute(own, stand_ins) for buffer, own in strides.items()}
-    return _block(block, _Context(machine, {**alike}, {}, stand_ins))
+    context = _Context(machine, {}, {}, stand_ins)
+    context.strides.update({buffer: substitute(own, stand_ins) for buffer, own in strides.items()})
+    return _block(block, context)
 
 
 def dense_strides(extents: Sequence[Expr], last: Expr = ONE) -> list[Expr]:
@@ -85,7 +88,7 @@ def _block(block: Block, context: _Context) -> Block:
     result: list[Statement] = []
     for original in block:
         statement = with_expressions(
-            original, evaluate(own_expressions(original), rule, context.copies)
+            original, evaluate(own_expressions(original), rule, context.replaced)
         )
         if isinstance(statement, Allocate):
             result.append(_allocate(statement, context))
@@ -154,7 +157,7 @@ def _loop(loop: For, context: _Context) -> Block:
             runs = all_of([at_most(loop.start, index), less(index, loop.stop)])
             if runs is not FALSE:
                 body = _block(
-                    loop.body, replace(context, copies={**context.copies, loop.var: index})
+                    loop.body, replace(context, replaced={**context.replaced, loop.var: index})
                 )
                 copies += scoped(body) if runs is TRUE else (If(runs, body),)
         return tuple(copies)

@@ -72,7 +72,7 @@ class Shaper(Directing):
         The sources in `turned` are read from copies in which the terms are adjacent.
         """
         stage, rest, steps = self._stage, self._rest, advancing(self._stage)
-        factors = self._as_one_row(core, tiling)
+        factors = self._fuse_open_rows(core, tiling)
         tiles = [self._outer_part(var, factor) for var, factor in factors.items()]
         row = rest[tiling.row] if tiling.row else None
         sweep, lanes = self._lanes(core)
@@ -124,8 +124,11 @@ class Shaper(Directing):
             self._s.cache_read(source, at=tile or order[0])
         return Sites(tile, row, middle_names[-1] if middle else tile, terms)
 
-    def _as_one_row(self, core: Core, tiling: Tiling) -> Factors:
-        """The factors, once rows of run-time length are fused. Cut first, tests would divide."""
+    def _fuse_open_rows(self, core: Core, tiling: Tiling) -> Factors:
+        """Gives the factors for the loops that are then left.
+
+        If such rows were cut into tiles first, each lane would divide to find the last tile's end.
+        """
         vector, factors = core.vector, tiling.factors
         if vector is None or not is_one_row(core, self._stage, self._model):
             return factors

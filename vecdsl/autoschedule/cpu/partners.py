@@ -117,10 +117,10 @@ def are_twins(
 def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> object:
     """What twins have in common. They are cheap maps for the same readers, or plain reductions."""
     common = core.vector, core.lanes, box, stage.dtypes
-    if core.flat or not (stage.axes or stage.ranges):
+    if not (stage.axes or stage.ranges):
         return None
     if is_map(stage):
-        is_plain = core.vector is stage.axes[-1].var and not core.unrolled
+        is_plain = core.vector is stage.axes[-1].var and not (core.unrolled or core.flat)
         is_plain &= model.cost(stage.name, False) <= _MOST_TWIN_COST
         places = {read.indices for read in model.reads_of[stage.name]}
         return (
@@ -130,7 +130,8 @@ def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> objec
         return None
     is_plain = bool(core.vector) and not (core.is_contraction or core.packed)
     is_plain &= core.unrolled.keys() <= {each.var for each in stage.ranges} and _is_even(stage)
-    return (*common, stage.ranges, core.unrolled, core.short, core.sweep) if is_plain else None
+    shape = core.unrolled, core.short, core.flat, core.sweep
+    return (*common, stage.ranges, *shape) if is_plain else None
 
 
 def _is_even(stage: Func) -> bool:

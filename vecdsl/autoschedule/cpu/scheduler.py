@@ -194,7 +194,8 @@ class CpuScheduler(Scheduler[Machine]):
             if trials and core.time - cores[0].time >= self._time_of(trials[0][2].members) / 2:
                 break
             tiling, saved = Fuser(stage, core, model, self._layouts, free, siblings).tiling()
-            if core is not cores[-1] and self._parts_with_others(stage, core, tiling):
+            # A tuner may leave no other core. The tiles are then slow, but right.
+            if core is not cores[-1] and self._cannot_share_its_tiles(stage, core, tiling):
                 continue
             doubt = _DOUBT_OF_TURNING * self._time_of(tiling.members) if core.burden else 0
             trials.append((core.time - saved + doubt, core, tiling))
@@ -217,8 +218,8 @@ class CpuScheduler(Scheduler[Machine]):
         is_cut = any(map(core.spans, tiling.factors))
         return is_cut and is_one_row(core, stage, self._model)
 
-    def _parts_with_others(self, leader: Stage, core: Core, tiling: Tiling) -> bool:
-        """Whether tiles would be stretches of one long row, but not for all that share them."""
+    def _cannot_share_its_tiles(self, leader: Stage, core: Core, tiling: Tiling) -> bool:
+        """A stretch of one long row suits no producer, and only partners that are one row too."""
         if not self._cuts_one_row(leader, core, tiling):
             return False
         for name, factors in tiling.partners.items():

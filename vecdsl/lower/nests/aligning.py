@@ -13,7 +13,7 @@ from vecdsl.lower.flatten import CACHE_LINE, dense_strides, offset_of
 from vecdsl.lower.nests.counting import Counting, Point, Stretch, quotient_up
 from vecdsl.schedule.nests import Halved, Nest
 
-# A row whose length is known only at run time stays put, unless it can afford two partial vectors.
+# A row of run-time length stays put, unless it is fused with others or can afford partial vectors.
 _LEAST_LINES = 12
 
 
