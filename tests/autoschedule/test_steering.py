@@ -1,6 +1,7 @@
 """Whatever a tuner sets, the schedule is refused or right. And each choice is explained."""
 
 import random
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import vecdsl as vd
 from autoschedule.pipelines import PIPELINES
+from example_kernels import data, same
 from vecdsl import target
 from vecdsl.autoschedule.steering import Steering
 from vecdsl.jit.pipeline import steered
@@ -88,3 +90,18 @@ def test_the_explanation_follows_the_schedule():
     assert lines[0] == "doubled: inlined, since each element is read about once."
     assert "rows: runs on one thread, since more would not pay." in lines
     assert lines[-1] == "out: scheduled by you."
+
+
+def test_any_lanes_can_be_set_for_outputs_that_share_rows_of_run_time_length():
+    kernel = vd.kernel(lambda x, y: (x * 2 + y, x.max((1, 2))))
+    given = SimpleNamespace(kernel=kernel, arguments=lambda: [vd.Spec((None,) * 3, "float32")] * 2)
+    schedule_for(given, steering := Steering())
+    lanes = {name: knob.options for name, knob in steering.knobs.items() if name.endswith("lanes")}
+    tiles = {name: knob.options[1] for name, knob in steering.knobs.items() if "tile i0" in name}
+    shared = {name: True for name in steering.knobs if name.endswith("share tiles")}
+    x, y = data(5, 7, 3), data(5, 7, 3)
+    choices = [dict(zip(lanes, each, strict=True)) for each in product(*lanes.values())]
+    schedules = [schedule_for(given, Steering(each | tiles | shared)) for each in choices]
+    for schedule in schedules[::5]:
+        for got, want in zip(kernel.with_schedule(schedule)(x, y), kernel(x, y), strict=True):
+            same(got, want)

@@ -107,8 +107,8 @@ class CpuScheduler(Scheduler[Machine]):
             free.discard(name)
             partner = model.stages[name]
             boxes[name] = tile_of(model.whole(partner), factors)
-            box = model.whole(partner) if self._cuts_one_row(stage, core, tiling) else boxes[name]
-            own = core_of(partner, box, model, {})
+            own = self._one_row_too(partner, stage, core, tiling)
+            own = own or core_of(partner, boxes[name], model, {})
             self._shape(partner, model.whole(partner), own, Tiling(factors), is_partner=True)
             earlier = [each for each in boxes if each != name and model.stages[each].ranges]
             if twin := next((e for e in earlier if self._are_twins(e, name, boxes)), None):
@@ -218,18 +218,21 @@ class CpuScheduler(Scheduler[Machine]):
         is_cut = any(map(core.spans, tiling.factors))
         return is_cut and is_one_row(core, stage, self._model)
 
+    def _one_row_too(
+        self, partner: Stage, leader: Stage, core: Core, tiling: Tiling
+    ) -> Core | None:
+        """The partner's core, if its tiles and the leader's can be stretches of one long row."""
+        if not self._cuts_one_row(leader, core, tiling):
+            return None
+        own = core_of(partner, self._model.whole(partner), self._model, {})
+        is_cut = self._cuts_one_row(partner, own, Tiling(tiling.partners[partner.name]))
+        return own if is_cut and len(own.flat) == len(core.flat) else None
+
     def _cannot_share_its_tiles(self, leader: Stage, core: Core, tiling: Tiling) -> bool:
         """A stretch of one long row suits no producer, and only partners that are one row too."""
-        if not self._cuts_one_row(leader, core, tiling):
-            return False
-        for name, factors in tiling.partners.items():
-            partner = self._model.stages[name]
-            own = core_of(partner, self._model.whole(partner), self._model, {})
-            if len(own.flat) != len(core.flat) or not self._cuts_one_row(
-                partner, own, Tiling(factors)
-            ):
-                return True
-        return bool(tiling.members)
+        partners = map(self._model.stages.__getitem__, tiling.partners)
+        suits = all(self._one_row_too(each, leader, core, tiling) for each in partners)
+        return self._cuts_one_row(leader, core, tiling) and (bool(tiling.members) or not suits)
 
     def _may_leave_cores_idle(self, leader: Stage, vector: Expr, tiling: Tiling) -> bool:
         """Whether lanes run along a batch of large items, which may fill only one vector."""
