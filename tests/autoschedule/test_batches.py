@@ -61,3 +61,20 @@ def test_two_large_items_of_an_open_batch_are_two_tiles(monkeypatch, program, it
     compiled, a = vd.kernel(program).compile(spec(None, *item)), data(2, *item)
     assert re.findall(r"parallel for \S+ in 0\.\.(.*):", compiled.loops) == ["a.shape[0]"]
     same(compiled(a), program(a))
+
+
+def test_lanes_do_not_run_along_an_open_batch_of_images(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+
+    @vd.kernel
+    def stem(x, w):
+        @vd.func((x.shape[0], 112, 112, w.shape[3]))
+        def y(b, i, j, f):
+            term = lambda u, v, c: x[b, 2 * i + u, 2 * j + v, c] * w[u, v, c, f]
+            return vd.sum(w.shape[:3], term)
+
+        return y
+
+    lowered = stem.lower(spec(None, 229, 229, 3), spec(7, 7, 3, 24))
+    assert "vectorized for y." in lowered.loops
+    assert "vectorized for y.b" not in lowered.loops
