@@ -55,9 +55,8 @@ def nearest_both_ways(a):
     [(lambda a: (a * a).sum(2), (926, 1778)), (nearest_both_ways, (1025,))],
     ids=["rows", "sums"],
 )
-def test_two_large_items_of_an_open_batch_are_two_tiles(monkeypatch, program, item):
-    monkeypatch.setitem(target.MACHINES, "avx2", replace(target.MACHINES["avx2"], cores=2))
-    use_machine(monkeypatch, "avx2")
+@pytest.mark.parametrize("machine", [2], indirect=True)
+def test_two_large_items_of_an_open_batch_are_two_tiles(machine, program, item):
     compiled, a = vd.kernel(program).compile(spec(None, *item)), data(2, *item)
     assert re.findall(r"parallel for \S+ in 0\.\.(.*):", compiled.loops) == ["a.shape[0]"]
     same(compiled(a), program(a))

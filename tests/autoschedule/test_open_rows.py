@@ -17,10 +17,7 @@ PROGRAMS = {
     "map and total": lambda x, y: (x - y, (x * y).sum()),
     "scaled items": lambda x, y: x * y.sum((1, 2), keepdims=True),
 }
-
-
-def compiled_for_any_size(program):
-    return vd.kernel(program).compile(*[spec(None, None, None)] * 2)
+ANY_SIZE = [spec(None, None, None)] * 2
 
 
 @each_machine
@@ -28,9 +25,9 @@ def compiled_for_any_size(program):
 def test_lanes_run_on_from_row_to_row_with_no_division(monkeypatch, machine, name):
     if use_machine(monkeypatch, machine).architecture != "x86_64":
         pytest.skip("this reads x86 assembly")
-    program = PROGRAMS[name]
-    agrees(vd.kernel(program), program, *[(shape, shape) for shape in SHAPES])
-    compiled = compiled_for_any_size(program)
+    kernel = vd.kernel(PROGRAMS[name])
+    agrees(kernel, PROGRAMS[name], *[(shape, shape) for shape in SHAPES])
+    compiled = kernel.compile(*ANY_SIZE)
     assert all("flat" in loop for loop in re.findall(r"vectorized for (\S+)", compiled.loops))
     assert not re.search(r"\t(i?div[lq]|v\w*gather)", "".join(innermost_loops(compiled.assembly)))
 
@@ -45,19 +42,20 @@ def test_lanes_run_on_from_row_to_row_with_no_division(monkeypatch, machine, nam
     ids=["shifted", "shortened", "repeated"],
 )
 def test_rows_that_do_not_follow_each_other_in_memory_are_not_fused(program):
-    agrees(vd.kernel(program), program, [(9, 5, 7)] * 2, [(1, 3, 70)] * 2)
-    assert "flat" not in compiled_for_any_size(program).loops
+    kernel = vd.kernel(program)
+    agrees(kernel, program, [(9, 5, 7)] * 2, [(1, 3, 70)] * 2)
+    assert "flat" not in kernel.lower(*ANY_SIZE).loops
 
 
 def test_views_get_the_right_result_from_code_for_any_size():
-    compiled, x = compiled_for_any_size(PROGRAMS["map"]), data(40, 9, 14)
+    compiled, x = vd.kernel(PROGRAMS["map"]).compile(*ANY_SIZE), data(40, 9, 14)
     for a, b in [(x[:, :, ::2], x[:, :, :7]), (x[::2], x[:20]), (x[:, ::-1], x)]:
         same(compiled(a, b), a * 2 + b)
 
 
 def test_sizes_that_must_be_equal_are_still_checked():
     with pytest.raises(vd.ShapeError):
-        compiled_for_any_size(PROGRAMS["map"])(data(4, 3, 2), data(4, 2, 3))
+        vd.kernel(PROGRAMS["map"]).compile(*ANY_SIZE)(data(4, 3, 2), data(4, 2, 3))
 
 
 def test_a_cotangents_size_is_guessed_with_the_slices_that_it_must_fit():

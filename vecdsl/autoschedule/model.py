@@ -37,6 +37,8 @@ T_co = TypeVar("T_co", bound=Target, covariant=True)
 
 # A longer axis that chooses between reads is no stack's.
 _MOST_PIECES = 16
+# In cycles: a batch of items with this much work each may well have only a few.
+_LARGE_ITEM = 20_000
 
 
 @dataclass(frozen=True)
@@ -196,6 +198,13 @@ class Model(Generic[T_co]):
             return False
         return self._canonical(sub(span.stop, span.start)).op == "const"
 
+    def may_be_few(self, stage: Stage, var: Expr, others: Iterable[str] = ()) -> bool:
+        """Whether `var` counts items that are large with the `others`' work, and is a guess."""
+        work = self.total_work([stage.name, *others])
+        return not self.is_fixed(stage, var) and work >= _LARGE_ITEM * length(
+            self.whole(stage)[var]
+        )
+
     def span(self, name: str, var: Expr) -> Span:
         """Of a stage's axis or range."""
         stage = self.stages[name]
@@ -280,6 +289,10 @@ class Model(Generic[T_co]):
             self.cost(stage.name, part) * self.evaluations(stage, box, part) for part in parts
         )
         return total * element_bytes(stage) / self.target.vector_bytes
+
+    def total_work(self, names: Iterable[str]) -> float:
+        stages = map(self.stages.__getitem__, names)
+        return math.fsum(self.work(stage, self.whole(stage)) for stage in stages)
 
     def needed(self, name: str, boxes: Mapping[str, Box], resumes: bool = False) -> Box:
         """What the `boxes` of its readers read of a stage. A recurrence is whole, or `resumes`."""

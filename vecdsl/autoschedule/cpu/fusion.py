@@ -14,6 +14,7 @@ from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.gains import (
     AHEAD_BYTES_PER_CYCLE,
     BYTES_PER_CYCLE,
+    CROWDING,
     NEAR_BYTES_PER_CYCLE,
     NEST,
     Trial,
@@ -37,15 +38,14 @@ from vecdsl.target import Machine
 
 # In cycles: the least work for threads and for a row.
 LEAST_FOR_THREADS, _LEAST_FOR_A_ROW = 20_000, 32
-# An item of a batch with this much work is a tile by itself, if that loses at most such a share.
-LARGE_ITEM, _SLIGHT_LOSS = 20_000, 0.02
+# A large item of a batch is a tile by itself, if that loses at most this share.
+_SLIGHT_LOSS = 0.02
 # So much of a row hides the wait for one reduction of it, and so many waits count.
 _HIDING_BYTES, _MOST_WAITS = 256, 2
 # To start a stage's loops in a tile.
 _START = 10
-# Arrays that take this share of the last cache do not stay in it, and packing from beyond the
-# second cache takes this many times as long.
-_CROWDING, _FAR_COPY = 0.3, 24
+# Packing from beyond the second cache takes this many times as long.
+_FAR_COPY = 24
 # Cores that write strips this narrow side by side fetch each other's lines all the time.
 _NARROW_BYTES = 1024
 
@@ -103,8 +103,7 @@ class Fuser:
         trials = [self._trial(each, self._free) for each in (*fused, *shared)]
         alone = [self._trial(each, self._free, fuses=False) for each in tilings[:1]]
         best = max((*alone, *trials), key=lambda each: each[1], default=best)
-        group = [self._stage, *map(model.stages.__getitem__, (*best[0].members, *best[0].partners))]
-        work = sum(model.work(stage, model.whole(stage)) for stage in group)
+        work = model.total_work([self._stage.name, *best[0].members, *best[0].partners])
         is_cut = self._tiler.count(best[0].factors) > 1 or best[0].pace is not None
         is_worth_it = work >= LEAST_FOR_THREADS and is_cut
         best = self._item_by_item(*best, work) if is_worth_it else (Tiling(), -self._core.burden)
@@ -113,10 +112,10 @@ class Fuser:
     def _item_by_item(self, tiling: Tiling, saved: float, work: float) -> tuple[Tiling, float]:
         """A batch of large items may be much smaller than guessed, so each is a tile of its own."""
         var = next(iter(tiling.factors), None)
-        if var is None or self._model.is_fixed(self._stage, var) or self._cuts_ranges(tiling):
+        if var is None or self._cuts_ranges(tiling):
             return tiling, saved
-        is_large = work >= LARGE_ITEM * length(self._whole[var])
-        if not is_large or tiling.factors[var] == 1 or self._core.spans(var) or tiling.pace:
+        is_few = self._model.may_be_few(self._stage, var, [*tiling.members, *tiling.partners])
+        if not is_few or tiling.factors[var] == 1 or self._core.spans(var) or tiling.pace:
             return tiling, saved
         single = Tiling({**tiling.factors, var: 1})
         found = self._trial(self._with_partners(single) if tiling.partners else single, self._free)
@@ -209,7 +208,7 @@ class Fuser:
         row = width * element_bytes(self._stage)
         reads = [r for r in model.reads_by[name] if r.in_terms and core.vector not in r.variables]
         rows = {read.source: read for read in reads if read.source not in tiling.members}
-        if model.size(name) + sum(map(model.size, rows)) <= _CROWDING * machine.last_cache_bytes:
+        if model.size(name) + sum(map(model.size, rows)) <= CROWDING * machine.last_cache_bytes:
             run = self._run(tile, machine.l2_bytes // 4)
             is_shared = run < row and model.size(name) > machine.l2_bytes
             share = min(_NARROW_BYTES / run, 1) * is_shared

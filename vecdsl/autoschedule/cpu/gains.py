@@ -1,7 +1,7 @@
 """What a producer gains or loses, in cycles, by being computed in its reader's tiles."""
 
 import math
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 from vecdsl.autoschedule.boxes import Box, length
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
@@ -10,7 +10,7 @@ from vecdsl.autoschedule.cpu.tiles import Tiler
 from vecdsl.autoschedule.cpu.timing import raggedness
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.members import Candidate
-from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.stages import Stage
@@ -22,7 +22,9 @@ NEST = 2_000
 BYTES_PER_CYCLE, NEAR_BYTES_PER_CYCLE = 4, 24
 # To read memory that is fetched ahead of a register tile's arithmetic.
 AHEAD_BYTES_PER_CYCLE = 8
-# Beyond a third of the last cache a temporary is slower, then cleared in each call, then too big.
+# Arrays that take this share of the last cache do not stay in it.
+CROWDING = 0.3
+# Beyond that share a temporary is slower, then cleared in each call, then too big.
 _PER_DOUBLING = 1.5
 # What a producer's work falls by when its inputs are likely to be in cache, unless it reuses them.
 _WARMTH = 0.1
@@ -68,7 +70,8 @@ class Trial:
         tiled, once = self.core(stage, candidate.box), self.core(stage, model.whole(stage))
         self._pay_for_layout(stage)
         size: float = model.size(stage.name)
-        size *= 1 + _PER_DOUBLING * max(math.log2(3 * size / model.target.last_cache_bytes), 0)
+        room = CROWDING * model.target.last_cache_bytes
+        size *= 1 + _PER_DOUBLING * max(math.log2(size / room), 0)
         warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
         gain = NEST + size / BYTES_PER_CYCLE + (1 + warmth) * once.time
         if advancing(stage) and not columns_of_a_step(stage, once, model):
@@ -80,17 +83,14 @@ class Trial:
         sources = {read.source: read for read in model.reads_by[stage.name]}
         if stage.ranges and Tiler(stage, once, model).block_of_terms():
             # By itself it would take its sources from memory once.
-            for source, read in sources.items():
-                taken = candidate.tiles * model.bytes_read(read, candidate.box)
-                gain -= max(taken - model.size(source), 0) / AHEAD_BYTES_PER_CYCLE
+            gain -= _rereading(sources.values(), candidate.box, candidate.tiles, model)
         elif not tiled.is_contraction:
             gain -= cost_of_parts(stage, candidate.box, candidate.tiles, model.whole(stage), model)
         else:
             # No arithmetic hides the wait for what each tile packs from beyond the second cache.
-            for source in tiled.packed:
-                part = model.bytes_read(sources[source], candidate.box)
-                again = max(candidate.tiles * part - model.size(source), 0)
-                gain -= again / AHEAD_BYTES_PER_CYCLE * (part > 2 * model.target.l2_bytes)
+            copied, most = map(sources.__getitem__, tiled.packed), 2 * model.target.l2_bytes
+            far = [read for read in copied if model.bytes_read(read, candidate.box) > most]
+            gain -= _rereading(far, candidate.box, candidate.tiles, model)
         for source in sources.keys() & self._fetched - {stage.name}:
             part = model.bytes_read(sources[source], candidate.box)
             is_near = part / self._parts <= model.target.l2_bytes / 2
@@ -114,11 +114,19 @@ def cost_of_parts(
     """The cycles that a reduction's parts lose by going again through more than the cache holds."""
     reads = {read.source: read for read in model.reads_by[stage.name] if read.in_terms}
     cut = {axis.var for axis in stage.indices if length(part[axis.var]) < length(whole[axis.var])}
+    shared = [read for read in reads.values() if cut - read.variables]
+    far = [read for read in shared if model.bytes_read(read, whole) > model.target.l2_bytes]
+    return _rereading(far, part, parts, model, whole)
+
+
+def _rereading(
+    reads: Iterable[Read], part: Box, parts: float, model: Model[Machine], whole: Box | None = None
+) -> float:
+    """The cycles to fetch what the parts read, beyond what the `whole` of their host would."""
     again = 0.0
-    for read in reads.values():
-        total = model.bytes_read(read, whole)
-        if cut - read.variables and total > model.target.l2_bytes:
-            again += max(parts * model.bytes_read(read, part) - total, 0)
+    for read in reads:
+        once = model.bytes_read(read, whole or model.whole(model.stages[read.host]))
+        again += max(parts * model.bytes_read(read, part) - once, 0)
     return again / AHEAD_BYTES_PER_CYCLE
 
 

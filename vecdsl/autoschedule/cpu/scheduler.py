@@ -8,7 +8,7 @@ from itertools import pairwise
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.cutting import Cutter
-from vecdsl.autoschedule.cpu.fusion import LARGE_ITEM, LEAST_FOR_THREADS, Fuser, Tiling
+from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
 from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
 from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
@@ -21,7 +21,6 @@ from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.scheduler import Scheduler
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
-from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.caches import cache_names
@@ -207,7 +206,9 @@ class CpuScheduler(Scheduler[Machine]):
             by_rows, _ = Fuser(stage, scalar, model, self._layouts, free, siblings).tiling()
             if by_rows.row and by_rows.members.keys() >= tiling.members.keys():
                 return scalar, by_rows
-        if core.vector and is_slight and self._may_leave_cores_idle(stage, core.vector, tiling):
+        is_across = is_slight and [*tiling.factors] == [core.vector]
+        if core.vector and is_across and model.may_be_few(stage, core.vector, tiling.members):
+            # The batch may fill only one vector, which would leave cores idle.
             scalar = Core(time=scalar.time)
             by_items, _ = Fuser(stage, scalar, model, self._layouts, free, siblings).tiling()
             if by_items.members.keys() >= tiling.members.keys():
@@ -233,14 +234,6 @@ class CpuScheduler(Scheduler[Machine]):
         partners = map(self._model.stages.__getitem__, tiling.partners)
         suits = all(self._one_row_too(each, leader, core, tiling) for each in partners)
         return self._cuts_one_row(leader, core, tiling) and (bool(tiling.members) or not suits)
-
-    def _may_leave_cores_idle(self, leader: Stage, vector: Expr, tiling: Tiling) -> bool:
-        """Whether lanes run along a batch of large items, which may fill only one vector."""
-        model, members = self._model, map(self._model.stages.__getitem__, tiling.members)
-        if [*tiling.factors] != [vector] or model.is_fixed(leader, vector):
-            return False
-        work = sum(model.work(each, model.whole(each)) for each in members)
-        return work >= LARGE_ITEM * length(model.whole(leader)[vector])
 
     def _has_passes(self, leader: Stage, tiling: Tiling) -> bool:
         """Whether several members read one large array, and a long row of it for each result."""

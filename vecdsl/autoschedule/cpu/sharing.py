@@ -38,7 +38,7 @@ def most_strips(stage: Stage, columns: list[Expr], model: Model[Machine], is_alo
     row = element_bytes(stage) * math.prod(length(whole[var]) for var in columns)
     sources = [] if is_alone else [read.source for read in model.reads_by[stage.name]]
     stages = [model.stages[name] for name in {stage.name, *sources} if name in model.stages]
-    work = math.fsum(model.work(each, model.whole(each)) for each in stages if advancing(each))
+    work = model.total_work(each.name for each in stages if advancing(each))
     vectors = model.size(stage.name) / model.target.vector_bytes
     if is_alone and row % CACHE_LINE:
         least, hiding = _CONTESTED_STRIP_BYTES, _CONTESTED_HIDING_WORK

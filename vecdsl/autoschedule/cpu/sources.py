@@ -16,10 +16,15 @@ CONTRACTION_BLOCK = 1024
 STREAMS, FAR_BYTES = 16, 512
 
 
+def large_reads(stage: Stage, model: Model[Machine]) -> list[Read]:
+    """Of a reduction's terms."""
+    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
+    return [read for read in reads if model.size(read.source) > model.target.l2_bytes / 2]
+
+
 def batch_of(stage: Stage, core: Core, model: Model[Machine]) -> list[Expr]:
     """The axes outside a reduction's core whose items have large sources all to themselves."""
-    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
-    large = [read for read in reads if model.size(read.source) > model.target.l2_bytes / 2]
+    large = large_reads(stage, model)
     return [
         axis.var
         for axis in stage.indices
@@ -44,10 +49,8 @@ def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:
         return True
     whole = model.whole(stage)
     passed = {axis.var for axis in stage.axes if length(whole[axis.var]) > core.span(axis.var)}
-    reads = [read for read in model.reads_by[stage.name] if read.in_terms]
-    given = [read for read in reads if read.source not in model.stages]
-    large = [read for read in given if model.size(read.source) > model.target.l2_bytes / 2]
-    return any(not passed <= read.variables for read in large)
+    given = [read for read in large_reads(stage, model) if read.source not in model.stages]
+    return any(not passed <= read.variables for read in given)
 
 
 def crosses_far_rows(

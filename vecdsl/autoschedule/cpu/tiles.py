@@ -15,6 +15,7 @@ from vecdsl.autoschedule.cpu.sources import (
     batch_of,
     crosses_far_rows,
     is_outermost,
+    large_reads,
     rereads,
 )
 from vecdsl.autoschedule.cpu.vectors import core_of
@@ -220,9 +221,7 @@ class Tiler:
     def _parts_the_sources(self, var: Expr) -> bool:
         """Whether tiles along `var` would each have a stretch of every large source to itself."""
         stage, model, machine = self._stage, self._model, self._model.target
-        reads = [read for read in model.reads_by[stage.name] if read.in_terms]
-        large = [read for read in reads if model.size(read.source) > machine.l2_bytes / 2]
-        tile = tile_of(self._whole, {var: self._core.span(var)})
+        large, tile = large_reads(stage, model), tile_of(self._whole, {var: self._core.span(var)})
         is_many = self.count({var: self._core.span(var)}) >= _TILES_PER_CORE * machine.cores
         fits = all(model.bytes_read(read, tile) <= machine.l2_bytes / 2 for read in large)
         return is_many and fits and is_outermost(var, large, stage, model)
@@ -244,7 +243,8 @@ class Tiler:
             elif axes[-1] in factors:
                 least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
                 factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))
-            if free[0] is axes[0] and self._may_be_few(free[0]):
+            is_batch = free[0] is axes[0] and free[0] is not self._core.vector
+            if is_batch and model.may_be_few(stage, free[0]):
                 factors |= self._thinnest(free[:1])
             yield factors
 
@@ -262,13 +262,6 @@ class Tiler:
             return {**self._thinnest([first]), **self._evenly(rest, math.ceil(parts / count))}
         width = math.ceil(count / parts / step)
         return {first: min(width, LARGEST_FACTOR // step) * step}
-
-    def _may_be_few(self, var: Expr) -> bool:
-        """Whether each value of an axis fills a tile, and their number is only a guess."""
-        points = self._model.evaluations(self._stage, self._whole, bool(self._stage.ranges))
-        is_full = points >= _TILE_POINTS[2] * length(self._whole[var])
-        is_guess = not self._model.is_fixed(self._stage, var)
-        return is_full and is_guess and var is not self._core.vector
 
     def _cuts_of_terms(self, count: int) -> Iterator[Factors]:
         ranges = [each.var for each in self._stage.ranges]

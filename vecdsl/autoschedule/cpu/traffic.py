@@ -148,7 +148,7 @@ def _forgets(stage: Func, core: Core, model: Model[Machine]) -> bool:
 
 def _would_wait_for_stores(model: Model[Machine]) -> bool:
     """Whether results are much of the traffic, and take little work."""
-    work = sum(model.work(stage, model.whole(stage)) for stage in model.kept)
+    work = model.total_work(stage.name for stage in model.kept)
     written = sum(map(model.size, model.outputs))
     is_light = work * model.target.vector_bytes < _HIDING_WORK * written
     return is_light and 3 * written > model.remembered(_all_bytes)

@@ -28,8 +28,8 @@ _MOST_CHAINS = 4
 _TURNED_STORE = 4
 # More rows read more places at once, and an unusual choice needs a clear gain.
 _DOUBT_PER_ROW, _DOUBT = 0.03, 0.1
-# Lanes along a batch of items with this many elements are doubted much more.
-_LARGE_ITEM, _DOUBT_OF_A_BATCH = 1 << 15, 3
+# Lanes along a batch that may not fill them are doubted much more.
+_DOUBT_OF_A_BATCH = 3
 # What is saved by taking a row from the second cache once for several windows.
 _SHARED_ROWS = 0.25
 # The partial vector at the end of a row this long does not matter.
@@ -73,7 +73,7 @@ class _Chooser:
         long, terms = ([*filter(own.is_long, each)] for each in (own.axes, own.ranges))
         for var in reversed([*long, *self._orderless(terms)]):
             doubt = 0 if var in (*long[-1:], *own.ranges) else _DOUBT
-            doubt += _DOUBT_OF_A_BATCH * self._may_be_few(var, long)
+            doubt += _DOUBT_OF_A_BATCH * self._is_short_batch(var, long)
             found.append(self._best(Core(var, own.native), doubt))
         if flat := self._flat(terms if own.ranges else long):
             is_safer = self._stage.name in self._model.outputs
@@ -88,12 +88,10 @@ class _Chooser:
             return steered_cores(found, self._stage, self._box, self._model, self._own.native)
         return found
 
-    def _may_be_few(self, var: Expr, axes: list[Expr]) -> bool:
+    def _is_short_batch(self, var: Expr, axes: list[Expr]) -> bool:
         """Whether `var` counts large items of a known shape, and so may not fill one vector."""
-        own, item = self._own, axes[1:]
-        if var not in axes[:1] or own.is_fixed(var) or not all(map(own.is_fixed, item)):
-            return False
-        return not advancing(self._stage) and math.prod(map(own.length, item)) >= _LARGE_ITEM
+        is_batch = len(axes) > 1 and var is axes[0] and all(map(self._own.is_fixed, axes[1:]))
+        return is_batch and not advancing(self._stage) and self._model.may_be_few(self._stage, var)
 
     def _orderless(self, ranges: list[Expr]) -> list[Expr]:
         """Those that can have lanes. The last writer must win, since the gradient goes to it."""

@@ -101,7 +101,7 @@ class GpuScheduler(Scheduler[Gpu]):
         stage, model = traffic.stage, self._model
         free = [var for var in traffic.axes if var in model.independent(stage)]
         inside = [s for s in kept if stage.name in [step.recurrence for step in s.step]]
-        work = sum(model.work(each, model.whole(each)) for each in (stage, *inside))
+        work = model.total_work(each.name for each in (stage, *inside))
         step, parts = work / traffic.count(advancing(stage)), traffic.count(free)
         gpu = model.target
         is_plain = free == traffic.axes and not inside
