@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple, TypeAlias
 
 from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
@@ -57,6 +57,7 @@ def members(
             if model.evaluations(stage, model.whole(stage), False) < tiles:
                 continue
             box, cut = model.needed(name, boxes), {v for v, by in follows[name].items() if by}
+            box = {**box, **{v: model.whole(stage)[v] for v in _torn(stage, reads, follows)}}
             repeats = tiles * _wrapping(name, box, model)
             if (gain := gain_of(Candidate(stage, box, repeats, cut))) <= 0:
                 continue
@@ -86,12 +87,21 @@ def _followed(
     reads: Sequence[Read],
     follows: Mapping[str, _Follows],
 ) -> dict[Expr, set[Expr]]:
-    def moved(index: Expr, by: _Follows) -> set[Expr]:
-        return {cut for v in index.variables if not index.reads for cut in by.get(v, ())}
-
     found = {
-        axis.var: set.intersection(*[moved(r.indices[at], follows[r.host]) for r in reads])
+        axis.var: set.intersection(*[_moved(r.indices[at], follows[r.host]) for r in reads])
         for at, axis in enumerate(stage.axes)
         if axis.var in independent
     }
-    return found | {r.var: moved(r.start, found) & moved(r.stop, found) for r in stage.ranges}
+    return found | {r.var: _moved(r.start, found) & _moved(r.stop, found) for r in stage.ranges}
+
+
+def _torn(stage: Stage, reads: Sequence[Read], follows: Mapping[str, _Follows]) -> Iterator[Expr]:
+    """Axes that are read at places which only the middle tile has together, as in `x @ x.T`."""
+    for at, axis in enumerate(stage.axes):
+        cuts = [each for r in reads if (each := _moved(r.indices[at], follows[r.host]))]
+        if cuts and not set.intersection(*cuts):
+            yield axis.var
+
+
+def _moved(index: Expr, by: _Follows) -> set[Expr]:
+    return {cut for v in index.variables if not index.reads for cut in by.get(v, ())}

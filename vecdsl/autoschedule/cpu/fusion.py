@@ -20,7 +20,9 @@ from vecdsl.autoschedule.cpu.gains import (
     Trial,
     cost_of_parts,
     narrowness,
+    refetching,
 )
+from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.pacing import keep_step
 from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
 from vecdsl.autoschedule.cpu.sources import batch_of, rereads
@@ -202,6 +204,10 @@ class Fuser:
         shared = {var: n for var, n in tiling.factors.items() if var in core.sharing}
         is_far = sum(map(model.size, core.packed)) > 2 * machine.l2_bytes and not tiling.members
         cycles = core.copying * (self._tiler.count(shared) - 1) * (_FAR_COPY if is_far else 1)
+        if tiling.members and shared:
+            copied = [r for r in model.reads_by[self._stage.name] if r.source in core.packed]
+            copied = [read for read in copied if read.source not in tiling.members]
+            cycles += refetching(copied, tile, self._tiler.count(tiling.factors), model)
         if not core.is_contraction or core.vector is None or self._cuts_ranges(tiling):
             return cycles
         name, width = self._stage.name, length(self._whole[core.vector])
@@ -233,7 +239,9 @@ class Fuser:
         if not tiling.members and not tiling.partners:
             return 0
         factors = {**tiling.factors, **({tiling.row: 1} if tiling.row else {})}
-        sizes = {name: box_bytes(model.stages[name], box) for name, box in tiling.members.items()}
+        late = late_operands(leader, self._core, tiling.factors, tiling.members, model)
+        boxes = {**tiling.members, **{name: each.box for name, each in late.items()}}
+        sizes = {name: box_bytes(model.stages[name], box) for name, box in boxes.items()}
         own = box_bytes(leader, tile_of(self._whole, factors)) * (1 + len(tiling.partners))
         cycles: float = _START * len(sizes) * self._tiler.count(factors)
         if sum(sizes.values()) + own > model.target.l1_bytes * 3 / 4:

@@ -22,6 +22,8 @@ NEST = 2_000
 BYTES_PER_CYCLE, NEAR_BYTES_PER_CYCLE = 4, 24
 # To read memory that is fetched ahead of a register tile's arithmetic.
 AHEAD_BYTES_PER_CYCLE = 8
+# An array of about the second cache's size arrives in this share of that time.
+_STILL_NEAR = 0.5
 # Arrays that take this share of the last cache do not stay in it.
 CROWDING = 0.3
 # Beyond that share a temporary is slower, then cleared in each call, then too big.
@@ -71,7 +73,9 @@ class Trial:
         self._pay_for_layout(stage)
         size: float = model.size(stage.name)
         room = CROWDING * model.target.last_cache_bytes
-        size *= 1 + _PER_DOUBLING * max(math.log2(size / room), 0)
+        # A register tile would write such a temporary in narrow strips.
+        is_striped = once.is_contraction and size > room
+        size *= 1 + is_striped + _PER_DOUBLING * max(math.log2(size / room), 0)
         warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
         gain = NEST + size / BYTES_PER_CYCLE + (1 + warmth) * once.time
         if advancing(stage) and not columns_of_a_step(stage, once, model):
@@ -87,10 +91,8 @@ class Trial:
         elif not tiled.is_contraction:
             gain -= cost_of_parts(stage, candidate.box, candidate.tiles, model.whole(stage), model)
         else:
-            # No arithmetic hides the wait for what each tile packs from beyond the second cache.
-            copied, most = map(sources.__getitem__, tiled.packed), 2 * model.target.l2_bytes
-            far = [read for read in copied if model.bytes_read(read, candidate.box) > most]
-            gain -= _rereading(far, candidate.box, candidate.tiles, model)
+            copied = map(sources.__getitem__, tiled.packed)
+            gain -= refetching(copied, candidate.box, candidate.tiles, model)
         for source in sources.keys() & self._fetched - {stage.name}:
             part = model.bytes_read(sources[source], candidate.box)
             is_near = part / self._parts <= model.target.l2_bytes / 2
@@ -117,6 +119,16 @@ def cost_of_parts(
     shared = [read for read in reads.values() if cut - read.variables]
     far = [read for read in shared if model.bytes_read(read, whole) > model.target.l2_bytes]
     return _rereading(far, part, parts, model, whole)
+
+
+def refetching(reads: Iterable[Read], tile: Box, tiles: float, model: Model[Machine]) -> float:
+    """No arithmetic hides the wait for what each tile packs from beyond the second cache."""
+    cycles, cache = 0.0, model.target.l2_bytes
+    for read in reads:
+        size = model.bytes_read(read, tile)
+        share = 1 if size > 2 * cache else _STILL_NEAR * (size > cache / 2)
+        cycles += share * _rereading([read], tile, tiles, model)
+    return cycles
 
 
 def _rereading(

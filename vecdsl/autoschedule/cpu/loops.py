@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from vecdsl.autoschedule.boxes import Box, Factors, element_bytes, length, tile_of
+from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Tiling
 from vecdsl.autoschedule.cpu.sources import (
@@ -16,6 +16,7 @@ from vecdsl.autoschedule.cpu.sources import (
     STREAMS,
     batch_of,
     crosses_far_rows,
+    most_terms_in_cache,
     rereads,
 )
 from vecdsl.autoschedule.cpu.vectors import is_one_row
@@ -44,11 +45,13 @@ _BLOCKS = (0, 64, 128, 256, 512)
 class Sites:
     """The loops at which producers can be placed.
 
-    One step of `terms` is one pass of the core, and one of `elements` is all its passes.
+    One step of `terms` is one pass of the core, and one of `elements` is all its passes. One of
+    `block` takes all the tile's elements through some of the terms.
     """
 
     tile: str | None
     row: str | None
+    block: str | None
     elements: str | None
     terms: str | None
 
@@ -116,13 +119,14 @@ class Shaper(Directing):
                 self._s.parallel(tile)
         elif at_root and steps and steps[-1] in middle[:-1]:
             self._threads_in_a_step(middle_names[middle.index(steps[-1]) + 1 :], steps)
+        block = hoisted[-1] if hoisted else tile
         for source in core.packed:
-            self._s.cache_read(source, at=strip or (hoisted[-1] if hoisted else tile or order[0]))
+            self._s.cache_read(source, at=strip or block or order[0])
         for source in far if hoisted else ():
             self._s.cache_read(source, at=hoisted[-1])
         for source in turned:
             self._s.cache_read(source, at=tile or order[0])
-        return Sites(tile, row, middle_names[-1] if middle else tile, terms)
+        return Sites(tile, row, block, middle_names[-1] if middle else block, terms)
 
     def _fuse_open_rows(self, core: Core, tiling: Tiling) -> Factors:
         """Gives the factors for the loops that are then left.
@@ -246,7 +250,7 @@ class Shaper(Directing):
         stage, at = self._stage, 0
         if not core.is_contraction or stage.step or advancing(stage):
             return []
-        most = self._model.target.l2_bytes // 2 // (core.lanes * element_bytes(stage))
+        most = most_terms_in_cache(stage, core, self._model)
         terms = [math.prod(self._lengths[n] for n in ranges[at:]) for at in range(len(ranges) + 1)]
         while terms[at] > most and terms[at + 1] >= _FEWEST_TERMS:
             at += 1

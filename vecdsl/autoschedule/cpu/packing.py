@@ -25,6 +25,7 @@ _LEAST_TURNERS = 3
 _ROUND_BYTES, _LEAST_COLLIDING, _LEAST_STRIPS = 512, 48, 12
 # The memory of a larger temporary is not kept between calls.
 _LARGEST_TURNED = 64 << 20
+_NARROW_ROW = 8
 
 
 class _Supply(NamedTuple):
@@ -63,7 +64,8 @@ def turned_once(
 ) -> tuple[str, ...]:
     """Small arguments whose lanes are apart, and which are read often enough to copy at root.
 
-    No register tile shares their loads, so they must stay close to the first cache.
+    No register tile shares their loads, so they must stay close to the first cache, unless their
+    rows are as short as a point's, which any choice of lanes reads whole.
     """
     if core.vector is None or core.short or core.flat:
         return ()
@@ -72,7 +74,9 @@ def turned_once(
         reads[read.source].append(read)
     whole, found = model.whole(stage), []
     for name, own in reads.items():
-        is_small = name not in model.stages and model.size(name) <= 2 * model.target.l1_bytes
+        is_narrow = all(reacher.stride(read, core.vector) <= _NARROW_ROW for read in own)
+        most = _LARGEST_TURNED if is_narrow else 2 * model.target.l1_bytes
+        is_small = name not in model.stages and model.size(name) <= most
         axes = {at for r in own for at, i in enumerate(r.indices) if core.vector in i.variables}
         is_even = len(axes) == 1 and all(_can_pack(read, core.vector, model) for read in own)
         ranges = {each.var for each in stage.ranges}

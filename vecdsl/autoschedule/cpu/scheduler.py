@@ -1,7 +1,7 @@
 """Complete a schedule for a CPU: tile and fuse, then shape each stage's loops."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,6 +10,7 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.cutting import Cutter
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
+from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
 from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
@@ -91,6 +92,7 @@ class CpuScheduler(Scheduler[Machine]):
     ) -> None:
         model, schedule = self._model, self._schedule
         core, tiling = self._choice(stage, whole, free, siblings)
+        core = self._for_a_tile(stage, core, tiling)
         feed = feed_of(stage, core, tiling, model, self._layouts)
         feed = feed if feed and model.unless_set(stage, "producer by terms", NO_YES, True) else None
         leading = feed.leading if feed else core
@@ -114,6 +116,7 @@ class CpuScheduler(Scheduler[Machine]):
                 schedule[name].compute_with(twin, self._nest(twin).loops[-1].name)
             else:
                 schedule[name].compute_with(stage.name, sites.tile)
+        late = late_operands(stage, core, tiling.factors, tiling.members, model)
         for name, box in tiling.members.items():
             assert sites.tile is not None
             free.remove(name)
@@ -124,11 +127,16 @@ class CpuScheduler(Scheduler[Machine]):
                 self._shape(model.stages[name], feed.box, feed.core)
                 self._packed_at[name] = stage.name, sites.elements
                 continue
+            if name in late:
+                site = sites.elements if late[name].by_pass else sites.block
+                schedule[name].compute_at(stage.name, site or sites.tile)
+                self._shape(model.stages[name], late[name].box)
+                continue
             schedule[name].compute_at(stage.name, sites.row or sites.tile)
             if name in tiling.sliding:
                 schedule[name].store_at(stage.name, sites.tile)
             self._shape(model.stages[name], box, self._like_a_twin(name, tiling))
-        self._join_siblings(tiling)
+        self._join_siblings(tiling, {*late, *self._packed_at})
         boxes |= tiling.members
         if sites.tile and not (tiling.row or tiling.partners or feed):
             cores = {name: self._cores[name] for name in boxes}
@@ -137,6 +145,19 @@ class CpuScheduler(Scheduler[Machine]):
                 self._turned_along[stage.name, source] = axis
         # Streaming shifts each row's vectors, and a recurrence cannot slide if its columns move.
         self._ease_traffic(boxes, streams=not tiling.pace)
+
+    def _for_a_tile(self, stage: Stage, core: Core, tiling: Tiling) -> Core:
+        """A tile that is small for its members' sake may have too few rows to pay for a copy."""
+        if not (
+            tiling.members and core.packed and self._model.stages.keys().isdisjoint(core.packed)
+        ):
+            return core
+        tile = tile_of(self._model.whole(stage), tiling.factors)
+        for own in cores_of(stage, tile, self._model, self._layouts):
+            is_alike = own.vector is core.vector and own.unrolled.keys() == core.unrolled.keys()
+            if is_alike and own.lanes <= core.lanes and not own.packed:
+                return replace(core, packed=(), packed_once=(), sharing=())
+        return core
 
     def _turned_at_root(self, stage: Stage, core: Core, tiling: Tiling) -> list[str]:
         """The sources that get a turned copy. A view that is stored is such a copy itself."""
@@ -167,12 +188,14 @@ class CpuScheduler(Scheduler[Machine]):
                 return cores[name]
         return own
 
-    def _join_siblings(self, tiling: Tiling) -> None:
-        """Neighbouring members that are alike share all their loops, and so what they load."""
+    def _join_siblings(self, tiling: Tiling, deeper: Set[str]) -> None:
+        """Neighbouring members that are alike share all their loops, and so what they load.
+
+        Those that lie `deeper`, in a reduction's own loops, are not beside the others.
+        """
         for first, second in pairwise(stage.name for stage in self._model.kept):
             is_even = (first in tiling.sliding) == (second in tiling.sliding)
-            # A producer in a reduction's own loop is not beside the others.
-            is_beside = self._packed_at.keys().isdisjoint((first, second))
+            is_beside = deeper.isdisjoint((first, second))
             if is_even and is_beside and self._are_twins(first, second, tiling.members):
                 self._schedule[second].compute_with(first, self._nest(first).loops[-1].name)
 

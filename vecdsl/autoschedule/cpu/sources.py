@@ -2,7 +2,7 @@
 
 import math
 
-from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, length, tile_of
+from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, ignored
@@ -14,6 +14,11 @@ from vecdsl.target import Machine
 CONTRACTION_BLOCK = 1024
 # Memory is fetched ahead along only so many rows at once, if they are this far apart.
 STREAMS, FAR_BYTES = 16, 512
+
+
+def most_terms_in_cache(stage: Stage, core: Core, model: Model[Machine]) -> int:
+    """Of one strip of a contraction, so that the next rows find them there."""
+    return model.target.l2_bytes // 2 // (core.lanes * element_bytes(stage))
 
 
 def large_reads(stage: Stage, model: Model[Machine]) -> list[Read]:
