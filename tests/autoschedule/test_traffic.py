@@ -121,3 +121,22 @@ def test_wide_rows_are_shared_behind_a_short_axis(avx2, batch, depth):
 def test_an_open_batch_within_each_step_keeps_its_items_together():
     schedule = vd.kernel(_time_major).lower(spec(2000, None, 8)).schedule
     assert int(re.search(r'split\("b", (\d+)\)', str(schedule))[1]) > 1
+
+
+@pytest.mark.parametrize(
+    "shape, fetches",
+    [((16, 64, 80, 80), True), ((2, 64, 80, 80), False), ((256, 4, 80, 80), False)],
+    ids=["many channels", "in cache", "few channels"],
+)
+def test_a_register_tile_fetches_ahead_in_many_far_rows(monkeypatch, shape, fetches):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def mix(x, w):
+        term = lambda b, f, i, j: vd.sum(x.shape[1], lambda c: x[b, c, i, j] * w[f, c])
+        return vd.func((x.shape[0], w.shape[0], *x.shape[2:]), term)
+
+    x, w = data(*shape), data(4, shape[1])
+    compiled = mix.compile(x, w)
+    assert ("prefetch" in compiled.loops) == fetches
+    same(compiled(x, w), np.einsum("bcij,fc->bfij", x, w))

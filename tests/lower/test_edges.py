@@ -44,6 +44,16 @@ def test_a_partial_register_tile_takes_its_terms_with_no_branch_or_blend(monkeyp
     assert not any("vblend" in body or "vmaskmov" in body for body in tiles)
 
 
+def test_a_partial_register_tile_with_unrolled_terms_neither_blends_nor_spills(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    tile = "c.tile(i=8, j=32).split('k', 4).reorder('jo', 'io', 'ko', 'ki', 'ii', 'ji')"
+    kernel = scheduled(matmul, tile + ".unroll('ki').unroll('ii').vectorize('ji')")
+    assembly = kernel.lower(data(64, 256), data(256, 28)).assembly
+    (tile,) = [body for body in innermost_loops(assembly) if "vfmadd" in body]
+    assert "vblend" not in tile
+    assert "%rsp" not in tile
+
+
 @vd.kernel
 def running_sums(a):
     return vd.func(a.shape, lambda i, j: vd.sum(j, lambda k: a[i, k] * a[i, j]), name="c")

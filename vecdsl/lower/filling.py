@@ -1,8 +1,9 @@
-"""Fill up a partial tile of accumulators, on a machine with no registers for masks.
+"""Fill up a partial tile of accumulators.
 
-There each term would be blended into its state, behind a test of its own. But what lies beyond the
-tile's edge is never read, so it may hold anything. Runs after `partition`, which leaves such tiles
-only at the edges, and before `flatten` writes out the rows.
+Each term would be blended into its state, behind a test of its own. Even with registers for masks,
+LLVM blends and spills once terms are unrolled. But what lies beyond the tile's edge is never read,
+so it may hold anything. Runs after `partition`, which leaves such tiles only at the edges, and
+before `flatten` writes out the rows.
 
     unrolled for i in 0..m of 4:                unrolled for i in 0..4:
         vectorized for j in 0..n of 16:             vectorized for j in 0..16:
@@ -55,7 +56,7 @@ class _Place:
 
 
 def filled(block: Block, scope: Scope, machine: Machine) -> Block:
-    return block if machine.has_masked_memory else _block(block, _Place(machine, scope, {}))
+    return _block(block, _Place(machine, scope, {}))
 
 
 def _block(block: Block, place: _Place) -> Block:
@@ -147,7 +148,8 @@ def _with_all_lanes(loop: For, place: _Place) -> Block:
 
 
 def _has_idle_rows(rows: For, lanes: For, place: _Place) -> bool:
-    is_open = rows.start is ZERO and rows.stop.op != "const"
+    """With masks they are skipped instead, so that rows still share the loads of a window."""
+    is_open = rows.start is ZERO and rows.stop.op != "const" and not place.machine.has_masked_memory
     return is_open and _is_idle_beyond(rows, _states(lanes), place)
 
 

@@ -7,7 +7,9 @@ from vecdsl.analysis import sites
 from vecdsl.analysis.dependences import dependences
 from vecdsl.autoschedule.boxes import Box, element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.cpu.gains import CROWDING
 from vecdsl.autoschedule.cpu.recurrences import can_defer
+from vecdsl.autoschedule.cpu.sources import FAR_BYTES, STREAMS
 from vecdsl.autoschedule.model import Model, Read, stepped
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
@@ -21,6 +23,7 @@ _LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
 # A shifted row has two partial vectors.
 _LEAST_SHIFTED_BYTES = 2048
 _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
+_NEXT_STRIPS = 512
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
 # Of the last cache, arrays that take this share push each other out.
 _FULL = 0.75
@@ -100,6 +103,13 @@ def prefetches(
     """For each large array, the stage of a group that has most time to fetch it, and how far."""
     readers: dict[str, dict[str, Read]] = {}
     for name, core in cores.items():
+        stage = model.stages[name]
+        for source in _taken_in_strips(stage, core, boxes[name], model):
+            choice = f"prefetch {source}"
+            if source not in cores and (
+                ahead := model.unless_set(stage, choice, _AHEAD, _NEXT_STRIPS)
+            ):
+                yield name, source, ahead
         for read in model.reads_by[name]:
             is_large = model.size(read.source) > 2 * model.target.l2_bytes
             is_far = read.source not in cores and (is_large or not model.is_known(read.source))
@@ -120,6 +130,20 @@ def prefetches(
         ahead = max(ahead, _LEAST_AHEAD) if ahead <= MOST_AHEAD else 0
         if ahead := model.unless_set(model.stages[name], f"prefetch {source}", _AHEAD, ahead):
             yield name, source, ahead
+
+
+def _taken_in_strips(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> Iterator[str]:
+    """Arrays beyond the caches, of which a register tile takes more rows than hardware follows."""
+    if not core.is_contraction or core.vector is None or stage.step or advancing(stage):
+        return
+    for source, read in {each.source: each for each in model.reads_by[stage.name]}.items():
+        is_far = model.size(source) > CROWDING * model.target.last_cache_bytes
+        if is_far and source not in core.packed and model.stride_in(read, core.vector, None) == 1:
+            size, ranges = model.element_bytes(source), [each.var for each in stage.ranges]
+            apart = [
+                v for v in ranges if FAR_BYTES <= size * model.stride_in(read, v, None) < math.inf
+            ]
+            yield from [source] * (math.prod(length(box[var]) for var in apart) > STREAMS)
 
 
 def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:
