@@ -15,7 +15,7 @@ from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
 from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
-from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
+from vecdsl.autoschedule.cpu.traffic import ahead_of_a_copy, prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of, is_one_row
 from vecdsl.autoschedule.inlining import is_view
 from vecdsl.autoschedule.model import Model
@@ -357,6 +357,10 @@ class CpuScheduler(Scheduler[Machine]):
                 outermost = self._shape_copy(name, asked.source, axis)
                 if is_at_root and rank > 1 and model.size(asked.source) > model.target.l2_bytes / 2:
                     own.parallel(outermost)
+            if reader and (
+                ahead := ahead_of_a_copy(model.stages[asked.stage], reader, asked.source, model)
+            ):
+                own.prefetch(asked.source, ahead)
 
     def _shape_copy(self, name: str, source: str, axis: int) -> str:
         """Gives the outermost loop. Rows are turned in squares, if the lanes run across them."""

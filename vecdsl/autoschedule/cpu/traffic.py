@@ -132,13 +132,28 @@ def prefetches(
             yield name, source, ahead
 
 
+def ahead_of_a_copy(stage: Stage, core: Core, source: str, model: Model[Machine]) -> int:
+    """How far the copy of a strip fetches along its rows, where the next strips lie."""
+    reads = [read for read in model.reads_by[stage.name] if read.source == source]
+    is_packed = source in core.packed and source not in core.packed_once
+    is_far = is_packed and source not in model.stages and _is_far(reads[0], core, model)
+    return _NEXT_STRIPS if is_far else 0
+
+
+def _is_far(read: Read, core: Core, model: Model[Machine]) -> bool:
+    """Whether a register tile takes runs of an array that the caches do not keep."""
+    if not core.is_contraction or core.vector is None:
+        return False
+    is_large = model.size(read.source) > CROWDING * model.target.last_cache_bytes
+    return is_large and model.stride_in(read, core.vector, None) == 1
+
+
 def _taken_in_strips(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> Iterator[str]:
-    """Arrays beyond the caches, of which a register tile takes more rows than hardware follows."""
-    if not core.is_contraction or core.vector is None or stage.step or advancing(stage):
+    """Far arrays, of which a register tile takes more rows than the hardware follows."""
+    if stage.step or advancing(stage):
         return
     for source, read in {each.source: each for each in model.reads_by[stage.name]}.items():
-        is_far = model.size(source) > CROWDING * model.target.last_cache_bytes
-        if is_far and source not in core.packed and model.stride_in(read, core.vector, None) == 1:
+        if source not in core.packed and _is_far(read, core, model):
             size, ranges = model.element_bytes(source), [each.var for each in stage.ranges]
             apart = [
                 v for v in ranges if FAR_BYTES <= size * model.stride_in(read, v, None) < math.inf
