@@ -8,7 +8,6 @@ import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.boxes import Box, Factors, box_bytes, element_bytes, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.gains import (
@@ -16,7 +15,6 @@ from vecdsl.autoschedule.cpu.gains import (
     BYTES_PER_CYCLE,
     CROWDING,
     NEAR_BYTES_PER_CYCLE,
-    NEST,
     Trial,
     cost_of_parts,
     narrowness,
@@ -24,11 +22,11 @@ from vecdsl.autoschedule.cpu.gains import (
 )
 from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.pacing import keep_step
-from vecdsl.autoschedule.cpu.partners import cut_alike, upstream
+from vecdsl.autoschedule.cpu.partners import cut_alike, is_product, upstream
 from vecdsl.autoschedule.cpu.sources import batch_of, rereads
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler
-from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
+from vecdsl.autoschedule.cpu.together import gain_of_sharing, products_among
 from vecdsl.autoschedule.members import members
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
@@ -93,7 +91,12 @@ class Fuser:
         candidates = {tuple(each.items()): each for each in cuts}
         tilings = [Tiling(factors) for factors in candidates.values()]
         tilings += map(Tiling, self._tiler.across())
-        shared = [each for each in map(self._with_partners, tilings) if each.partners]
+        shared = [self._with_partners(each, products=False) for each in tilings]
+        if self._siblings and self._near_sources():
+            common = map(Tiling, self._tiler.for_products())
+            found = [self._with_partners(each, products=True) for each in (*tilings, *common)]
+            shared += filter(self._has_products, found)
+        shared = [each for each in shared if each.partners]
         more = [*self._tiler.batches()]
         if any(model.stages[name].ranges for name in self._near_sources()):
             more += self._tiler.strips()
@@ -120,7 +123,9 @@ class Fuser:
         if not is_few or tiling.factors[var] == 1 or self._core.spans(var) or tiling.pace:
             return tiling, saved
         single = Tiling({**tiling.factors, var: 1})
-        found = self._trial(self._with_partners(single) if tiling.partners else single, self._free)
+        if tiling.partners:
+            single = self._with_partners(single, self._has_products(tiling))
+        found = self._trial(single, self._free)
         return found if found[1] >= saved - _SLIGHT_LOSS * work else (tiling, saved)
 
     def _steered(self, chosen: Tiling, saved: float) -> tuple[Tiling, float]:
@@ -132,7 +137,8 @@ class Fuser:
             return chosen, saved
         if not factors:
             return Tiling(), saved
-        tiling = self._with_partners(Tiling(factors)) if shares else Tiling(factors)
+        tiling = Tiling(factors)
+        tiling = self._with_partners(tiling, self._has_products(chosen)) if shares else tiling
         return self._trial(tiling, self._free)[0], saved
 
     def _near_sources(self) -> set[str]:
@@ -142,15 +148,22 @@ class Fuser:
             found |= {r.source for name in found for r in self._model.reads_by[name]} & self._free
         return found - {self._stage.name}
 
-    def _with_partners(self, tiling: Tiling) -> Tiling:
+    def _has_products(self, tiling: Tiling) -> bool:
+        model, partners = self._model, tiling.partners.items()
+        return self._core.is_contraction or any(
+            is_product(model.stages[name], factors, model) for name, factors in partners
+        )
+
+    def _with_partners(self, tiling: Tiling, products: bool) -> Tiling:
         is_scatter = self._cuts_ranges(tiling) and not isinstance(self._stage, Func)
-        if self._core.is_contraction or advancing(self._stage) or is_scatter:
+        if (self._core.is_contraction and not products) or advancing(self._stage) or is_scatter:
             return tiling
-        found = {
-            each.name: cut_alike(each, tiling.factors, self._stage, self._model)
+        alike = {
+            each.name: factors
             for each in self._siblings
+            if (factors := cut_alike(each, tiling.factors, self._stage, self._model))
+            and (products or not is_product(each, factors, self._model))
         }
-        alike = {name: each for name, each in found.items() if each}
         if any(self._model.reads_of[name] for name in alike):
             needed = {source for name in alike for source in upstream(name, self._model)}
             alike = {name: each for name, each in alike.items() if name not in needed}
@@ -169,24 +182,27 @@ class Fuser:
             factors = {**factors, **dict.fromkeys(batch_of(leader, self._core, model), 1)}
         row = None if tiling.partners else self._row(tiling)
         rows = factors.get(row, length(self._whole[row])) if row else 1
-        trial = Trial(model, self._layouts, leader, self._core, rows)
+        tiles = self._tiler.count(tiling.factors)
+        products = products_among(leader, self._core, tiling.partners, tiles, model, self._layouts)
+        trial = Trial(model, products.layouts, leader, self._core, rows)
         gain = trial.gain if fuses else trial.refusal
         boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
-        saved = sum(gains.values()) - trial.toll
+        saved = sum(gains.values()) - trial.toll - products.loss
         turned = {s for s, axis in self._core.wishes.items() if axis != model.unit_axis(s, None)}
         # A producer that others read too is not weighed, and is turned all the same.
         saved -= self._core.burden * bool(turned - {leader.name} - trial.weighed)
-        saved -= self._cost_of_idling(tiling, {name: trial.times[name] for name in gains})
+        saved -= self._cost_of_idling(tiling, {n: trial.times[n] for n in gains} | products.times)
         if tiling.pace and not (gains and keep_step(leader, tiling.pace, gains, model)):
             return tiling, -math.inf
         if not self._core.is_contraction:
             saved -= narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         saved -= self._cost_of_strips(tiling, boxes[leader.name])
-        if tiling.partners:
-            saved += self._gain_of_sharing(tiling, boxes)
-        else:
+        if not tiling.partners:
             tiling = self._by_rows(tiling, trial)
+        elif not products.times:
+            # A product's arithmetic would hide its reads anyway.
+            saved += gain_of_sharing(tiling.partners.keys(), boxes, model)
         return tiling, saved - self._cost_of_size(tiling)
 
     def _cost_of_idling(self, tiling: Tiling, times: Mapping[str, float]) -> float:
@@ -255,35 +271,6 @@ class Fuser:
             if 2 * total * machine.cores > machine.last_cache_bytes:
                 trips += 1 + 16 * size / model.size(name)
             cycles += trips * model.size(name) / BYTES_PER_CYCLE
-        return cycles
-
-    def _gain_of_sharing(self, tiling: Tiling, boxes: Mapping[str, Box]) -> float:
-        """Partners find in cache what another stage has read, if the tile is small enough.
-
-        In a smaller one still, they can fetch the next tile's part.
-        """
-        model, readers = self._model, dict[tuple[str, tuple[Ends, ...]], set[str]]()
-        for name, box in boxes.items():
-            for read in model.reads_by[name]:
-                readers.setdefault((read.source, tuple(model.footprint(read, box))), set()).add(
-                    name
-                )
-
-        def size(source: str, ends: Sequence[Ends]) -> int:
-            return model.dtype(source).itemsize * math.prod(map(length, ends))
-
-        if (total := sum(size(*part) for part in readers)) > model.target.l2_bytes / 2:
-            return -math.inf
-        shared: float = sum(
-            size(source, model.ends(source))
-            * min(len(names) - 1, len(names & set(tiling.partners)))
-            for (source, _), names in readers.items()
-        )
-        shared /= 1 + any(size(*part) > MOST_AHEAD for part in readers) / 2
-        cycles = shared / BYTES_PER_CYCLE - NEST * len(tiling.partners)
-        if total > model.target.l1_bytes:
-            again = sum(model.size(part[0]) * (len(names) - 1) for part, names in readers.items())
-            cycles -= min(again / NEAR_BYTES_PER_CYCLE, shared / BYTES_PER_CYCLE / 2)
         return cycles
 
     def _row(self, tiling: Tiling) -> Expr | None:

@@ -78,6 +78,9 @@ class Shaper(Directing):
         factors = self._fuse_open_rows(core, tiling)
         tiles = [self._outer_part(var, factor) for var, factor in factors.items()]
         row = rest[tiling.row] if tiling.row else None
+        is_shared = is_partner or bool(tiling.partners)
+        if core.vector and self._keeps_its_copies_apart(core, tiling, is_shared):
+            self._open.add(rest[core.vector])
         sweep, lanes = self._lanes(core)
         copies = {var: self._inner_part(var, factor) for var, factor in core.unrolled.items()}
         last = self._ignored(core)
@@ -92,7 +95,6 @@ class Shaper(Directing):
         if len(middle) > 1 and not (steps or row) and self._model.pick(stage, "swap loops", NO_YES):
             middle[-2:] = middle[-1], middle[-2]
         middle_names = [rest[var] for var in middle]
-        is_shared = is_partner or bool(tiling.partners)
         shares_terms = any(var in self._ranges for var in tiling.factors) and not is_shared
         if middle and not hoisted and not shares_terms:
             hoisted = self._hoisted(ranges, core)
@@ -127,6 +129,11 @@ class Shaper(Directing):
         for source in turned:
             self._s.cache_read(source, at=tile or order[0])
         return Sites(tile, row, block, middle_names[-1] if middle else block, terms)
+
+    def _keeps_its_copies_apart(self, core: Core, tiling: Tiling, is_shared: bool) -> bool:
+        """Whether even one strip needs a loop. A copy at the tile would serve all its stages."""
+        theirs = {read.source for name in tiling.members for read in self._model.reads_by[name]}
+        return core.is_contraction and any(is_shared or each in theirs for each in core.packed)
 
     def _fuse_open_rows(self, core: Core, tiling: Tiling) -> Factors:
         """Gives the factors for the loops that are then left.

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Set
 
 from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
-from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.vectors import core_of
+from vecdsl.autoschedule.cpu.cores import Core, Layouts
+from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.expr import Expr
@@ -79,9 +79,23 @@ def cut_alike(
     # In a square array, the lengths alone would not tell rows from columns.
     theirs = _axes_read(leader, factors, model)
     own = max(cuts, key=lambda cut: len(_axes_read(stage, cut, model) & theirs))
-    core = core_of(stage, tile_of(whole, own), model, {})
-    fits = all(n > 1 and not n % core.span(v) for v, n in own.items() if core.spans(v))
-    return own if fits and not core.is_contraction else None
+    return own if _fits(core_of(stage, tile_of(whole, own), model, {}), own) else None
+
+
+def is_product(stage: Stage, factors: Factors, model: Model[Machine]) -> bool:
+    """Whether a partner has a register tile."""
+    return core_of(stage, tile_of(model.whole(stage), factors), model, {}).is_contraction
+
+
+def partner_core(stage: Stage, factors: Factors, model: Model[Machine], layouts: Layouts) -> Core:
+    """The best that fits the tiles. Only a product heeds the layouts that others have chosen."""
+    tile = tile_of(model.whole(stage), factors)
+    heeding = cores_of(stage, tile, model, layouts) if is_product(stage, factors, model) else []
+    return next((c for c in heeding if _fits(c, factors)), core_of(stage, tile, model, {}))
+
+
+def _fits(core: Core, factors: Factors) -> bool:
+    return all(n > 1 and not n % core.span(v) for v, n in factors.items() if core.spans(v))
 
 
 def _axes_read(stage: Stage, cut: Factors, model: Model[Machine]) -> set[tuple[int, str, int]]:

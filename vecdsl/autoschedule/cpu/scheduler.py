@@ -12,7 +12,7 @@ from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
 from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
-from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, side_sums
+from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, partner_core, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
 from vecdsl.autoschedule.cpu.traffic import ahead_of_a_copy, prefetches, stream_above
@@ -109,7 +109,7 @@ class CpuScheduler(Scheduler[Machine]):
             partner = model.stages[name]
             boxes[name] = tile_of(model.whole(partner), factors)
             own = self._one_row_too(partner, stage, core, tiling)
-            own = own or core_of(partner, boxes[name], model, {})
+            own = own or partner_core(partner, factors, model, self._layouts)
             self._shape(partner, model.whole(partner), own, Tiling(factors), is_partner=True)
             earlier = [each for each in boxes if each != name and model.stages[each].ranges]
             if twin := next((e for e in earlier if self._are_twins(e, name, boxes)), None):
@@ -162,7 +162,7 @@ class CpuScheduler(Scheduler[Machine]):
     def _turned_at_root(self, stage: Stage, core: Core, tiling: Tiling) -> list[str]:
         """The sources that get a turned copy. A view that is stored is such a copy itself."""
         model, found = self._model, []
-        others = {read.source for name in tiling.members for read in model.reads_by[name]}
+        others = {r.source for n in (*tiling.members, *tiling.partners) for r in model.reads_by[n]}
         for source, axis in turned_for_terms(core, stage, model, {**core.wishes, **self._layouts}):
             is_apart = source not in tiling.members and source not in others
             if not is_apart or not model.unless_set(stage, f"turn {source}", NO_YES, True):

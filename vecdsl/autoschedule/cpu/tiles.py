@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import takewhile
 
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import Factors, box_bytes, element_bytes, length, tile_of
@@ -32,7 +33,7 @@ _TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7, 1 << 4)
 _ROUNDING = 1.5
 _LEAST_STRIP_BYTES, _WIDEST_CORE, _FEWEST_TERMS = 256, 64, 64
 _BLOCK_ROWS, _BLOCK_COLUMNS = 64, (2048, 512)
-_FEW_PLANES = 16
+_FEW_PLANES, _COMMON_ROWS = 16, (96, 192, 384)
 # Threads start again for each result whose terms they share.
 _LEAST_TERMS_TO_CUT = 1 << 15
 # Clearing and adding an element of a scatter's copy takes as long as this many updates in vectors.
@@ -80,6 +81,17 @@ class Tiler:
                     )
                     block = {axes[-2]: _BLOCK_ROWS, axes[-1]: width}
                     yield {var: self._rounded(var, block.get(var, 1)) for var in axes}
+
+    def for_products(self) -> Iterator[Factors]:
+        """Tiles that products can share: items of a batch, or rows that suit any register tile."""
+        stage, core = self._stage, self._core
+        if not stage.indices or advancing(stage) or ignored(stage) or core.flat:
+            return
+        var, *_ = axes = [axis.var for axis in stage.indices]
+        batch = [*takewhile(lambda each: not core.spans(each), axes[:-2])]
+        yield from (self._thinnest(batch[:count]) for count in range(len(batch), 0, -1))
+        most = length(self._whole[var]) / (2 * self._model.target.cores)
+        yield from ({var: n} for n in _COMMON_ROWS if n <= most and not n % core.span(var))
 
     def parts_of_results(self) -> Iterator[Factors]:
         """Tiles of terms, if each result has so many that its producers would leave the cache."""
