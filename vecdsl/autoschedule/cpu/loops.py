@@ -34,7 +34,7 @@ from vecdsl.target import Machine
 _BLOCK, _LEAST_BLOCK = 128, 64
 # With fewer, adding a tile to memory takes a noticeable share of the time to compute it.
 _FEWEST_TERMS = 32
-_FAR_BLOCK = 128
+_FAR_BLOCK, _SPACED_TERMS = 128, 4
 # The most elements in a tile of rows that are fused at any length.
 _LONGEST_RUN = 1 << 14
 # The terms that all the elements of a tile take in before the next, where 0 is all of them.
@@ -61,6 +61,7 @@ class Shaper(Directing):
         super().__init__(stage, box, model, schedule)
         self._model = model
         self._copies: dict[Expr, str] = {}
+        self._spaced_copies: str | None = None
 
     def shape(
         self,
@@ -88,6 +89,8 @@ class Shaper(Directing):
         far = [source for source in far if source not in turned]
         hoisted, ranges = self._terms(core, tiling.factors, far)
         terms = ranges[-1] if ranges else None
+        if core.spacing and ranges:
+            ranges[-1:] = self._spaced(ranges[-1], core.spacing)
         (sweep if sweep else ranges).extend(copies.pop(v) for v in self._ranges if v in copies)
 
         strip = rest.get(core.vector) if core.packed and core.vector else None
@@ -191,11 +194,19 @@ class Shaper(Directing):
         block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
         return [], self._blocked(names, max(block // at_once, _LEAST_BLOCK))
 
+    def _spaced(self, name: str, spacing: int) -> list[str]:
+        """The loops that `name` becomes, of which the last takes a few terms `spacing` apart."""
+        apart, near = self._split(name, spacing)
+        *outer, self._spaced_copies = self._split(apart, min(self._lengths[apart], _SPACED_TERMS))
+        return [*outer, near, self._spaced_copies]
+
     def _mark(self, core: Core, lanes: list[str]) -> None:
         if lanes:
             self._s.vectorize(self._fused(lanes, "lanes"))
         for var in core.unrolled:
             self._s.unroll(self._copies[var])
+        if self._spaced_copies:
+            self._s.unroll(self._spaced_copies)
         if self._ranges and any(var in core.unrolled for var in advancing(self._stage)):
             self._s.defer()
 

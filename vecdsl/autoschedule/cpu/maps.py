@@ -31,7 +31,7 @@ class MapProposer(Proposer):
         core = self.fitted(plain, count)
         yield from turned_for_steps(core, self.stage, self.box, self.model, reacher, self.native)
 
-    def finished(self, core: Core) -> Core:
+    def finished(self, core: Core, reacher: Reacher) -> Core:
         """Turned squares fill whole lines, if rows at a round pitch would push out half a one."""
         stage, size = self.stage, element_bytes(self.stage)
         is_turned = bool(core.unrolled) and not (core.short or core.flat or advancing(stage))

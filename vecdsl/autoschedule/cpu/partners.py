@@ -144,7 +144,7 @@ def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> objec
         return None
     is_plain = bool(core.vector) and not (core.is_contraction or core.packed)
     is_plain &= core.unrolled.keys() <= {each.var for each in stage.ranges} and _is_even(stage)
-    shape = core.unrolled, core.short, core.flat, core.sweep
+    shape = core.unrolled, core.short, core.flat, core.sweep, core.spacing
     return (*common, stage.ranges, *shape) if is_plain else None
 
 

@@ -45,7 +45,7 @@ class Proposer(ABC):
     def candidates(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
         """Cores whose lanes run along the same loop as those of `plain`."""
 
-    def finished(self, core: Core) -> Core:
+    def finished(self, core: Core, reacher: Reacher) -> Core:
         """The best of the candidates, with what the estimates of time cannot see."""
         return core
 

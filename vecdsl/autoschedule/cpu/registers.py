@@ -16,6 +16,7 @@ from vecdsl.autoschedule.cpu.proposing import (
 from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.timing import window_along
+from vecdsl.autoschedule.cpu.windows import sharing_loads
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Read
 from vecdsl.autoschedule.traits import advancing
@@ -43,11 +44,13 @@ class TileProposer(Proposer):
         counts = [n for n in range(1, self._most_vectors(plain) + 1) if n != 3]
         yield from self.packed_once(plain, counts, reacher)
 
-    def finished(self, core: Core) -> Core:
+    def finished(self, core: Core, reacher: Reacher) -> Core:
         """Beside a small register tile's few instructions, counting and branching show.
 
         In a sweep, so do the loads and stores of the states.
         """
+        if shared := sharing_loads(core, self, reacher):
+            return shared
         is_wide = self.extent(core) >= _WIDE_SWEEP * self.native
         if core.sweep and (is_wide or core.unrolled) and self.reduces:
             return replace(core, unrolled={**core.unrolled, self.ranges[-1]: _TERMS_AT_ONCE})

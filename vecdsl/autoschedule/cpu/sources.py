@@ -46,6 +46,13 @@ def is_outermost(var: Expr, reads: list[Read], stage: Stage, model: Model[Machin
     )
 
 
+def is_a_windows_side(var: Expr, stage: Stage, model: Model[Machine]) -> bool:
+    """Whether blocks of the range `var` would each read nearly all of a large source."""
+    whole, axes = model.whole(stage), {axis.var for axis in stage.indices}
+    indices = [i for read in large_reads(stage, model) for i in read.indices if var in i.variables]
+    return any(length(whole[v]) > length(whole[var]) for i in indices for v in i.variables & axes)
+
+
 def rereads(stage: Stage, core: Core, model: Model[Machine]) -> bool:
     """Whether several passes of a reduction's core go through the same terms of a large array."""
     if isinstance(stage, Scatter) or ignored(stage):

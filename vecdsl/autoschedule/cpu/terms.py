@@ -116,7 +116,7 @@ def _is_plain(stage: Stage, core: Core) -> bool:
     ends = [end for each in stage.ranges for end in (each.start, each.stop)]
     is_even = len(stage.ranges) == 1 and not any(end.reads or end.variables for end in ends)
     is_special = stage.order or stage.step or ignored(stage)
-    is_elaborate = core.short or core.flat or core.sweep or core.is_contraction
+    is_elaborate = core.short or core.flat or core.sweep or core.spacing or core.is_contraction
     return is_even and core.vector is not None and not (is_special or is_elaborate)
 
 

@@ -15,6 +15,7 @@ from vecdsl.autoschedule.cpu.sources import (
     FAR_BYTES,
     batch_of,
     crosses_far_rows,
+    is_a_windows_side,
     is_outermost,
     large_reads,
     rereads,
@@ -206,6 +207,8 @@ class Tiler:
         if not is_even or size * min(items, 2) <= machine.l2_bytes or states > most * items:
             return {}
         if any(self._parts_the_sources(axis.var) for axis in stage.indices):
+            return {}
+        if is_a_windows_side(ranges[0], stage, model):
             return {}
         blocks = max(math.ceil(4 * size / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
         return self._cut(ranges, blocks, CONTRACTION_BLOCK)

@@ -10,6 +10,7 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.gains import CROWDING
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.sources import FAR_BYTES, STREAMS
+from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.model import Model, Read, stepped
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
@@ -104,11 +105,10 @@ def prefetches(
     readers: dict[str, dict[str, Read]] = {}
     for name, core in cores.items():
         stage = model.stages[name]
-        for source in _taken_in_strips(stage, core, boxes[name], model):
-            choice = f"prefetch {source}"
-            if source not in cores and (
-                ahead := model.unless_set(stage, choice, _AHEAD, _NEXT_STRIPS)
-            ):
+        found = dict.fromkeys(_taken_in_strips(stage, core, boxes[name], model), _NEXT_STRIPS)
+        found |= _under_windows(stage, core, model)
+        for source in [each for each in found if each not in cores]:
+            if ahead := model.unless_set(stage, f"prefetch {source}", _AHEAD, found[source]):
                 yield name, source, ahead
         for read in model.reads_by[name]:
             is_large = model.size(read.source) > 2 * model.target.l2_bytes
@@ -159,6 +159,20 @@ def _taken_in_strips(stage: Stage, core: Core, box: Box, model: Model[Machine]) 
                 v for v in ranges if FAR_BYTES <= size * model.stride_in(read, v, None) < math.inf
             ]
             yield from [source] * (math.prod(length(box[var]) for var in apart) > STREAMS)
+
+
+def _under_windows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[tuple[str, int]]:
+    """The hardware does not follow a window's rows, if several lie in one page."""
+    rows = [axis.var for axis in stage.indices if axis.var in core.unrolled]
+    for read in model.reads_by[stage.name] if core.vector and not core.is_contraction else ():
+        is_far = model.size(read.source) > model.target.last_cache_bytes / 2
+        for row in rows if is_far and not _is_swept(read, core, model) else ():
+            pitch = model.stride_in(read, row, None) * model.element_bytes(read.source)
+            if (
+                pitch <= _LEAST_AHEAD / 2
+                and window_along(row, read, core.unrolled, stage, model) > 1
+            ):
+                yield read.source, max(int(core.step(row) * pitch), _LEAST_AHEAD)
 
 
 def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:

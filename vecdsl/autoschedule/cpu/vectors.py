@@ -183,7 +183,7 @@ class _Chooser:
             if axis != model.unit_axis(source, None)
         )
         doubt /= 3 if core.is_contraction else 1
-        core = self._own.finished(core)
+        core = self._own.finished(core, reacher)
         return replace(core, time=time * (1 + doubt), wishes=wishes, burden=burden)
 
     def _spills(self, core: Core) -> bool:

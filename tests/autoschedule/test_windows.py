@@ -1,0 +1,64 @@
+"""Large windows, whose neighbouring results share their loads."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import vecdsl as vd
+from example_kernels import data, same
+from lower.fenced import fenced
+from lower.scheduled import each_machine, innermost_loops, spec, use_machine
+from vecdsl import target
+
+
+@vd.kernel
+def filtered(x, w):
+    shape = [n - k + 1 for n, k in zip(x.shape, w.shape, strict=True)]
+    return vd.func(shape, lambda i, j: vd.sum(w.shape, lambda u, v: x[i + u, j + v] * w[u, v]))
+
+
+@vd.kernel
+def highest(x, w):
+    shape = [n - k + 1 for n, k in zip(x.shape, w.shape, strict=True)]
+    return vd.func(shape, lambda i, j: vd.max(w.shape, lambda u, v: x[i + u, j + v]))
+
+
+@each_machine
+@pytest.mark.parametrize("window", [(1, 25), (1, 131), (37, 1), (7, 7), (13, 9), (4, 50)], ids=str)
+def test_a_large_window_is_right_and_stays_in_its_array(monkeypatch, machine, window):
+    use_machine(monkeypatch, machine)
+    w = data(*window)
+    for kernel in (filtered, highest):
+        general = kernel.compile(spec(None, None), w)
+        for extra in [(41, 300), (0, 0), (2, 17)]:
+            x = data(*np.add(window, extra))
+            seen = sliding_window_view(x, window)
+            want = (seen * w).sum((2, 3)) if kernel is filtered else seen.max((2, 3))
+            for compiled in [general, *[kernel.compile(x, w)] * (extra[0] > 2)]:
+                same(compiled(fenced(x, "end"), w), want)
+
+
+@pytest.mark.parametrize("machine", ["avx2", "avx512"])
+@pytest.mark.parametrize("window", [(1, 256), (7, 7), (16, 16)], ids=str)
+def test_most_terms_of_a_large_window_take_no_load(monkeypatch, machine, window):
+    use_machine(monkeypatch, machine)
+    assembly = filtered.lower(spec(*np.add(window, (191, 1023)).tolist()), spec(*window)).assembly
+    body = max(innermost_loops(assembly), key=lambda each: each.count("vfmadd"))
+    loads = re.findall(r"\tv(?:fmadd|mov)\w+\t-?\d*\(%r(?!sp|bp)", body)
+    assert 0 < len(loads) <= 0.6 * body.count("vfmadd")
+
+
+def test_threads_do_not_share_the_taps_of_a_window(monkeypatch):
+    monkeypatch.setitem(target.MACHINES, "avx512", replace(target.MACHINES["avx512"], cores=2))
+    use_machine(monkeypatch, "avx512")
+
+    @vd.kernel
+    def strided(x, w):
+        term = lambda b, i, j, f: lambda u, v, c: x[b, 2 * i + u, 2 * j + v, c] * w[u, v, c, f]
+        shape = x.shape[0], 11, 11, w.shape[3]
+        return vd.func(shape, lambda b, i, j, f: vd.sum(w.shape[:3], term(b, i, j, f)), name="y")
+
+    assert ".chunk" not in strided.lower(spec(64, 23, 23, 208), spec(3, 3, 208, 7)).loops

@@ -1,0 +1,81 @@
+"""Cores for large windows, whose terms would each take a load of their own, and an unaligned one.
+
+Terms are unrolled so that neighbouring results use the same vectors: those of the next rows, or of
+the next vectors in a row.
+"""
+
+import math
+from dataclasses import replace
+
+from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.cpu.proposing import Proposer
+from vecdsl.autoschedule.cpu.reaches import Reacher
+from vecdsl.autoschedule.cpu.timing import window_along
+from vecdsl.autoschedule.traits import advancing
+from vecdsl.lang.expr import Expr
+from vecdsl.schedule.widths import MOST_LANES
+
+# With more operations in a term, its load is hidden.
+_MOST_OPERATIONS = 2
+# A side of a window is unrolled whole, or else in pieces.
+_LEAST_SIDE, _LONGEST_SIDE, _PIECE = 4, 8, 4
+# So many vectors of results along a row, for a window of at least so many vectors.
+_LEAST_VECTORS, _VECTORS, _LEAST_SPAN = 3, 8, 1.5
+
+
+def sharing_loads(core: Core, own: Proposer, reacher: Reacher) -> Core | None:
+    stage = own.stage
+    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
+    is_plain = own.reduces and not (stage.step or advancing(stage))
+    is_plain &= not any(end.variables or end.reads for end in ends)
+    is_cheap = own.timer.operations <= _MOST_OPERATIONS and own.state_registers == 1
+    vector = core.vector
+    is_elaborate = core.is_contraction or core.short or core.flat or core.packed_once
+    if vector is None or vector not in own.axes or is_elaborate or not (is_plain and is_cheap):
+        return None
+    if any(reacher.is_apart(read) for read in own.timer.hot):
+        return None
+    # A window's weights stay in cache, and strips would cut up its rows.
+    core = replace(core, sweep=0, packed=(), sharing=(), copying=0)
+    return _down_rows(core, own) or _along_a_row(core, vector, own)
+
+
+def _down_rows(core: Core, own: Proposer) -> Core | None:
+    rows = [var for var in own.axes if var is not core.vector and own.length(var) >= 2 * _PIECE]
+    pairs = [(row, var) for row in rows for var in own.ranges if _slides(row, var, own)]
+    pairs = [(row, var) for row, var in pairs if own.length(var) >= _LEAST_SIDE]
+    if not pairs or not core.unrolled.keys().isdisjoint(own.ranges):
+        return None
+    row, var = pairs[-1]
+    side = own.length(var) if own.length(var) <= _LONGEST_SIDE else _PIECE
+    # Half of the registers keep the loads for the next terms.
+    room, extent = own.model.target.vector_registers // 2, own.extent(core)
+    vectors = min((2, 1), key=lambda n: math.ceil(extent / own.native / n) * (n + 0.25))
+    height = min(room // vectors, 8 if vectors == 1 else 4 if side > _PIECE else 6)
+    fitted = own.fitted(replace(core, lanes=own.native), vectors)
+    return replace(fitted, unrolled={row: height, var: side})
+
+
+def _along_a_row(core: Core, vector: Expr, own: Proposer) -> Core | None:
+    var, needed = own.ranges[-1], math.ceil(own.length(vector) / own.native)
+    vectors = (
+        math.ceil(needed / math.ceil(needed / _VECTORS))
+        if own.is_whole(vector)
+        else min(needed, _VECTORS)
+    )
+    lanes = min(vectors * own.native, MOST_LANES)
+    is_long = (
+        own.length(var) >= _LEAST_SPAN * own.native
+        and own.length(vector) >= _LEAST_VECTORS * own.native
+    )
+    if not is_long or core.unrolled.keys() - {var} or not _slides(vector, var, own):
+        return None
+    return replace(core, lanes=lanes, unrolled={}, spacing=own.native)
+
+
+def _slides(axis: Expr, var: Expr, own: Proposer) -> bool:
+    """Whether the next term of some read is the same term of the next result."""
+    pair = {var: 2}
+    return own.is_fixed(var) and any(
+        window_along(axis, read, pair, own.stage, own.model) > 1 for read in own.timer.hot
+    )
