@@ -70,3 +70,9 @@ def test_a_turned_copy_of_tied_weights_is_not_forced_on_their_other_reader(monke
     tied = vd.kernel(lambda x, w: vd.tanh(x @ w) @ w.T)
     assembly = tied.lower(data(20_000, 64), data(64, hidden)).assembly
     assert "gather" not in "".join(innermost_loops(assembly))
+
+
+def test_a_run_time_batch_of_single_heads_is_not_all_that_many_cores_share(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    lowered = vd.vjp(attention).lower(*[spec(None, 1, 700, 64)] * 4)
+    assert "compute_with" not in str(lowered.schedule)

@@ -62,3 +62,10 @@ def test_threads_do_not_share_the_taps_of_a_window(monkeypatch):
         return vd.func(shape, lambda b, i, j, f: vd.sum(w.shape[:3], term(b, i, j, f)), name="y")
 
     assert ".chunk" not in strided.lower(spec(64, 23, 23, 208), spec(3, 3, 208, 7)).loops
+
+
+def test_two_filters_of_one_image_share_their_loads_with_each_other(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    both = vd.kernel(lambda x, a, b: (filtered(x, a), filtered(x, b)))
+    schedule = both.lower(spec(600, 800), spec(7, 7), spec(7, 7)).schedule
+    assert re.search(r'compute_with\("\w+", "ji+"\)', str(schedule))

@@ -40,6 +40,8 @@ from vecdsl.target import Machine
 LEAST_FOR_THREADS, _LEAST_FOR_A_ROW = 20_000, 32
 # A large item of a batch is a tile by itself, if that loses at most this share.
 _SLIGHT_LOSS = 0.02
+# A run-time batch of such items is counted on to have so many.
+_SMALL_BATCH = 4
 # So much of a row hides the wait for one reduction of it, and so many waits count.
 _HIDING_BYTES, _MOST_WAITS = 256, 2
 # To start a stage's loops in a tile.
@@ -95,7 +97,7 @@ class Fuser:
         if self._siblings and self._near_sources():
             common = map(Tiling, self._tiler.for_products())
             found = [self._with_partners(each, products=True) for each in (*tilings, *common)]
-            shared += filter(self._has_products, found)
+            shared += filter(self._fills_the_cores, filter(self._has_products, found))
         shared = [each for each in shared if each.partners]
         more = [*self._tiler.batches()]
         if any(model.stages[name].ranges for name in self._near_sources()):
@@ -153,6 +155,14 @@ class Fuser:
         return self._core.is_contraction or any(
             is_product(model.stages[name], factors, model) for name, factors in partners
         )
+
+    def _fills_the_cores(self, tiling: Tiling) -> bool:
+        """Even for a small batch. By themselves, products would share each item among threads."""
+        model, first = self._model, next(iter(tiling.factors), None)
+        if first is None or not model.may_be_few(self._stage, first, tiling.partners):
+            return True
+        count = self._tiler.count({var: n for var, n in tiling.factors.items() if var is not first})
+        return _SMALL_BATCH / tiling.factors[first] * count >= model.target.cores
 
     def _with_partners(self, tiling: Tiling, products: bool) -> Tiling:
         is_scatter = self._cuts_ranges(tiling) and not isinstance(self._stage, Func)

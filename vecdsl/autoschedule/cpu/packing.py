@@ -25,7 +25,7 @@ _LEAST_TURNERS = 3
 _ROUND_BYTES, _LEAST_COLLIDING, _LEAST_STRIPS = 512, 48, 12
 # The memory of a larger temporary is not kept between calls.
 _LARGEST_TURNED = 64 << 20
-_NARROW_ROW = 8
+_NARROW_ROW, _LEAST_REUSE_OF_POINTS = 8, 2048
 
 
 class _Supply(NamedTuple):
@@ -75,13 +75,15 @@ def turned_once(
     whole, found = model.whole(stage), []
     for name, own in reads.items():
         is_narrow = all(reacher.stride(read, core.vector) <= _NARROW_ROW for read in own)
-        most = _LARGEST_TURNED if is_narrow else 2 * model.target.l1_bytes
-        is_small = name not in model.stages and model.size(name) <= most
+        is_near = model.size(name) <= 2 * model.target.l1_bytes
+        fits = is_near or (is_narrow and model.size(name) <= _LARGEST_TURNED)
+        is_small = name not in model.stages and fits
         axes = {at for r in own for at, i in enumerate(r.indices) if core.vector in i.variables}
         is_even = len(axes) == 1 and all(_can_pack(read, core.vector, model) for read in own)
         ranges = {each.var for each in stage.ranges}
         loads = sum(model.evaluations(stage, whole, bool(r.variables & ranges)) for r in own)
-        is_reused = loads * model.element_bytes(name) >= _LEAST_REUSE_AT_ROOT * model.size(name)
+        least = _LEAST_REUSE_AT_ROOT if is_near else _LEAST_REUSE_OF_POINTS
+        is_reused = loads * model.element_bytes(name) >= least * model.size(name)
         found += [name] * (is_small and is_even and is_reused and all(map(reacher.is_apart, own)))
     return tuple(found)
 

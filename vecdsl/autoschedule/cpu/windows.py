@@ -11,6 +11,7 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.proposing import Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.cpu.timing import window_along
+from vecdsl.autoschedule.model import Read
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.schedule.widths import MOST_LANES
@@ -21,6 +22,7 @@ _MOST_OPERATIONS = 2
 _LEAST_SIDE, _LONGEST_SIDE, _PIECE = 4, 8, 4
 # So many vectors of results along a row, for a window of at least so many vectors.
 _LEAST_VECTORS, _VECTORS, _LEAST_SPAN = 3, 8, 1.5
+_LONG_WINDOW = 128
 
 
 def sharing_loads(core: Core, own: Proposer, reacher: Reacher) -> Core | None:
@@ -33,11 +35,20 @@ def sharing_loads(core: Core, own: Proposer, reacher: Reacher) -> Core | None:
     is_elaborate = core.is_contraction or core.short or core.flat or core.packed_once
     if vector is None or vector not in own.axes or is_elaborate or not (is_plain and is_cheap):
         return None
-    if any(reacher.is_apart(read) for read in own.timer.hot):
+    if any(reacher.is_apart(read) or _has_twin(read, own) for read in own.timer.hot):
         return None
     # A window's weights stay in cache, and strips would cut up its rows.
     core = replace(core, sweep=0, packed=(), sharing=(), copying=0)
     return _down_rows(core, own) or _along_a_row(core, vector, own)
+
+
+def _has_twin(read: Read, own: Proposer) -> bool:
+    """Whether another reduction takes the same window, and so can share its loads instead."""
+    is_window = not read.variables.isdisjoint(own.axes) and not read.variables.isdisjoint(
+        own.ranges
+    )
+    others = [each for each in own.model.reads_of[read.source] if each.host != read.host]
+    return is_window and any(each.indices == read.indices for each in others)
 
 
 def _down_rows(core: Core, own: Proposer) -> Core | None:
@@ -68,6 +79,8 @@ def _along_a_row(core: Core, vector: Expr, own: Proposer) -> Core | None:
         own.length(var) >= _LEAST_SPAN * own.native
         and own.length(vector) >= _LEAST_VECTORS * own.native
     )
+    # One of several rows whose length is a guess may well be too short for so many lanes.
+    is_long &= own.is_fixed(vector) or len(own.axes) == 1 or own.length(var) >= _LONG_WINDOW
     if not is_long or core.unrolled.keys() - {var} or not _slides(vector, var, own):
         return None
     return replace(core, lanes=lanes, unrolled={}, spacing=own.native)
