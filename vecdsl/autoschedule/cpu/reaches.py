@@ -17,7 +17,7 @@ from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, pieces
 from vecdsl.lower.turning import LONGEST_DENSE_ROW, LONGEST_SHUFFLED_STRIDE
 from vecdsl.target import WORD, Machine
 
-_GATHER_PER_LANE, _SHIFTING = 2.5, 4
+GATHER_PER_LANE, _SHIFTING = 2.5, 4
 # Memory is slower when many rows are read at once.
 _FAR_ROWS = 1.5
 
@@ -162,7 +162,7 @@ class Reacher:
             width = model.target.vector_bytes
             each = math.ceil(count * size / width) + 1 + _SHIFTING * (size < WORD)
             return Reach(0, each * self._lanes * max(size, WORD) / width)
-        return Reach(0, _GATHER_PER_LANE * self._lanes)
+        return Reach(0, GATHER_PER_LANE * self._lanes)
 
     def _moves(self, index: Expr) -> bool:
         return self._vector in index.variables or not index.variables.isdisjoint(self._short)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from vecdsl.analysis.estimates import guess
+from vecdsl.autoschedule.boxes import middle
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import packed
 from vecdsl.autoschedule.cpu.proposing import (
@@ -159,6 +161,9 @@ class TileProposer(Proposer):
         if can_defer(stage, self.model) and vector in self.model.independent(stage):
             return advancing(stage)[:1]
         bounds = {v for each in stage.ranges for v in each.start.variables | each.stop.variables}
+        if self.terms > FEW_TERMS and vector in self.axes and vector not in bounds:
+            # Rows whose ranges end a term or two apart still have most terms in common.
+            bounds = {var for var in bounds if not self._shifts_ends(var)}
         free = [v for v in self.axes if v not in (vector, *short, *bounds) and self.length(v) > 1]
         moving = [read for read in timer.hot if reacher.moves(read)]
         # A stage that is fused with others gains more from going a row at a time.
@@ -177,6 +182,15 @@ class TileProposer(Proposer):
         # With one vector of terms at a time, each would wait for the one before.
         is_chain = vector in self.ranges and self.length(vector) <= self.native < self.terms
         return list(dict.fromkeys([*sharing, *columns, *free[-1:] * is_chain]))
+
+    def _shifts_ends(self, var: Expr) -> bool:
+        """Whether no end of a range moves by more than one term with each step of `var`."""
+        ends = [end for each in self.stage.ranges for end in (each.start, each.stop)]
+        if var not in self.axes or advancing(self.stage) or any(end.reads for end in ends):
+            return False
+        here = {**self.model.sizes, **middle(self.box)}
+        there = {**here, var: here[var] + 1}
+        return all(abs(guess(end, there) - guess(end, here)) <= 1 for end in ends)
 
     def _height(self, row: Expr, core: Core, loaded: int) -> int:
         """As many rows as there are registers for, unless fewer would leave less over."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.reaches import Reach, Reacher
+from vecdsl.autoschedule.cpu.reaches import GATHER_PER_LANE, Reach, Reacher
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, drops_points, ignored
@@ -172,6 +172,7 @@ class Timer:
         operations = self._per_copy(self._in_terms, core.vector, rows)
         time = self._pass(self.hot, operations, core, vectors, rows, reacher)
         time *= self._stalling(vectors, math.prod(rows.values()))
+        time += GATHER_PER_LANE * core.lanes * self._askew(core.vector, rows, reacher)
         if isinstance(self._stage, Scatter):
             is_run = self._writes_runs(self._stage, core, reacher)
             # Where masks are vectors, it takes longer to check indices and take them apart.
@@ -179,6 +180,17 @@ class Timer:
             time += vectors * (2 if is_run else lane * native)
             time += _GUESSING * (not is_run and drops_points(self._stage))
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
+
+    def _askew(self, vector: Expr, rows: Mapping[Expr, int], reacher: Reacher) -> int:
+        """The loads that gather because each lane counts from the start of its own range."""
+        starts = [(each.var, each.start) for each in self._stage.ranges if not each.start.reads]
+        moved = [var for var, start in starts if vector in start.variables]
+        return sum(
+            math.prod(n for var, n in rows.items() if var in read.variables)
+            for read in self.hot
+            if any(reacher.stride(read, var) > 1 for var in moved)
+            or (not read.variables.isdisjoint(moved) and reacher.is_apart(read))
+        )
 
     def _stalling(self, vectors: int, rows: int) -> float:
         """How much longer a function in a reduction's terms takes than at the best width."""
