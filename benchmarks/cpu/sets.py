@@ -10,6 +10,7 @@ from benchmarks.tuning.images import programs as images
 from benchmarks.tuning.networks import programs as networks
 from benchmarks.tuning.numerics import programs as numerics
 from benchmarks.tuning.sequences import programs as sequences
+from benchmarks.tuning.signals import programs as signals
 from benchmarks.tuning.statistics import programs as statistics
 from benchmarks.unseen import programs as unseen
 from benchmarks.workload import Workload
@@ -36,6 +37,7 @@ SETS = {
             "benchmarks.tuning.networks": networks.WORKLOADS,
             "benchmarks.tuning.numerics": numerics.WORKLOADS,
             "benchmarks.tuning.sequences": sequences.WORKLOADS,
+            "benchmarks.tuning.signals": signals.WORKLOADS,
             "benchmarks.tuning.statistics": statistics.WORKLOADS,
         }
     ),

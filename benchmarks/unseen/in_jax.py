@@ -7,33 +7,49 @@ from jax import Array, lax
 from jax import numpy as jnp
 
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import RADIUS
 from benchmarks.workload import Function
 
 
-def _dense_vjp(x: Array, w: Array, b: Array, dy: Array) -> tuple[Array, Array, Array]:
-    return jax.vjp(partial(programs.dense_in, jnp), x, w, b)[1](dy)
+def _time_warping(a: Array, b: Array) -> Array:
+    a, n, m = a.T, a.shape[1], b.shape[1]
+    padded = jnp.pad(b.T[::-1], ((n - 1, n - 1), (0, 0)))
+
+    def step(d: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        facing = lax.dynamic_slice_in_dim(padded, n + m - 2 - d, n)
+        return programs.antidiagonal_in(jnp, a, facing, *state)
+
+    return lax.fori_loop(0, n + m - 1, step, programs.borders_in(jnp, a))[0][-1]
 
 
-def _elman(inputs: Array, w: Array) -> Array:
-    return lax.scan(lambda h, x: (jnp.tanh(x + h @ w),) * 2, jnp.zeros_like(inputs[0]), inputs)[1]
+def _peaks_vjp(*arrays: Array) -> tuple[Array, Array, Array]:
+    *lines, grid, dy = arrays
+    return jax.vjp(partial(programs.peaks_in, jnp, grid=grid), *lines)[1](dy)
+
+
+def _vertex_normals(vertices: Array, faces: Array) -> Array:
+    a, b, c = (vertices[faces[:, k]] for k in range(3))
+    total = jnp.zeros_like(vertices).at[faces].add(jnp.cross(b - a, c - a)[:, None])
+    return total / jnp.linalg.norm(total, axis=1, keepdims=True)
+
+
+def _backprojection(sinogram: Array, cos: Array, sin: Array) -> Array:
+    side = programs.image_side(sinogram.shape[1])
+    offsets = jnp.arange(side, dtype=cos.dtype) - side // 2
+    pick = lambda view, at: view.take(at.astype(jnp.int32), mode="clip")
+    step = lambda image, view: (image + programs.shadow_in(jnp, pick, offsets, *view), None)
+    return lax.scan(step, jnp.zeros((side, side), cos.dtype), (sinogram, cos, sin))[0]
 
 
 FORMULAS: dict[str, Function] = {
-    "rotary": partial(programs.rotary_in, jnp),
-    "dense-vjp": _dense_vjp,
-    "elman": _elman,
-    "bilateral": lambda image: programs.bilateral_in(jnp, jnp.pad(image, RADIUS, "edge")),
-    "stereo": lambda *images: programs.stereo_in(jnp, *map(jnp.int16, images)),
-    "stereo: keys": lambda *images: programs.stereo_by_keys(
-        jnp, *map(jnp.int16, images), jnp.int32
-    ),
-    "lennard-jones": programs.forces,
-    "lennard-jones: axes": partial(programs.forces_by_axes_in, jnp),
-    "mixture": partial(programs.mixture_in, jnp),
-    "mixture: products": lambda *arrays: jax.nn.softmax(
-        programs.scores_by_products_in(jnp, *arrays)
-    ),
-    "autocorrelation": partial(programs.autocorrelation_in, jnp),
-    "signed-distance": partial(programs.signed_distance_in, jnp),
+    "nv12": partial(programs.nv12_in, jnp, jnp.astype),
+    "lattice-boltzmann": partial(programs.lattice_boltzmann_in, jnp),
+    "time-warping": _time_warping,
+    "spectral-laplacian": partial(programs.spectral_laplacian_in, jnp),
+    "peaks-vjp": _peaks_vjp,
+    "peaks-vjp: derived": partial(programs.peaks_vjp_in, jnp),
+    "vertex-normals": _vertex_normals,
+    "backprojection": _backprojection,
+    "crps": partial(programs.crps_in, jnp),
+    "crps: shifts": lambda members, observed: programs.crps_by_shifts_in(jnp, members.T, observed),
+    "log-mel": partial(programs.log_mel_in, jnp),
 }

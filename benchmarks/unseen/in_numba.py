@@ -5,253 +5,254 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.peers.in_numba import HALF, ONE, TWO, ZERO, in_parts, serial, span, threaded
+from benchmarks.peers.in_numba import ONE, TWO, ZERO, in_parts, serial, span, threaded
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import DISPARITIES, LAGS, RADIUS, WINDOW
+from benchmarks.unseen.programs import ACROSS, DOWN, NODES
 from benchmarks.workload import Array, Function
 
-NEARNESS, LIKENESS, DEPTH = np.float32([programs.NEARNESS, programs.LIKENESS, 24])
+FAR, FLOOR, RELAXATION = np.float32([programs.FAR, programs.FLOOR, programs.RELAXATION])
+LINEAR, QUADRATIC, KINETIC = np.float32([3, 4.5, 1.5])
+WEIGHTS = np.float32(programs.WEIGHTS)
 BLOCK = 128
 
 
 @serial
-def _rotate(x: Array, cos: Array, sin: Array, y: Array) -> None:
-    for head in range(len(x)):
-        a, b = x[head, : len(cos)], x[head, len(cos) :]
-        first, second = y[head, : len(cos)], y[head, len(cos) :]
-        for j in range(len(cos)):
-            first[j] = a[j] * cos[j] - b[j] * sin[j]
-        for j in range(len(cos)):
-            second[j] = a[j] * sin[j] + b[j] * cos[j]
+def _byte(fixed: int) -> int:
+    return np.uint8(min(max(np.int32(fixed) >> 8, 0), 255))
+
+
+@serial
+def _rgb_row(luma: Array, chroma: Array, rgb: Array) -> None:
+    for j in range(len(luma) // 2):
+        u, v = np.int32(chroma[2 * j]) - 128, np.int32(chroma[2 * j + 1]) - 128
+        for k in range(2):
+            grey = 298 * (np.int32(luma[2 * j + k]) - 16) + 128
+            rgb[6 * j + 3 * k] = _byte(grey + 409 * v)
+            rgb[6 * j + 3 * k + 1] = _byte(grey - 100 * u - 208 * v)
+            rgb[6 * j + 3 * k + 2] = _byte(grey + 516 * u)
 
 
 @threaded
-def _rotary(x: Array, cos: Array, sin: Array) -> Array:
-    y = np.empty_like(x)
-    for t in prange(x.shape[1]):
-        for b in range(len(x)):
-            _rotate(x[b, t], cos[t], sin[t], y[b, t])
-    return y
+def _nv12(luma: Array, chroma: Array) -> Array:
+    rgb = np.empty((len(luma), luma.shape[1], 3), np.uint8)
+    for i in prange(len(luma)):
+        _rgb_row(luma[i], chroma[np.int64(i) // 2].reshape(-1), rgb[i].reshape(-1))
+    return rgb
 
 
 @serial
-def _tanh(x: float) -> float:
-    """The C library's `exp` is several times faster than its `tanh`."""
-    return TWO / (ONE + math.exp(-TWO * x)) - ONE
-
-
-@serial
-def _add_product(a: Array, b: Array, out: Array) -> None:
-    for i in range(len(a)):
-        for k in range(len(b)):
-            factor = a[i, k]
-            for j in range(b.shape[1]):
-                out[i, j] += factor * b[k, j]
-
-
-@serial
-def _block_vjp(x: Array, w: Array, b: Array, dy: Array, dx: Array, dw: Array, db: Array) -> None:
-    """Vectors run across samples."""
-    turned, dz = x.T.copy(), np.zeros((len(b), len(x)), np.float32)
-    _add_product(w.T, turned, dz)
-    for j in range(len(b)):
-        for i in range(len(x)):
-            y = _tanh(dz[j, i] + b[j])
-            dz[j, i] = dy[i, j] * (ONE - y * y)
-        db[j] = dz[j].sum()
-        for k in range(len(w)):
-            total = ZERO
-            for i in range(len(x)):
-                total += turned[k, i] * dz[j, i]
-            dw[k, j] = total
-    turned[:] = 0
-    _add_product(w, dz, turned)
-    dx[:] = turned.T
+def _fluid_row(f: Array, i: int, out: Array) -> None:
+    _, height, width = f.shape
+    density, u, v = np.zeros(width, f.dtype), np.zeros(width, f.dtype), np.zeros(width, f.dtype)
+    for q in range(9):
+        source, row = f[q, (i - DOWN[q]) % height], out[q, i]
+        inner, shifted = row[1:], source[1 - ACROSS[q] :]
+        for j in range(width - 2):
+            inner[j] = shifted[j]
+        row[0], row[-1] = source[-ACROSS[q]], source[(-1 - ACROSS[q]) % width]
+        across, down = np.float32(ACROSS[q]), np.float32(DOWN[q])
+        for j in range(width):
+            density[j] += row[j]
+            u[j] += across * row[j]
+            v[j] += down * row[j]
+    u /= density
+    v /= density
+    for q in range(9):
+        row, across, down = out[q, i], np.float32(ACROSS[q]), np.float32(DOWN[q])
+        for j in range(width):
+            along, rest = across * u[j] + down * v[j], ONE - KINETIC * (u[j] * u[j] + v[j] * v[j])
+            share = rest + along * (LINEAR + QUADRATIC * along)
+            row[j] += RELAXATION * (WEIGHTS[q] * density[j] * share - row[j])
 
 
 @threaded
-def _dense_vjp(x: Array, w: Array, b: Array, dy: Array) -> tuple[Array, Array, Array]:
-    blocks = (len(x) + BLOCK - 1) // BLOCK
-    dx, db = np.empty_like(x), np.empty((blocks, len(b)), np.float32)
-    dw = np.empty((blocks, len(w), len(b)), np.float32)
-    for number in prange(blocks):
+def _lattice_boltzmann(f: Array) -> Array:
+    out = np.empty_like(f)
+    for i in prange(f.shape[1]):
+        _fluid_row(f, np.int64(i), out)
+    return out
+
+
+@serial
+def _align(a: Array, b: Array, out: Array) -> None:
+    """Vectors run across pairs."""
+    x, y, last = a.T.copy(), b.T.copy(), np.full((b.shape[1] + 1, len(b)), FAR, np.float32)
+    new = last.copy()
+    last[0] = 0
+    for i in range(len(x)):
+        for j in range(len(y)):
+            cell, left, up, corner = new[j + 1], new[j], last[j + 1], last[j]
+            for p in range(len(out)):
+                cell[p] = abs(x[i, p] - y[j, p]) + min(up[p], corner[p], left[p])
+        last[0] = FAR
+        last, new = new, last
+    out[:] = last[-1]
+
+
+@threaded
+def _time_warping(a: Array, b: Array) -> Array:
+    out = np.empty(len(a), np.float32)
+    for number in prange((len(a) + BLOCK - 1) // BLOCK):
         own = slice(number * BLOCK, (number + 1) * BLOCK)
-        _block_vjp(x[own], w, b, dy[own], dx[own], dw[number], db[number])
-    return dx, dw.sum(0), db.sum(0)
+        _align(a[own], b[own], out[own])
+    return out
 
 
 @serial
-def _sequences(inputs: Array, w: Array, own: slice, states: Array) -> None:
-    for t in range(len(inputs)):
-        h = states[t][own]
-        h[:] = inputs[t][own]
-        if t:
-            _add_product(states[t - 1][own], w, h)
-        for b in range(len(h)):
-            for j in range(len(w)):
-                h[b, j] = _tanh(h[b, j])
+def _elements(u: Array, metric: Array, d: Array, out: Array) -> None:
+    flux, turned = np.empty((3, NODES, NODES, NODES)), d.T.copy()
+    for e in range(len(u)):
+        for i in range(NODES):
+            for j in range(NODES):
+                for k in range(NODES):
+                    r, s, t = 0.0, 0.0, 0.0
+                    for m in range(NODES):
+                        r += d[i, m] * u[e, m, j, k]
+                        s += d[j, m] * u[e, i, m, k]
+                        t += turned[m, k] * u[e, i, j, m]
+                    g = metric[e, i, j, k]
+                    flux[0, i, j, k], flux[1, i, j, k], flux[2, i, j, k] = g * r, g * s, g * t
+        for i in range(NODES):
+            for j in range(NODES):
+                for k in range(NODES):
+                    r, s, t = 0.0, 0.0, 0.0
+                    for m in range(NODES):
+                        r += d[m, i] * flux[0, m, j, k]
+                        s += d[m, j] * flux[1, i, m, k]
+                        t += d[m, k] * flux[2, i, j, m]
+                    out[e, i, j, k] = r + s + t
 
 
 @threaded
-def _elman(inputs: Array, w: Array, parts: int) -> Array:
-    states = np.empty_like(inputs)
+def _spectral_laplacian(u: Array, metric: Array, d: Array, parts: int) -> Array:
+    out = np.empty_like(u)
     for part in prange(parts):
-        _sequences(inputs, w, span(inputs.shape[1], part, parts), states)
-    return states
-
-
-@threaded
-def _bilateral(padded: Array) -> Array:
-    out = np.empty((len(padded) - 2 * RADIUS, padded.shape[1] - 2 * RADIUS), np.float32)
-    for i in prange(len(out)):
-        for j in range(out.shape[1]):
-            middle, total, weights = padded[i + RADIUS, j + RADIUS], ZERO, ZERO
-            for a in range(2 * RADIUS + 1):
-                for b in range(2 * RADIUS + 1):
-                    other = padded[i + a, j + b]
-                    step, far = other - middle, np.float32((a - RADIUS) ** 2 + (b - RADIUS) ** 2)
-                    weight = math.exp(LIKENESS * step * step + NEARNESS * far)
-                    total += weight * other
-                    weights += weight
-            out[i, j] = total / weights
+        own = span(len(u), part, parts)
+        _elements(u[own], metric[own], d, out[own])
     return out
 
 
 @serial
-def _match_row(left: Array, right: Array, best: Array) -> None:
-    """The shift rides in the low digits of the least cost."""
-    columns = np.empty(len(best) + WINDOW - 1, np.int16)
-    keys = np.full(len(best), 2**30, np.int32)
-    for d in range(DISPARITIES):
-        columns[:] = 0
-        for k in range(WINDOW):
-            a, b = left[k, d:], right[k]
-            for j in range(len(columns)):
-                columns[j] += max(a[j], b[j]) - min(a[j], b[j])
-        for j in range(len(best)):
-            cost = 0
-            for k in range(WINDOW):
-                cost += columns[j + k]
-            keys[j] = min(keys[j], np.int32(cost * 32 + d))
-    for j in range(len(best)):
-        best[j] = keys[j] & 31
+def _moments(centre: float, inverse: float, grid: Array, dy: Array) -> tuple[float, float, float]:
+    first, second, third = ZERO, ZERO, ZERO
+    for t in range(len(grid)):
+        z = (grid[t] - centre) * inverse
+        line = ONE / (ONE + z * z)
+        slope = dy[t] * line * line * z
+        first, second, third = first + dy[t] * line, second + slope, third + slope * z
+    return first, second, third
 
 
 @threaded
-def _stereo(left: Array, right: Array, best: Array) -> Array:
-    for i in prange(len(best)):
-        _match_row(left[i : i + WINDOW], right[i : i + WINDOW], best[i])
-    return best
-
-
-@threaded
-def _forces(places: Array, neighbours: Array) -> Array:
-    out = np.empty_like(places)
-    for i in prange(len(out)):
-        fx, fy, fz = ZERO, ZERO, ZERO
-        for k in range(neighbours.shape[1]):
-            j = np.uint32(neighbours[i, k])
-            x, y = places[i, 0] - places[j, 0], places[i, 1] - places[j, 1]
-            z = places[i, 2] - places[j, 2]
-            inverse = ONE / (x * x + y * y + z * z)
-            sixth = inverse * inverse * inverse
-            strength = DEPTH * inverse * sixth * (TWO * sixth - ONE)
-            fx, fy, fz = fx + strength * x, fy + strength * y, fz + strength * z
-        out[i, 0], out[i, 1], out[i, 2] = fx, fy, fz
-    return out
+def _peaks_vjp(
+    heights: Array, centres: Array, widths: Array, grid: Array, dy: Array
+) -> tuple[Array, Array, Array]:
+    dh, dc, dw = np.empty_like(heights), np.empty_like(centres), np.empty_like(widths)
+    for s in prange(len(dy)):
+        for k in range(heights.shape[1]):
+            first, second, third = _moments(centres[s, k], ONE / widths[s, k], grid, dy[s])
+            scale = TWO * heights[s, k] / widths[s, k]
+            dh[s, k], dc[s, k], dw[s, k] = first, scale * second, scale * third
+    return dh, dc, dw
 
 
 @serial
-def _shares(x: Array, means: Array, precisions: Array, priors: Array, out: Array) -> None:
-    """Vectors run across points."""
-    turned, scores = x.T.copy(), np.empty((len(means), len(x)), np.float32)
-    for c in range(len(means)):
-        scores[c] = priors[c] + HALF * np.log(precisions[c]).sum()
-        for k in range(len(turned)):
-            mean, factor = means[c, k], HALF * precisions[c, k]
-            for i in range(len(x)):
-                scores[c, i] -= factor * (turned[k, i] - mean) ** 2
-    for i in range(len(x)):
-        most, total = scores[0, i], ZERO
-        for c in range(len(means)):
-            most = max(most, scores[c, i])
-        for c in range(len(means)):
-            out[i, c] = math.exp(scores[c, i] - most)
-            total += out[i, c]
-        for c in range(len(means)):
-            out[i, c] /= total
+def _add_normals(v: Array, faces: Array, total: Array) -> None:
+    total[:] = 0
+    for f in range(len(faces)):
+        a, b, c = np.uint32(faces[f, 0]), np.uint32(faces[f, 1]), np.uint32(faces[f, 2])
+        px, py, pz = v[b, 0] - v[a, 0], v[b, 1] - v[a, 1], v[b, 2] - v[a, 2]
+        qx, qy, qz = v[c, 0] - v[a, 0], v[c, 1] - v[a, 1], v[c, 2] - v[a, 2]
+        x, y, z = py * qz - pz * qy, pz * qx - px * qz, px * qy - py * qx
+        for corner in (a, b, c):
+            total[corner, 0] += x
+            total[corner, 1] += y
+            total[corner, 2] += z
 
 
 @threaded
-def _mixture(x: Array, means: Array, precisions: Array, priors: Array) -> Array:
-    out, rows = np.empty((len(x), len(means)), np.float32), 4 * BLOCK
-    for number in prange((len(x) + rows - 1) // rows):
-        own = slice(number * rows, (number + 1) * rows)
-        _shares(x[own], means, precisions, priors, out[own])
-    return out
-
-
-@serial
-def _lags(frames: Array, window: Array, out: Array) -> None:
-    """Zeros after the frame make each sum a whole number of vectors."""
-    length = (len(window) + 63) // 64 * 64
-    x = np.zeros(length + LAGS, np.float32)
-    for f in range(len(frames)):
-        for t in range(len(window)):
-            x[t] = frames[f, t] * window[t]
-        for lag in range(LAGS):
-            total, later = ZERO, x[lag:]
-            for t in range(length):
-                total += x[t] * later[t]
-            out[f, lag] = total
-
-
-@threaded
-def _autocorrelation(frames: Array, window: Array, parts: int) -> Array:
-    out = np.empty((len(frames), LAGS), np.float32)
+def _vertex_normals(vertices: Array, faces: Array, parts: int) -> Array:
+    totals, out = np.empty((parts, len(vertices), 3), np.float32), np.empty_like(vertices)
     for part in prange(parts):
-        own = span(len(frames), part, parts)
-        _lags(frames[own], window, out[own])
+        _add_normals(vertices, faces[span(len(faces), part, parts)], totals[part])
+    for i in prange(len(out)):
+        x, y, z = ZERO, ZERO, ZERO
+        for k in range(parts):
+            x, y, z = x + totals[k, i, 0], y + totals[k, i, 1], z + totals[k, i, 2]
+        scale = ONE / math.sqrt(x * x + y * y + z * z)
+        out[i, 0], out[i, 1], out[i, 2] = x * scale, y * scale, z * scale
+    return out
+
+
+@threaded
+def _backprojection(sinogram: Array, cos: Array, sin: Array, side: int) -> Array:
+    image, middle = np.zeros((side, side), np.float32), np.float32(side // 2)
+    for i in prange(side):
+        for a in range(len(sinogram)):
+            step = cos[a]
+            start = (np.float32(i) - middle) * sin[a] + np.float32(sinogram.shape[1] // 2)
+            for j in range(side):
+                t = start + (np.float32(j) - middle) * step
+                k = np.uint32(t)
+                near, far = sinogram[a, k], sinogram[a, k + np.uint32(1)]
+                image[i, j] += near + (t - np.float32(k)) * (far - near)
+    return image
+
+
+@serial
+def _scores(members: Array, observed: Array, out: Array) -> None:
+    """Vectors run across ensembles."""
+    x, n = members.T.copy(), np.float32(members.shape[1])
+    error, spread = np.zeros_like(out), np.zeros_like(out)
+    for a in range(len(x)):
+        for i in range(len(out)):
+            error[i] += abs(x[a, i] - observed[i])
+        for b in range(a):
+            for i in range(len(out)):
+                spread[i] += abs(x[a, i] - x[b, i])
+    for i in range(len(out)):
+        out[i] = (error[i] - spread[i] / n) / n
+
+
+@threaded
+def _crps(members: Array, observed: Array) -> Array:
+    out, rows = np.empty_like(observed), 2 * BLOCK
+    for number in prange((len(out) + rows - 1) // rows):
+        own = slice(number * rows, (number + 1) * rows)
+        _scores(members[own], observed[own], out[own])
     return out
 
 
 @serial
-def _to_polygon(x: Array, y: Array, outline: Array, out: Array) -> None:
-    """Vectors run across points."""
-    least, crossings = np.full(len(x), 1e30, np.float32), np.zeros(len(x), np.int32)
-    for k in range(len(outline) - 1):
-        ax, ay, by = outline[k, 0], outline[k, 1], outline[k + 1, 1]
-        ex, ey = outline[k + 1, 0] - ax, by - ay
-        scale = ONE / (ex * ex + ey * ey)
-        for i in range(len(x)):
-            px, py = x[i] - ax, y[i] - ay
-            along = min(max((px * ex + py * ey) * scale, ZERO), ONE)
-            dx, dy = px - along * ex, py - along * ey
-            least[i] = min(least[i], dx * dx + dy * dy)
-            above, below, left = py >= ZERO, y[i] < by, ex * py > ey * px
-            crossings[i] += np.int32((above == below) & (below == left))
-    for i in range(len(x)):
-        distance = math.sqrt(least[i])
-        out[i] = -distance if crossings[i] & 1 else distance
+def _bands(real: Array, imaginary: Array, turned: Array, out: Array) -> None:
+    power = np.empty(real.shape[1], np.float32)
+    for i in range(len(real)):
+        for k in range(len(power)):
+            power[k] = real[i, k] * real[i, k] + imaginary[i, k] * imaginary[i, k]
+        for band in range(len(turned)):
+            total = ZERO
+            for k in range(len(power)):
+                total += power[k] * turned[band, k]
+            out[i, band] = math.log(total + FLOOR)
 
 
 @threaded
-def _signed_distance(x: Array, y: Array, outline: Array) -> Array:
-    out, rows = np.empty_like(x), 8 * BLOCK
-    for number in prange((len(x) + rows - 1) // rows):
-        own = slice(number * rows, (number + 1) * rows)
-        _to_polygon(x[own], y[own], outline, out[own])
+def _log_mel(real: Array, imaginary: Array, filters: Array, parts: int) -> Array:
+    out, turned = np.empty((len(real), filters.shape[1]), np.float32), filters.T.copy()
+    for part in prange(parts):
+        own = span(len(real), part, parts)
+        _bands(real[own], imaginary[own], turned, out[own])
     return out
 
 
 FORMULAS: dict[str, Function] = {
-    "rotary": _rotary,
-    "dense-vjp": _dense_vjp,
-    "elman": in_parts(_elman),
-    "bilateral": lambda image: _bilateral(np.pad(image, RADIUS, "edge")),
-    "stereo": lambda a, b: _stereo(a, b, np.empty(programs.matched(a.shape), np.int64)),
-    "lennard-jones": _forces,
-    "mixture": _mixture,
-    "autocorrelation": in_parts(_autocorrelation),
-    "signed-distance": _signed_distance,
+    "nv12": _nv12,
+    "lattice-boltzmann": _lattice_boltzmann,
+    "time-warping": _time_warping,
+    "spectral-laplacian": in_parts(_spectral_laplacian),
+    "peaks-vjp": _peaks_vjp,
+    "vertex-normals": in_parts(_vertex_normals),
+    "backprojection": lambda s, *turns: _backprojection(s, *turns, programs.image_side(s.shape[1])),
+    "crps": _crps,
+    "log-mel": in_parts(_log_mel),
 }

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import RADIUS
 from benchmarks.workload import Array, Function
 
 
@@ -16,33 +15,29 @@ def _in_blocks(formula: Function, rows: int, batched: int, *arrays: Array) -> Ar
     return np.concatenate([formula(*block(first), *arrays[batched:]) for first in firsts])
 
 
-def _bilateral(image: Array) -> Array:
-    padded, rows = np.pad(image, RADIUS, "edge"), 48
-    strips = (padded[i : i + rows + 2 * RADIUS] for i in range(0, len(image), rows))
-    return np.concatenate([programs.bilateral_in(np, strip) for strip in strips])
+def _nv12(luma: Array, chroma: Array) -> Array:
+    strip = lambda i: programs.nv12_in(np, np.astype, luma[2 * i : 2 * i + 32], chroma[i : i + 16])
+    return np.concatenate([strip(i) for i in range(0, len(chroma), 16)])
 
 
-def _stereo(left: Array, right: Array) -> Array:
-    return programs.stereo_by_keys(np, left.astype(np.int16), right.astype(np.int16), np.int32)
+def _peaks_vjp(*arrays: Array) -> tuple[Array, ...]:
+    *lines, grid, dy = arrays
+    block = lambda h, c, w, dy: np.stack(programs.peaks_vjp_in(np, h, c, w, grid, dy), 1)
+    gradients = _in_blocks(block, 32, 4, *lines, dy)
+    return tuple(gradients[:, k].copy() for k in range(3))
 
 
-def _mixture(*arrays: Array) -> Array:
-    """With the points last, NumPy's inner loops are long."""
-    scores = programs.scores_by_products_in(np, *arrays).T.copy()
-    e = np.exp(scores - scores.max(0))
-    return (e / e.sum(0)).T.copy()
+def _crps(members: Array, observed: Array) -> Array:
+    """In order, each member's share of the spread depends only on its rank."""
+    n = members.shape[1]
+    ranks = np.arange(1 - n, n, 2, dtype=members.dtype) / (n * n)
+    return np.einsum("ij->i", abs(members - observed[:, None])) / n - np.sort(members) @ ranks
 
 
 FORMULAS: dict[str, Function] = {
-    "rotary: blocks": partial(_in_blocks, partial(programs.rotary_in, np), 1, 1),
-    "bilateral: blocks": _bilateral,
-    "stereo: keys": _stereo,
-    "lennard-jones: axes": partial(programs.forces_by_axes_in, np),
-    "mixture: products": partial(_in_blocks, _mixture, 4096, 1),
-    "autocorrelation: blocks": partial(
-        _in_blocks, partial(programs.autocorrelation_in, np), 256, 1
-    ),
-    "signed-distance: blocks": partial(
-        _in_blocks, partial(programs.signed_distance_in, np), 1024, 2
-    ),
+    "nv12: blocks": _nv12,
+    "spectral-laplacian: blocks": partial(_in_blocks, programs.spectral_laplacian, 64, 2),
+    "peaks-vjp: blocks": _peaks_vjp,
+    "crps: sorted": partial(_in_blocks, _crps, 4096, 2),
+    "log-mel: blocks": partial(_in_blocks, partial(programs.log_mel_in, np), 256, 2),
 }

@@ -1,54 +1,61 @@
 """The programs in TensorFlow's stock ops."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import tensorflow as tf
 from tensorflow import Tensor
 
-from benchmarks.peers.in_tensorflow import vjp
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import RADIUS
 from benchmarks.workload import Function
 
 _LIBRARY = SimpleNamespace(
     clip=tf.clip_by_value,
     concatenate=tf.concat,
-    log=tf.math.log,
-    min=tf.reduce_min,
-    sqrt=tf.sqrt,
+    int32=tf.int32,
+    minimum=tf.minimum,
+    repeat=tf.repeat,
+    reshape=tf.reshape,
     stack=tf.stack,
     sum=tf.reduce_sum,
-    swapaxes=lambda matrix, *_: tf.transpose(matrix),
-    take=tf.gather,
-    vecdot=lambda a, b: tf.reduce_sum(a * b, 1),
-    where=tf.where,
+    uint8=tf.uint8,
+    zeros_like=tf.zeros_like,
 )
 
 
-def _elman(inputs: Tensor, w: Tensor) -> Tensor:
-    return tf.scan(lambda h, x: tf.tanh(x + h @ w), inputs, tf.zeros_like(inputs[0]))
+def _time_warping(a: Tensor, b: Tensor) -> Tensor:
+    a, n, m = tf.transpose(a), a.shape[1], b.shape[1]
+    padded = tf.pad(tf.transpose(b)[::-1], [[n - 1, n - 1], [0, 0]])
+    state = programs.borders_in(_LIBRARY, a)
+    for first in reversed(range(n + m - 1)):
+        state = programs.antidiagonal_in(_LIBRARY, a, padded[first : first + n], *state)
+    return state[0][-1]
 
 
-def _bilateral(image: Tensor) -> Tensor:
-    """A mirror one pixel deep repeats the edge."""
-    for _ in range(RADIUS):
-        image = tf.pad(image, [[1, 1], [1, 1]], "SYMMETRIC")
-    return programs.bilateral_in(tf, image)
+def _vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
+    corners, count = tf.unstack(faces, axis=1), vertices.shape[0]
+    a, b, c = (tf.gather(vertices, each) for each in corners)
+    normals = tf.linalg.cross(b - a, c - a)
+    total = tf.add_n([tf.math.unsorted_segment_sum(normals, at, count) for at in corners])
+    return total * tf.math.rsqrt(tf.reduce_sum(total * total, 1, keepdims=True))
 
 
-def _stereo(left: Tensor, right: Tensor) -> Tensor:
-    images = (tf.cast(each, tf.int16) for each in (left, right))
-    return programs.stereo_by_keys(tf, *images, lambda costs: tf.cast(costs, tf.int32))
+def _backprojection(sinogram: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    side = programs.image_side(sinogram.shape[1])
+    offsets = tf.range(side, dtype=cos.dtype) - side // 2
+    pick = lambda view, at: tf.gather(view, tf.cast(at, tf.int32))
+    step = lambda image, view: image + programs.shadow_in(tf, pick, offsets, *view)
+    return tf.foldl(step, (sinogram, cos, sin), tf.zeros((side, side), cos.dtype))
 
 
 FORMULAS: dict[str, Function] = {
-    "rotary": lambda *tensors: programs.rotary_in(_LIBRARY, *tensors),
-    "dense-vjp": vjp(lambda x, w, b: tf.tanh(tf.nn.bias_add(x @ w, b)), 3),
-    "elman": _elman,
-    "bilateral": _bilateral,
-    "stereo": _stereo,
-    "lennard-jones": lambda *tensors: programs.forces_by_axes_in(_LIBRARY, *tensors),
-    "mixture": lambda *tensors: tf.nn.softmax(programs.scores_by_products_in(_LIBRARY, *tensors)),
-    "autocorrelation": lambda *tensors: programs.autocorrelation_in(_LIBRARY, *tensors),
-    "signed-distance": lambda *tensors: programs.signed_distance_in(_LIBRARY, *tensors),
+    "nv12": lambda *tensors: programs.nv12_in(_LIBRARY, tf.cast, *tensors),
+    "lattice-boltzmann": partial(programs.lattice_boltzmann_in, tf),
+    "time-warping": _time_warping,
+    "spectral-laplacian": partial(programs.spectral_laplacian_in, tf),
+    "peaks-vjp": lambda *tensors: programs.peaks_vjp_in(_LIBRARY, *tensors),
+    "vertex-normals": _vertex_normals,
+    "backprojection": _backprojection,
+    "crps": lambda members, y: programs.crps_by_shifts_in(_LIBRARY, tf.transpose(members), y),
+    "log-mel": partial(programs.log_mel_in, tf.math),
 }

@@ -1,0 +1,1 @@
+"""Steps from speech, sequence models, vision, chemistry and geometry."""
