@@ -162,8 +162,8 @@ class TileProposer(Proposer):
             return advancing(stage)[:1]
         bounds = {v for each in stage.ranges for v in each.start.variables | each.stop.variables}
         if self.terms > FEW_TERMS and vector in self.axes and vector not in bounds:
-            # Rows whose ranges end a term or two apart still have most terms in common.
-            bounds = {var for var in bounds if not self._shifts_ends(var)}
+            # Rows whose ranges end a term apart still have most terms in common.
+            bounds = {var for var in bounds if not self._moves_ends_slowly(var)}
         free = [v for v in self.axes if v not in (vector, *short, *bounds) and self.length(v) > 1]
         moving = [read for read in timer.hot if reacher.moves(read)]
         # A stage that is fused with others gains more from going a row at a time.
@@ -183,7 +183,7 @@ class TileProposer(Proposer):
         is_chain = vector in self.ranges and self.length(vector) <= self.native < self.terms
         return list(dict.fromkeys([*sharing, *columns, *free[-1:] * is_chain]))
 
-    def _shifts_ends(self, var: Expr) -> bool:
+    def _moves_ends_slowly(self, var: Expr) -> bool:
         """Whether no end of a range moves by more than one term with each step of `var`."""
         ends = [end for each in self.stage.ranges for end in (each.start, each.stop)]
         if var not in self.axes or advancing(self.stage) or any(end.reads for end in ends):

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import pairwise
 
-from vecdsl.autoschedule.boxes import Box, length, tile_of
+from vecdsl.autoschedule.boxes import Box, tile_of
+from vecdsl.autoschedule.cpu.copies import Copier
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.cutting import Cutter
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
@@ -15,7 +16,7 @@ from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
 from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, partner_core, side_sums
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
-from vecdsl.autoschedule.cpu.traffic import ahead_of_a_copy, prefetches, stream_above
+from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of, is_one_row
 from vecdsl.autoschedule.inlining import is_view
 from vecdsl.autoschedule.model import Model
@@ -24,7 +25,6 @@ from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule import Schedule
-from vecdsl.schedule.caches import cache_names
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
@@ -43,12 +43,7 @@ class CpuScheduler(Scheduler[Machine]):
         self._cutter = Cutter(model, {*schedule.mentioned, *given.named_loops, *given.confined})
         self._layouts: dict[str, int] = {}
         self._cores: dict[str, Core] = {}
-        # For a stage in a reduction's own loop, the place for copies that serve all its terms.
-        self._packed_at: dict[str, tuple[str, str]] = {}
-        # For a leader and a source, the axis of the lanes in a copy that serves the members.
-        self._turned_along: dict[tuple[str, str], int] = {}
-        # Those pairs whose copy is made at root, and serves the leader's terms instead.
-        self._turned_once: set[tuple[str, str]] = set()
+        self._copier = Copier(model, self._schedule)
 
     def _pays_to_inline(self, stage: Stage) -> bool:
         return super()._pays_to_inline(stage) and not self._cutter.cuts(stage)
@@ -85,7 +80,7 @@ class CpuScheduler(Scheduler[Machine]):
             else:
                 others = [s for s in kept if s.name in free and not theirs] if stage.ranges else []
                 self._lead(stage, whole, free, fellow_sums(stage, others, model))
-        self._shape_caches()
+        self._copier.shape_all(self._cores, self._layouts, self._nest)
 
     def _lead(
         self, stage: Stage, whole: Box, free: set[str], siblings: Sequence[Stage] = ()
@@ -125,7 +120,7 @@ class CpuScheduler(Scheduler[Machine]):
                 assert sites.elements is not None
                 schedule[name].compute_at(stage.name, sites.terms)
                 self._shape(model.stages[name], feed.box, feed.core)
-                self._packed_at[name] = stage.name, sites.elements
+                self._copier.packed_at[name] = stage.name, sites.elements
                 continue
             if name in late:
                 site = sites.elements if late[name].by_pass else sites.block
@@ -136,21 +131,20 @@ class CpuScheduler(Scheduler[Machine]):
             if name in tiling.sliding:
                 schedule[name].store_at(stage.name, sites.tile)
             self._shape(model.stages[name], box, self._like_a_twin(name, tiling))
-        self._join_siblings(tiling, {*late, *self._packed_at})
+        self._join_siblings(tiling, {*late, *self._copier.packed_at})
         boxes |= tiling.members
         if sites.tile and not (tiling.row or tiling.partners or feed):
             cores = {name: self._cores[name] for name in boxes}
             for source, axis in turned_for_all(cores, boxes, model):
                 schedule[stage.name].cache_read(source, at=sites.tile)
-                self._turned_along[stage.name, source] = axis
+                self._copier.turned_along[stage.name, source] = axis
         # Streaming shifts each row's vectors, and a recurrence cannot slide if its columns move.
         self._ease_traffic(boxes, streams=not tiling.pace)
 
     def _for_a_tile(self, stage: Stage, core: Core, tiling: Tiling) -> Core:
         """A tile that is small for its members' sake may have too few rows to pay for a copy."""
-        if not (
-            tiling.members and core.packed and self._model.stages.keys().isdisjoint(core.packed)
-        ):
+        packs_arguments = core.packed and self._model.stages.keys().isdisjoint(core.packed)
+        if not (tiling.members and packs_arguments):
             return core
         tile = tile_of(self._model.whole(stage), tiling.factors)
         for own in cores_of(stage, tile, self._model, self._layouts):
@@ -171,8 +165,8 @@ class CpuScheduler(Scheduler[Machine]):
             if is_open and is_view(model.stages[source]) and len(model.reads_of[source]) == 1:
                 self._layouts[source] = axis
             else:
-                self._turned_along[stage.name, source] = axis
-                self._turned_once.add((stage.name, source))
+                self._copier.turned_along[stage.name, source] = axis
+                self._copier.turned_once.add((stage.name, source))
                 found.append(source)
         return found
 
@@ -184,7 +178,9 @@ class CpuScheduler(Scheduler[Machine]):
         if is_map(stage) and (at := members.index(name)):
             theirs = self._cores[twin := members[at - 1]]
             cores = {name: replace(own, lanes=theirs.lanes), twin: theirs}
-            if twin not in self._packed_at and are_twins(name, twin, tiling.members, cores, model):
+            if twin not in self._copier.packed_at and are_twins(
+                name, twin, tiling.members, cores, model
+            ):
                 return cores[name]
         return own
 
@@ -319,61 +315,3 @@ class CpuScheduler(Scheduler[Machine]):
                 own.parallel(names[0])
         if stage.name in self.given.confined and stage.name not in self._outputs:
             self._confine(stage)
-
-    def _shape_caches(self) -> None:
-        """A copy is contiguous along the axis that its reader's lanes move along."""
-        model, directives = self._model, self._schedule.directives
-        for name, asked in cache_names(directives, model.safe).items():
-            if (
-                name in self._schedule
-                or asked.stage not in model.stages
-                or asked.source not in model.safe.domains
-            ):
-                continue
-            nest = self._nest(asked.stage)
-            lanes = {
-                v
-                for loop in nest.loops
-                if loop.kind == "vectorized"
-                for v in loop.indices | loop.ranges
-            }
-            reads = [read for read in model.reads_by[asked.stage] if read.source == asked.source]
-            rank = len(model.safe.domains[asked.source].spans)
-            axes = [
-                at
-                for read in reads
-                for at, index in enumerate(read.indices)
-                if index.variables & lanes
-            ]
-            own, reader = self._schedule[name], self._cores.get(asked.stage)
-            is_turned = (asked.stage, asked.source) in self._turned_once
-            if is_at_root := is_turned or (reader and asked.source in reader.packed_once):
-                own.compute_root()
-            elif reader and asked.source in reader.packed and asked.stage in self._packed_at:
-                own.compute_at(*self._packed_at[asked.stage])
-            if rank and model.safe.domains[asked.source].is_bounded:
-                axis = self._turned_along.get((asked.stage, asked.source))
-                axis = max(axes, default=rank - 1) if axis is None else axis
-                outermost = self._shape_copy(name, asked.source, axis)
-                if is_at_root and rank > 1 and model.size(asked.source) > model.target.l2_bytes / 2:
-                    own.parallel(outermost)
-            if reader and (
-                ahead := ahead_of_a_copy(model.stages[asked.stage], reader, asked.source, model)
-            ):
-                own.prefetch(asked.source, ahead)
-
-    def _shape_copy(self, name: str, source: str, axis: int) -> str:
-        """Gives the outermost loop. Rows are turned in squares, if the lanes run across them."""
-        model, own = self._model, self._schedule[name]
-        unit, ends = model.unit_axis(source, self._layouts.get(source)), model.ends(source)
-        others = [f"i{at}" for at in range(len(ends)) if at not in (axis, unit)]
-        if unit == axis or length(ends[unit]) == 1:
-            own.vectorize(f"i{axis}")
-            if axis < len(ends) - 1:
-                own.reorder(*[f"i{at}" for at in range(len(ends)) if at != axis], f"i{axis}")
-            return "i0" if axis else "i1"
-        lanes = min(model.target.vector_bytes // model.dtype(source).itemsize, 16)
-        columns = length(ends[unit]) if length(ends[unit]) < 2 * lanes else lanes
-        own.vectorize(f"i{axis}", lanes).unroll(f"i{unit}", columns)
-        own.reorder(*others, f"i{axis}o", f"i{unit}o", f"i{unit}i", f"i{axis}i")
-        return others[0] if others else f"i{axis}o"

@@ -20,6 +20,10 @@ from vecdsl.schedule.widths import MOST_LANES
 _MOST_OPERATIONS = 2
 # A side of a window is unrolled whole, or else in pieces.
 _LEAST_SIDE, _LONGEST_SIDE, _PIECE = 4, 8, 4
+# The rows, by the vectors in each and by whether the side is longer than a piece.
+_ROWS = {(1, False): 8, (1, True): 8, (2, False): 6, (2, True): 4}
+# What a strip's weights cost, beside one vector of its results.
+_BROADCASTING = 0.25
 # So many vectors of results along a row, for a window of at least so many vectors.
 _LEAST_VECTORS, _VECTORS, _LEAST_SPAN = 3, 8, 1.5
 _LONG_WINDOW = 128
@@ -44,9 +48,7 @@ def sharing_loads(core: Core, own: Proposer, reacher: Reacher) -> Core | None:
 
 def _has_twin(read: Read, own: Proposer) -> bool:
     """Whether another reduction takes the same window, and so can share its loads instead."""
-    is_window = not read.variables.isdisjoint(own.axes) and not read.variables.isdisjoint(
-        own.ranges
-    )
+    is_window = not any(map(read.variables.isdisjoint, (own.axes, own.ranges)))
     others = [each for each in own.model.reads_of[read.source] if each.host != read.host]
     return is_window and any(each.indices == read.indices for each in others)
 
@@ -61,8 +63,8 @@ def _down_rows(core: Core, own: Proposer) -> Core | None:
     side = own.length(var) if own.length(var) <= _LONGEST_SIDE else _PIECE
     # Half of the registers keep the loads for the next terms.
     room, extent = own.model.target.vector_registers // 2, own.extent(core)
-    vectors = min((2, 1), key=lambda n: math.ceil(extent / own.native / n) * (n + 0.25))
-    height = min(room // vectors, 8 if vectors == 1 else 4 if side > _PIECE else 6)
+    vectors = min((2, 1), key=lambda n: math.ceil(extent / own.native / n) * (n + _BROADCASTING))
+    height = min(room // vectors, _ROWS[vectors, side > _PIECE])
     fitted = own.fitted(replace(core, lanes=own.native), vectors)
     return replace(fitted, unrolled={row: height, var: side})
 
