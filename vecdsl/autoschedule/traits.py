@@ -25,6 +25,12 @@ def ignored(stage: Stage) -> list[Expr]:
     return [axis.var for axis in stage.axes if axis.var not in used]
 
 
+def has_even_ranges(stage: Stage) -> bool:
+    """Whether all its elements have the same ranges, and no data decides them."""
+    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
+    return not any(end.variables or end.reads for end in ends)
+
+
 def drops_points(stage: Stage) -> bool:
     """Whether data decides which of a scatter's points count. A test that raises is no choice."""
     for write in stage.writes if isinstance(stage, Scatter) else ():

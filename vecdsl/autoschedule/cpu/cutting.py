@@ -11,7 +11,7 @@ from collections.abc import Container
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import FUNCTION, cost_of, is_function
 from vecdsl.autoschedule.model import Model
-from vecdsl.autoschedule.traits import cost
+from vecdsl.autoschedule.traits import cost, has_even_ranges
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, evaluate, walk
 from vecdsl.lang.stages import Func, Reduce, Stage
@@ -65,8 +65,7 @@ def _pays_to_cut(stage: Stage, model: Model[Machine]) -> bool:
 def _is_plain_reduction(stage: Stage, model: Model[Machine]) -> bool:
     if not isinstance(stage, Func) or stage.order or stage.name in model.per_read:
         return False
-    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
-    return isinstance(stage.reduction, Reduce) and not any(e.variables or e.reads for e in ends)
+    return isinstance(stage.reduction, Reduce) and has_even_ranges(stage)
 
 
 def _is_like_an_input(stage: Stage, model: Model[Machine]) -> bool:

@@ -6,7 +6,7 @@ from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of
 from vecdsl.autoschedule.model import Model
-from vecdsl.autoschedule.traits import advancing, ignored
+from vecdsl.autoschedule.traits import advancing, has_even_ranges, ignored
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map
@@ -143,22 +143,17 @@ def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> objec
     if not isinstance(stage, Func) or not isinstance(stage.reduction, Reduce) or stage.order:
         return None
     is_plain = bool(core.vector) and not (core.is_contraction or core.packed)
-    is_plain &= core.unrolled.keys() <= {each.var for each in stage.ranges} and _is_even(stage)
+    is_plain &= core.unrolled.keys() <= {each.var for each in stage.ranges}
+    is_plain &= has_even_ranges(stage)
     shape = core.unrolled, core.short, core.flat, core.sweep, core.spacing
     return (*common, stage.ranges, *shape) if is_plain else None
-
-
-def _is_even(stage: Func) -> bool:
-    """Whether all its elements have the same ranges."""
-    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
-    return not any(end.reads or end.variables for end in ends)
 
 
 def _can_share_terms(stage: Func, whole: Box, model: Model[Machine]) -> bool:
     if not isinstance(stage.reduction, Reduce) or ignored(stage):
         return False
     terms, results = (model.evaluations(stage, whole, in_terms) for in_terms in (True, False))
-    return terms >= _LEAST_TERMS_PER_CORE * model.target.cores * results and _is_even(stage)
+    return terms >= _LEAST_TERMS_PER_CORE * model.target.cores * results and has_even_ranges(stage)
 
 
 def _lengths(

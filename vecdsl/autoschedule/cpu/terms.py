@@ -9,7 +9,7 @@ from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.fusion import Tiling
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import advancing, ignored
+from vecdsl.autoschedule.traits import advancing, has_even_ranges, ignored
 from vecdsl.lang.stages import Func, Reduce, Stage
 from vecdsl.schedule.plan import is_map
 from vecdsl.schedule.widths import natural_lanes
@@ -113,8 +113,7 @@ def _from_a_tile(
 def _is_plain(stage: Stage, core: Core) -> bool:
     if not isinstance(stage, Func) or not isinstance(stage.reduction, Reduce):
         return False
-    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
-    is_even = len(stage.ranges) == 1 and not any(end.reads or end.variables for end in ends)
+    is_even = len(stage.ranges) == 1 and has_even_ranges(stage)
     is_special = stage.order or stage.step or ignored(stage)
     is_elaborate = core.short or core.flat or core.sweep or core.spacing or core.is_contraction
     return is_even and core.vector is not None and not (is_special or is_elaborate)

@@ -22,7 +22,7 @@ from vecdsl.autoschedule.cpu.sources import (
 )
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import advancing, ignored
+from vecdsl.autoschedule.traits import advancing, has_even_ranges, ignored
 from vecdsl.lang.expr import Expr, accesses
 from vecdsl.lang.stages import Reduce, Scatter, Stage, sources
 from vecdsl.schedule.directives import LARGEST_FACTOR
@@ -196,12 +196,11 @@ class Tiler:
         if not rereads(stage, self._core, model) or stage.step or not self._shares():
             return {}
         ranges = [each.var for each in stage.ranges]
-        ends = [end for each in stage.ranges for end in (each.start, each.stop)]
         items = self.count(dict.fromkeys(batch_of(stage, self._core, model), 1))
         size = sum(map(model.size, {r.source for r in model.reads_by[stage.name] if r.in_terms}))
         size //= items
         most = min(machine.l2_bytes // 2, size // machine.cores // _SOURCES_PER_RESULT)
-        is_even = not any(end.variables or end.reads for end in ends)
+        is_even = has_even_ranges(stage)
         # Lanes along the terms are combined for each result, at the end of every block.
         states = model.size(stage.name) * (self._core.lanes if self._core.vector in ranges else 1)
         if not is_even or size * min(items, 2) <= machine.l2_bytes or states > most * items:

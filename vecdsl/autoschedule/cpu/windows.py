@@ -12,7 +12,7 @@ from vecdsl.autoschedule.cpu.proposing import Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.model import Read
-from vecdsl.autoschedule.traits import advancing
+from vecdsl.autoschedule.traits import advancing, has_even_ranges
 from vecdsl.lang.expr import Expr
 from vecdsl.schedule.widths import MOST_LANES
 
@@ -31,9 +31,8 @@ _LONG_WINDOW = 128
 
 def sharing_loads(core: Core, own: Proposer, reacher: Reacher) -> Core | None:
     stage = own.stage
-    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
     is_plain = own.reduces and not (stage.step or advancing(stage))
-    is_plain &= not any(end.variables or end.reads for end in ends)
+    is_plain &= has_even_ranges(stage)
     is_cheap = own.timer.operations <= _MOST_OPERATIONS and own.state_registers == 1
     vector = core.vector
     is_elaborate = core.is_contraction or core.short or core.flat or core.packed_once

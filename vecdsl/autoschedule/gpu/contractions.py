@@ -8,7 +8,7 @@ from vecdsl.autoschedule.boxes import hull, length, tile_of
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.gpu.traffic import SECTOR, Traffic, power_of_two
 from vecdsl.autoschedule.model import Read
-from vecdsl.autoschedule.traits import advancing
+from vecdsl.autoschedule.traits import advancing, has_even_ranges
 from vecdsl.lang.dtypes import widened
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Func, Reduce
@@ -78,8 +78,7 @@ def _sides(traffic: Traffic) -> tuple[Expr, Expr] | None:
     stage = traffic.stage
     if not isinstance(stage, Func) or not isinstance(stage.reduction, Reduce):
         return None
-    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
-    is_even = not any(end.variables or end.reads for end in ends)
+    is_even = has_even_ranges(stage)
     is_cheap = traffic.model.cost(stage.name, True) <= _MOST_TERM_COST
     if not is_even or not is_cheap or traffic.terms < SECTOR or traffic.constant:
         return None
