@@ -9,6 +9,7 @@ from benchmarks.tuning.assorted import programs as assorted
 from benchmarks.tuning.images import programs as images
 from benchmarks.tuning.networks import programs as networks
 from benchmarks.tuning.numerics import programs as numerics
+from benchmarks.tuning.sciences import programs as sciences
 from benchmarks.tuning.sequences import programs as sequences
 from benchmarks.tuning.signals import programs as signals
 from benchmarks.tuning.statistics import programs as statistics
@@ -36,6 +37,7 @@ SETS = {
             "benchmarks.tuning.images": images.WORKLOADS,
             "benchmarks.tuning.networks": networks.WORKLOADS,
             "benchmarks.tuning.numerics": numerics.WORKLOADS,
+            "benchmarks.tuning.sciences": sciences.WORKLOADS,
             "benchmarks.tuning.sequences": sequences.WORKLOADS,
             "benchmarks.tuning.signals": signals.WORKLOADS,
             "benchmarks.tuning.statistics": statistics.WORKLOADS,

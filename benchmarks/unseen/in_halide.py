@@ -1,172 +1,208 @@
-"""The programs in Halide, with hand schedules. A scatter over a mesh does not suit it."""
+"""The programs in Halide, with hand schedules."""
 
 from functools import reduce
-from itertools import combinations
 from operator import add
+from types import SimpleNamespace
 
 import halide as hl
 
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
 from benchmarks.peers.in_halide.contractions import in_registers
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import ACROSS, DOWN, FAR, FLOOR, NODES
+from benchmarks.unseen.programs import INFLUENCES
 from benchmarks.workload import Array, Function
 
-
-def _nv12(*arrays: Array) -> Function:
-    luma, chroma = inputs = parameters(*arrays)
-    (c, x, y, task), (wide, rgb) = variables("c x y task"), funcs("wide rgb")
-    wide[x, y, c] = chroma[c, x, y]
-    samples = luma[x, y], wide[x // 2, y // 2, 0], wide[x // 2, y // 2, 1]
-    rgb[c, x, y] = hl.u8(hl.clamp(hl.mux(c, programs.colours(*map(hl.i32, samples))), 0, 255))
-
-    rgb.split(y, task, y, 16).parallel(task).unroll(c).vectorize(x, 2 * LANES)
-    wide.compute_at(rgb, task).reorder(c, x, y).unroll(c).vectorize(x, 2 * LANES)
-    return compiled({rgb: (*arrays[0].shape, 3)}, inputs)
+_LIBRARY = SimpleNamespace(
+    clip=lambda x, least, _: hl.max(x, least), maximum=hl.max, minimum=hl.min
+)
+_ROUND_UP = hl.TailStrategy.RoundUp
 
 
-def _lattice_boltzmann(array: Array) -> Function:
-    """Each row is copied with a cell of its other end on each side."""
-    (f,), (_, height, width) = parameters(array), array.shape
-    (x, y, q, task), (padded, out) = variables("x y q task"), funcs("padded out")
-    row = (y - hl.mux(q, [hl.i32(each) for each in DOWN])) % height
-    padded[x, y, q] = f[hl.clamp(hl.likely(x), 0, width - 1), row, q]
-    padded[-1, y, q] = f[width - 1, row, q]
-    padded[width, y, q] = f[0, row, q]
-    out[x, y, q] = hl.mux(
-        q, programs.collide([padded[x - ACROSS[k], y, k] for k in range(9)], hl.f32)
-    )
-
-    out.reorder(q, x, y).split(y, task, y, 8).parallel(task).unroll(q).vectorize(x, LANES)
-    padded.compute_at(out, y).unroll(q).vectorize(x, LANES)
-    for end in range(2):
-        padded.update(end).unroll(q)
-    return compiled({out: array.shape}, [f])
-
-
-def _time_warping(*arrays: Array) -> Function:
-    """Vectors run across pairs."""
+def _box_overlaps(*arrays: Array) -> Function:
     a, b = inputs = parameters(*arrays)
-    (count, n), m = arrays[0].shape, arrays[1].shape[1]
-    (p, i, j, task), r = variables("p i j task"), hl.RDom([(0, m), (0, n)])
-    x, y, cost, out = funcs("x y cost out")
-    x[p, i] = a[i, p]
-    y[p, j] = b[j, p]
-    cost[p, j, i] = hl.select((i == -1) & (j == -1), hl.f32(0), hl.f32(FAR))
-    above = hl.min(cost[p, r.x, r.y - 1], cost[p, r.x - 1, r.y - 1])
-    cost[p, r.x, r.y] = hl.abs(x[p, r.y] - y[p, r.x]) + hl.min(above, cost[p, r.x - 1, r.y])
-    out[p] = cost[p, m - 1, n - 1]
+    (j, i, k), (sides, out) = variables("j i k"), funcs("sides out")
+    sides[j, k] = b[k, j]
+    first, second = [a[n, i] for n in range(4)], [sides[j, n] for n in range(4)]
+    out[j, i] = programs.overlap_in(_LIBRARY, first, second)
 
-    out.split(p, task, p, 2 * LANES).parallel(task).vectorize(p)
-    for each in x, y, cost:
-        each.compute_at(out, task).vectorize(p)
-    cost.update().reorder(p, r.x, r.y).vectorize(p)
-    return compiled({out: (count,)}, inputs)
+    out.parallel(i, 64).vectorize(j, LANES)
+    sides.compute_root()
+    return compiled({out: (len(arrays[0]), len(arrays[1]))}, inputs)
 
 
-def _spectral_laplacian(*arrays: Array) -> Function:
-    """A row of nodes is a vector."""
-    u, metric, d = inputs = parameters(*arrays)
-    k, j, i, e, task = variables("k j i e task")
-    turned, r, s, t, out = funcs("turned r s t out")
-    total = lambda term: reduce(add, map(term, range(NODES)))
-    turned[k, j] = d[j, k]
-    r[k, j, i, e] = metric[k, j, i, e] * total(lambda m: d[m, i] * u[k, j, m, e])
-    s[k, j, i, e] = metric[k, j, i, e] * total(lambda m: d[m, j] * u[k, m, i, e])
-    t[k, j, i, e] = metric[k, j, i, e] * total(lambda m: turned[k, m] * u[m, j, i, e])
-    out[k, j, i, e] = total(
-        lambda m: d[i, m] * r[k, j, m, e] + d[j, m] * s[k, m, i, e] + d[k, m] * t[m, j, i, e]
+def _detrend(array: Array) -> Function:
+    """A row is summed in whole vectors, and then in one that ends where the row does."""
+    (x,), n = parameters(array), array.shape[1]
+    (j, i, lane), (lanes, sums, out) = variables("j i lane"), funcs("lanes sums out")
+    whole, across = hl.RDom([(0, n // LANES)]).x, hl.RDom([(0, LANES)]).x
+    t = lambda j: hl.f32(j) - (n - 1) / 2
+    last, at = n - LANES + lane, whole * LANES + lane
+    rest = hl.select(last >= n - n % LANES, x[last, i], 0)
+    lanes[lane, i] = (rest, rest * t(last))
+    lanes[lane, i] = (lanes[lane, i][0] + x[at, i], lanes[lane, i][1] + x[at, i] * t(at))
+    sums[i] = (hl.f32(0), hl.f32(0))
+    sums[i] = tuple(sums[i][k] + lanes[across, i][k] for k in range(2))
+    out[j, i] = x[j, i] - sums[i][0] / n - sums[i][1] * hl.f32(12 / (n**3 - n)) * t(j)
+
+    out.parallel(i, 32).vectorize(j, LANES)
+    lanes.compute_at(out, i).vectorize(lane).update().vectorize(lane)
+    sums.compute_at(out, i).update().atomic().vectorize(across)
+    return compiled({out: array.shape}, [x])
+
+
+def _snake_vjp(*arrays: Array) -> Function:
+    """Halide's plain `sin` and `cos` take an element at a time."""
+    x, alpha, dy = inputs = parameters(*arrays)
+    (batch, length, _), (c, t, n, task) = arrays[0].shape, variables("c t n task")
+    (dx, shares, d_alpha), r = funcs("dx shares d_alpha"), hl.RDom([(0, length)]).x
+    angle = lambda t: 2 * alpha[c] * x[c, t, n]
+    dx[c, t, n] = dy[c, t, n] * (1 + hl.fast_sin(angle(t)))
+    shares[c, n] = hl.f32(0)
+    shares[c, n] += dy[c, r, n] * (angle(r) * hl.fast_sin(angle(r)) + hl.fast_cos(angle(r)) - 1)
+    d_alpha[c] = hl.sum(shares[c, hl.RDom([(0, batch)]).x]) / (2 * alpha[c] * alpha[c])
+
+    dx.fuse(t, n, task).parallel(task, 64).vectorize(c, LANES)
+    shares.compute_root().update().reorder(c, r, n).parallel(n).vectorize(c, LANES, GUARD)
+    return compiled({dx: arrays[0].shape, d_alpha: arrays[1].shape}, inputs)
+
+
+def _keypoints_vjp(*arrays: Array) -> Function:
+    """Vectors run along `k`, a row's pixels and channels together, so rows are reduced first."""
+    batch, height, width, channels = shape = arrays[0].shape
+    flat = batch, height, width * channels
+    maps, d_row, d_column = inputs = parameters(arrays[0].reshape(flat), *arrays[1:])
+    k, c, i, n = variables("k c i n")
+    y, x = hl.RDom([(0, height)]).x, hl.RDom([(0, width)]).x
+    tops, most, wide, e, sums, totals, line, out = funcs("tops most wide e sums totals line out")
+    tops[k, n] = hl.maximum(maps[k, y, n])
+    most[c, n] = hl.maximum(tops[x * channels + c, n])
+    wide[k, n] = most[k % channels, n]
+    e[k, i, n] = hl.exp(maps[k, i, n] - wide[k, n])
+    sums[k, n] = (hl.sum(e[k, y, n]), hl.sum(y * e[k, y, n]))
+    mass, moment = (sums[x * channels + c, n][each] for each in range(2))
+    totals[c, n] = (hl.sum(mass), hl.sum(d_row[c, n] * moment + d_column[c, n] * x * mass))
+    total, weighted = (totals[k % channels, n][each] for each in range(2))
+    level = (k // channels) * d_column[k % channels, n] - weighted / total
+    line[k, n] = (d_row[k % channels, n] / total, level / total)
+    out[k, i, n] = e[k, i, n] * (i * line[k, n][0] + line[k, n][1])
+
+    out.parallel(n).vectorize(k, LANES)
+    for each in tops, wide, e, sums, line:
+        each.compute_at(out, n).vectorize(k, LANES)
+    for each in most, totals:
+        each.compute_at(out, n).vectorize(c, min(LANES, channels))
+    run = compiled({out: flat}, inputs)
+    return lambda maps, *rest: run(maps.reshape(flat), *rest)[0].reshape(shape)
+
+
+def _acoustic_wave(*arrays: Array) -> Function:
+    """The padded planes slide along a task's slab."""
+    now, before, courant = inputs = parameters(*arrays)
+    (k, j, i, task), (wide, after) = variables("k j i task"), funcs("wide after")
+    wide[k, j, i] = hl.BoundaryConditions.constant_exterior(now, 0)[k, j, i]
+    curvature = programs.laplacian(lambda a, b, c: wide[k + c, j + b, i + a], hl.f32)
+    speed = courant[k, j, i]
+    after[k, j, i] = 2 * wide[k, j, i] - before[k, j, i] + speed * speed * curvature
+
+    after.split(i, task, i, -(-len(arrays[0]) // 4), GUARD).parallel(task).vectorize(k, LANES)
+    wide.store_at(after, task).compute_at(after, i).vectorize(k, LANES)
+    return compiled({after: arrays[0].shape}, inputs)
+
+
+def _demosaic(array: Array) -> Function:
+    """Pairs of rows are unrolled, which settles the choice between them."""
+    (raw,), (c, x, y, pair, task) = parameters(array), variables("c x y pair task")
+    wide, rgb = funcs("wide rgb")
+    wide[x, y] = hl.BoundaryConditions.mirror_interior(raw)[x, y]
+    sites = programs.bayer_sites(lambda a, b: wide[x + b, y + a])
+    row = lambda i: hl.select(x % 2 == 0, *(hl.mux(c, list(each)) for each in sites[i]))
+    rgb[c, x, y] = hl.select(y % 2 == 0, row(0), row(1))
+
+    rgb.split(y, pair, y, 2, _ROUND_UP).split(pair, task, pair, 16, GUARD).parallel(task)
+    rgb.unroll(y).unroll(c).vectorize(x, LANES)
+    wide.store_at(rgb, task).compute_at(rgb, pair).vectorize(x, LANES)
+    return compiled({rgb: (*array.shape, 3)}, [raw])
+
+
+def _skinning(*arrays: Array) -> Function:
+    """A bone's matrix is a vector, column by column, with each column padded to four."""
+    points, joints, weights, bones = inputs = parameters(*arrays)
+    (c, m, n), (turned, blend, moved, out) = variables("c m n"), funcs("turned blend moved out")
+    (task,), count = variables("task"), len(arrays[3])
+    turned[m, n] = bones[m // 4, hl.min(m % 4, 2), n]
+    term = lambda k: weights[k, n] * turned[m, hl.clamp(joints[k, n], 0, count - 1)]
+    blend[m, n] = reduce(add, map(term, range(INFLUENCES)))
+    moved[c, n] = reduce(
+        add, [blend[4 * k + c, n] * points[k, n] for k in range(3)], blend[12 + c, n]
     )
+    out[c, n] = moved[c, n]
 
-    out.split(e, task, e, 8).parallel(task).vectorize(k, 4).unroll(k)
-    turned.compute_root()
-    for each in r, s, t:
-        each.compute_at(out, e).vectorize(k, 4).unroll(k)
+    out.split(n, task, n, 4096, GUARD).parallel(task).unroll(c)
+    turned.compute_root().bound(m, 0, 16)
+    blend.compute_at(out, n).bound(m, 0, 16).vectorize(m)
+    moved.compute_at(out, n).bound(c, 0, 4).vectorize(c)
     return compiled({out: arrays[0].shape}, inputs)
 
 
-def _peaks_vjp(*arrays: Array) -> Function:
-    """Vectors run across spectra."""
-    heights, centres, widths, grid, dy = inputs = parameters(*arrays)
-    (k, i, which, io, task), t = variables("k i which io task"), hl.RDom([(0, len(arrays[3]))]).x
-    lines, sums, out = funcs("lines sums out")
-    lines[i, k] = (centres[k, i], 1 / widths[k, i])
-    z = (grid[t] - lines[i, k][0]) * lines[i, k][1]
-    line = 1 / (1 + z * z)
-    weighted = dy[t, i] * line
-    terms = weighted, weighted * line * z, weighted * line * z * z
-    sums[i, k] = (hl.f32(0),) * 3
-    sums[i, k] = tuple(sums[i, k][n] + term for n, term in enumerate(terms))
-    scale = 2 * heights[k, i] * lines[i, k][1]
-    out[k, i, which] = hl.mux(which, [sums[i, k][0], scale * sums[i, k][1], scale * sums[i, k][2]])
+def _selective_scan(*arrays: Array) -> Function:
+    """Vectors run across channels, and a task holds the states of one vector of them."""
+    x, dt, a, b, c = inputs = parameters(*arrays)
+    length, states = arrays[3].shape[1:]
+    (d, s, t, n, do, task), r = variables("d s t n do task"), hl.RDom([(0, length)]).x
+    turned, h, y = funcs("turned h y")
+    turned[d, s] = a[s, d]
+    h[d, s, t, n] = hl.undef(hl.Float(32))
+    h[d, s, -1, n] = hl.f32(0)
+    step = dt[d, r, n]
+    h[d, s, r, n] = hl.exp(step * turned[d, s]) * h[d, s, r - 1, n] + step * x[d, r, n] * b[s, r, n]
+    y[d, t, n] = reduce(add, [h[d, k, t, n] * c[k, t, n] for k in range(states)])
 
-    out.split(i, io, i, LANES).reorder(k, i, which, io)
-    out.split(io, task, io, 2, GUARD).parallel(task).unroll(k).vectorize(i).unroll(which)
-    lines.compute_at(out, io).vectorize(i).unroll(k)
-    in_registers(sums, out, io)
-    run = compiled({out: (3, *arrays[0].shape)}, inputs)
-    return lambda *arrays: tuple(run(*arrays)[0])
+    y.split(d, do, d, LANES).reorder(d, t, do, n).fuse(do, n, task).parallel(task).vectorize(d)
+    turned.compute_at(y, task).vectorize(d)
+    h.compute_at(y, task).update(0).vectorize(d)
+    h.update(1).reorder(d, s, r).vectorize(d).unroll(s, 4 if states % 4 == 0 else 1)
+    return compiled({y: arrays[0].shape}, inputs)
 
 
-def _backprojection(*arrays: Array) -> Function:
-    sinogram, cos, sin = inputs = parameters(*arrays)
-    views, detectors = arrays[0].shape
-    side, a = programs.image_side(detectors), hl.RDom([(0, views)]).x
-    (x, y), (total, image) = variables("x y"), funcs("total image")
-    t = (x - side // 2) * cos[a] + ((y - side // 2) * sin[a] + detectors // 2)
-    k = hl.clamp(hl.i32(t), 0, detectors - 2)
-    total[x, y] = hl.f32(0)
-    total[x, y] += sinogram[k, a] + (t - k) * (sinogram[k + 1, a] - sinogram[k, a])
-    image[x, y] = total[x, y]
+def _linear_attention(*arrays: Array) -> Function:
+    """The values are padded to whole vectors with ones, whose products are the denominators."""
+    q, k, v = inputs = parameters(*arrays)
+    (_, length, width), (e, d, i, h, do, io) = arrays[0].shape, variables("e d i h do io")
+    token, along = hl.RDom([(0, length)]).x, hl.RDom([(0, width)]).x
+    queries, keys, values, total = funcs("queries keys values total")
+    memory, mixed, out = funcs("memory mixed out")
+    feature = lambda x: hl.select(x > 0, x + 1, hl.exp(x))
+    queries[d, i, h] = feature(q[d, i, h])
+    keys[d, i, h] = feature(k[d, i, h])
+    values[e, i, h] = hl.f32(1)
+    column = hl.RDom([(0, width)]).x
+    values[column, i, h] = v[column, i, h]
+    total[e, d, h] = hl.f32(0)
+    total[e, d, h] += keys[d, token, h] * values[e, token, h]
+    memory[e, d, h] = total[e, d, h]
+    mixed[e, i, h] = hl.f32(0)
+    mixed[e, i, h] += queries[along, i, h] * memory[e, along, h]
+    out[e, i, h] = mixed[e, i, h] * (1 / mixed[width, i, h])
 
-    image.parallel(y, 4).vectorize(x, LANES)
-    total.compute_at(image, x).vectorize(x).update().vectorize(x)
-    return compiled({image: (side, side)}, inputs)
-
-
-def _crps(*arrays: Array) -> Function:
-    """Vectors run across ensembles."""
-    members, observed = inputs = parameters(*arrays)
-    (count, n), (i, k, io, task) = arrays[0].shape, variables("i k io task")
-    x, out = funcs("x out")
-    x[i, k] = members[k, i]
-    total = lambda terms: reduce(add, [reduce(add, terms[first::4]) for first in range(4)])
-    error = total([hl.abs(x[i, a] - observed[i]) for a in range(n)])
-    spread = total([hl.abs(x[i, a] - x[i, b]) for a, b in combinations(range(n), 2)])
-    out[i] = (error - spread / n) / n
-
-    out.split(i, io, i, LANES).split(io, task, io, 64, GUARD).parallel(task).vectorize(i)
-    x.compute_at(out, io).vectorize(i).unroll(k)
-    return compiled({out: (count,)}, inputs)
-
-
-def _log_mel(*arrays: Array) -> Function:
-    """Vectors run along the bands, which are padded to whole ones."""
-    real, imaginary, filters = inputs = parameters(*arrays)
-    (bins, bands), (j, i, io, task) = arrays[2].shape, variables("j i io task")
-    (wide, power, total, logs, out), k = funcs("wide power total logs out"), hl.RDom([(0, bins)]).x
-    wide[j, i] = filters[hl.min(j, bands - 1), i]
-    power[j, i] = real[j, i] * real[j, i] + imaginary[j, i] * imaginary[j, i]
-    total[j, i] = hl.f32(0)
-    total[j, i] += power[k, i] * wide[j, k]
-    logs[j, i] = hl.log(total[j, i] + hl.f32(FLOOR))
-    out[j, i] = logs[j, i]
-
-    out.split(i, io, i, 6).split(io, task, io, 16, GUARD).parallel(task).vectorize(j, 8)
-    wide.compute_root()
-    power.compute_at(out, io).vectorize(j, LANES)
-    logs.compute_at(out, io).vectorize(j, LANES, hl.TailStrategy.RoundUp)
-    in_registers(total.bound(j, 0, -(-bands // LANES) * LANES), out, io)
-    return compiled({out: (len(arrays[0]), bands)}, inputs)
+    padded, rows = (width // LANES + 1) * LANES, 5 if LANES > 8 else 2
+    out.split(i, io, i, rows).parallel(h).vectorize(e, LANES).unroll(e).unroll(i)
+    queries.compute_at(out, h).vectorize(d, LANES)
+    keys.compute_at(out, h).vectorize(d, LANES)
+    values.compute_at(out, h).vectorize(e).update().vectorize(column)
+    memory.compute_at(out, h).split(d, do, d, rows).vectorize(e).unroll(d)
+    in_registers(total, memory, do)
+    in_registers(mixed.bound(e, 0, padded), out, io)
+    return compiled({out: arrays[0].shape}, inputs)
 
 
 FORMULAS: dict[str, Function] = {
-    "nv12": _nv12,
-    "lattice-boltzmann": _lattice_boltzmann,
-    "time-warping": _time_warping,
-    "spectral-laplacian": _spectral_laplacian,
-    "peaks-vjp": _peaks_vjp,
-    "backprojection": _backprojection,
-    "crps": _crps,
-    "log-mel": _log_mel,
+    "box-overlaps": _box_overlaps,
+    "detrend": _detrend,
+    "snake-vjp": _snake_vjp,
+    "keypoints-vjp": _keypoints_vjp,
+    "acoustic-wave": _acoustic_wave,
+    "demosaic": _demosaic,
+    "skinning": _skinning,
+    "selective-scan": _selective_scan,
+    "linear-attention": _linear_attention,
 }

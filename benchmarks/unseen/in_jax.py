@@ -7,49 +7,37 @@ from jax import Array, lax
 from jax import numpy as jnp
 
 from benchmarks.unseen import programs
+from benchmarks.unseen.programs import REACH
 from benchmarks.workload import Function
 
 
-def _time_warping(a: Array, b: Array) -> Array:
-    a, n, m = a.T, a.shape[1], b.shape[1]
-    padded = jnp.pad(b.T[::-1], ((n - 1, n - 1), (0, 0)))
-
-    def step(d: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        facing = lax.dynamic_slice_in_dim(padded, n + m - 2 - d, n)
-        return programs.antidiagonal_in(jnp, a, facing, *state)
-
-    return lax.fori_loop(0, n + m - 1, step, programs.borders_in(jnp, a))[0][-1]
+def _snake_vjp(x: Array, alpha: Array, dy: Array) -> tuple[Array, Array]:
+    return jax.vjp(partial(programs.snake_in, jnp), x, alpha)[1](dy)
 
 
-def _peaks_vjp(*arrays: Array) -> tuple[Array, Array, Array]:
-    *lines, grid, dy = arrays
-    return jax.vjp(partial(programs.peaks_in, jnp, grid=grid), *lines)[1](dy)
+def _keypoints_vjp(maps: Array, d_row: Array, d_column: Array) -> Array:
+    return jax.vjp(partial(programs.keypoints_in, jnp), maps)[1]((d_row, d_column))[0]
 
 
-def _vertex_normals(vertices: Array, faces: Array) -> Array:
-    a, b, c = (vertices[faces[:, k]] for k in range(3))
-    total = jnp.zeros_like(vertices).at[faces].add(jnp.cross(b - a, c - a)[:, None])
-    return total / jnp.linalg.norm(total, axis=1, keepdims=True)
-
-
-def _backprojection(sinogram: Array, cos: Array, sin: Array) -> Array:
-    side = programs.image_side(sinogram.shape[1])
-    offsets = jnp.arange(side, dtype=cos.dtype) - side // 2
-    pick = lambda view, at: view.take(at.astype(jnp.int32), mode="clip")
-    step = lambda image, view: (image + programs.shadow_in(jnp, pick, offsets, *view), None)
-    return lax.scan(step, jnp.zeros((side, side), cos.dtype), (sinogram, cos, sin))[0]
+def _selective_scan(x: Array, dt: Array, a: Array, b: Array, c: Array) -> Array:
+    a, inputs = a.T, [each.swapaxes(0, 1) for each in (x, dt, b, c)]
+    step = lambda h, now: programs.scan_step_in(jnp, a, h, *now)
+    return lax.scan(step, jnp.zeros((len(x), *a.shape), x.dtype), inputs)[1].swapaxes(0, 1)
 
 
 FORMULAS: dict[str, Function] = {
-    "nv12": partial(programs.nv12_in, jnp, jnp.astype),
-    "lattice-boltzmann": partial(programs.lattice_boltzmann_in, jnp),
-    "time-warping": _time_warping,
-    "spectral-laplacian": partial(programs.spectral_laplacian_in, jnp),
-    "peaks-vjp": _peaks_vjp,
-    "peaks-vjp: derived": partial(programs.peaks_vjp_in, jnp),
-    "vertex-normals": _vertex_normals,
-    "backprojection": _backprojection,
-    "crps": partial(programs.crps_in, jnp),
-    "crps: shifts": lambda members, observed: programs.crps_by_shifts_in(jnp, members.T, observed),
-    "log-mel": partial(programs.log_mel_in, jnp),
+    "box-overlaps": partial(programs.box_overlaps_in, jnp),
+    "detrend": partial(programs.detrend_in, jnp),
+    "detrend: products": partial(programs.detrend_by_products_in, jnp),
+    "snake-vjp": _snake_vjp,
+    "snake-vjp: derived": partial(programs.snake_vjp_in, jnp),
+    "keypoints-vjp": _keypoints_vjp,
+    "keypoints-vjp: derived": partial(programs.keypoints_vjp_in, jnp),
+    "acoustic-wave": lambda now, *rest: programs.leapfrog(jnp.pad(now, REACH), *rest),
+    "demosaic": lambda raw: programs.demosaic_in(jnp, jnp.pad(raw, 1, "reflect")),
+    "demosaic: masks": lambda raw: programs.demosaic_by_masks_in(jnp, jnp.pad(raw, 1, "reflect")),
+    "skinning": lambda p, joints, w, bones: programs.skinning_in(jnp, p, w, bones[joints]),
+    "skinning: terms": partial(programs.skinning_by_terms, partial(jnp.take, axis=0, mode="clip")),
+    "selective-scan": _selective_scan,
+    "linear-attention": partial(programs.linear_attention_in, jnp, lambda x: jax.nn.elu(x) + 1),
 }

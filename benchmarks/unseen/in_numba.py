@@ -5,254 +5,261 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.peers.in_numba import ONE, TWO, ZERO, in_parts, serial, span, threaded
+from benchmarks.peers.in_numba import HALF, ONE, TWO, ZERO, in_parts, serial, span, threaded
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import ACROSS, DOWN, NODES
+from benchmarks.unseen.programs import INFLUENCES, REACH
 from benchmarks.workload import Array, Function
 
-FAR, FLOOR, RELAXATION = np.float32([programs.FAR, programs.FLOOR, programs.RELAXATION])
-LINEAR, QUADRATIC, KINETIC = np.float32([3, 4.5, 1.5])
-WEIGHTS = np.float32(programs.WEIGHTS)
-BLOCK = 128
-
-
-@serial
-def _byte(fixed: int) -> int:
-    return np.uint8(min(max(np.int32(fixed) >> 8, 0), 255))
-
-
-@serial
-def _rgb_row(luma: Array, chroma: Array, rgb: Array) -> None:
-    for j in range(len(luma) // 2):
-        u, v = np.int32(chroma[2 * j]) - 128, np.int32(chroma[2 * j + 1]) - 128
-        for k in range(2):
-            grey = 298 * (np.int32(luma[2 * j + k]) - 16) + 128
-            rgb[6 * j + 3 * k] = _byte(grey + 409 * v)
-            rgb[6 * j + 3 * k + 1] = _byte(grey - 100 * u - 208 * v)
-            rgb[6 * j + 3 * k + 2] = _byte(grey + 516 * u)
+CENTRE, NEAR, FAR, QUARTER = np.float32([programs.CENTRE, programs.NEAR, programs.FAR, 0.25])
 
 
 @threaded
-def _nv12(luma: Array, chroma: Array) -> Array:
-    rgb = np.empty((len(luma), luma.shape[1], 3), np.uint8)
-    for i in prange(len(luma)):
-        _rgb_row(luma[i], chroma[np.int64(i) // 2].reshape(-1), rgb[i].reshape(-1))
-    return rgb
-
-
-@serial
-def _fluid_row(f: Array, i: int, out: Array) -> None:
-    _, height, width = f.shape
-    density, u, v = np.zeros(width, f.dtype), np.zeros(width, f.dtype), np.zeros(width, f.dtype)
-    for q in range(9):
-        source, row = f[q, (i - DOWN[q]) % height], out[q, i]
-        inner, shifted = row[1:], source[1 - ACROSS[q] :]
-        for j in range(width - 2):
-            inner[j] = shifted[j]
-        row[0], row[-1] = source[-ACROSS[q]], source[(-1 - ACROSS[q]) % width]
-        across, down = np.float32(ACROSS[q]), np.float32(DOWN[q])
-        for j in range(width):
-            density[j] += row[j]
-            u[j] += across * row[j]
-            v[j] += down * row[j]
-    u /= density
-    v /= density
-    for q in range(9):
-        row, across, down = out[q, i], np.float32(ACROSS[q]), np.float32(DOWN[q])
-        for j in range(width):
-            along, rest = across * u[j] + down * v[j], ONE - KINETIC * (u[j] * u[j] + v[j] * v[j])
-            share = rest + along * (LINEAR + QUADRATIC * along)
-            row[j] += RELAXATION * (WEIGHTS[q] * density[j] * share - row[j])
-
-
-@threaded
-def _lattice_boltzmann(f: Array) -> Array:
-    out = np.empty_like(f)
-    for i in prange(f.shape[1]):
-        _fluid_row(f, np.int64(i), out)
+def _box_overlaps(a: Array, b: Array) -> Array:
+    out, sides = np.empty((len(a), len(b)), np.float32), b.T.copy()
+    areas = np.empty(len(b), np.float32)
+    for j in range(len(b)):
+        areas[j] = (b[j, 2] - b[j, 0]) * (b[j, 3] - b[j, 1])
+    for i in prange(len(a)):
+        top, left, bottom, right = a[i, 0], a[i, 1], a[i, 2], a[i, 3]
+        area = (bottom - top) * (right - left)
+        for j in range(len(b)):
+            height = min(bottom, sides[2, j]) - max(top, sides[0, j])
+            width = min(right, sides[3, j]) - max(left, sides[1, j])
+            shared = max(height, ZERO) * max(width, ZERO)
+            out[i, j] = shared / (area + areas[j] - shared)
     return out
 
 
 @serial
-def _align(a: Array, b: Array, out: Array) -> None:
-    """Vectors run across pairs."""
-    x, y, last = a.T.copy(), b.T.copy(), np.full((b.shape[1] + 1, len(b)), FAR, np.float32)
-    new = last.copy()
-    last[0] = 0
+def _detrend_rows(x: Array, out: Array) -> None:
+    n = np.float32(x.shape[1])
+    t = np.arange(x.shape[1]).astype(np.float32) - HALF * (n - ONE)
+    squares = (t * t).sum()
     for i in range(len(x)):
-        for j in range(len(y)):
-            cell, left, up, corner = new[j + 1], new[j], last[j + 1], last[j]
-            for p in range(len(out)):
-                cell[p] = abs(x[i, p] - y[j, p]) + min(up[p], corner[p], left[p])
-        last[0] = FAR
-        last, new = new, last
-    out[:] = last[-1]
+        total, moment = ZERO, ZERO
+        for j in range(len(t)):
+            total += x[i, j]
+            moment += x[i, j] * t[j]
+        mean, slope = total / n, moment / squares
+        for j in range(len(t)):
+            out[i, j] = x[i, j] - mean - slope * t[j]
 
 
 @threaded
-def _time_warping(a: Array, b: Array) -> Array:
-    out = np.empty(len(a), np.float32)
-    for number in prange((len(a) + BLOCK - 1) // BLOCK):
-        own = slice(number * BLOCK, (number + 1) * BLOCK)
-        _align(a[own], b[own], out[own])
-    return out
-
-
-@serial
-def _elements(u: Array, metric: Array, d: Array, out: Array) -> None:
-    flux, turned = np.empty((3, NODES, NODES, NODES)), d.T.copy()
-    for e in range(len(u)):
-        for i in range(NODES):
-            for j in range(NODES):
-                for k in range(NODES):
-                    r, s, t = 0.0, 0.0, 0.0
-                    for m in range(NODES):
-                        r += d[i, m] * u[e, m, j, k]
-                        s += d[j, m] * u[e, i, m, k]
-                        t += turned[m, k] * u[e, i, j, m]
-                    g = metric[e, i, j, k]
-                    flux[0, i, j, k], flux[1, i, j, k], flux[2, i, j, k] = g * r, g * s, g * t
-        for i in range(NODES):
-            for j in range(NODES):
-                for k in range(NODES):
-                    r, s, t = 0.0, 0.0, 0.0
-                    for m in range(NODES):
-                        r += d[m, i] * flux[0, m, j, k]
-                        s += d[m, j] * flux[1, i, m, k]
-                        t += d[m, k] * flux[2, i, j, m]
-                    out[e, i, j, k] = r + s + t
-
-
-@threaded
-def _spectral_laplacian(u: Array, metric: Array, d: Array, parts: int) -> Array:
-    out = np.empty_like(u)
+def _detrend(x: Array, parts: int) -> Array:
+    out = np.empty_like(x)
     for part in prange(parts):
-        own = span(len(u), part, parts)
-        _elements(u[own], metric[own], d, out[own])
+        own = span(len(x), part, parts)
+        _detrend_rows(x[own], out[own])
     return out
 
 
 @serial
-def _moments(centre: float, inverse: float, grid: Array, dy: Array) -> tuple[float, float, float]:
-    first, second, third = ZERO, ZERO, ZERO
-    for t in range(len(grid)):
-        z = (grid[t] - centre) * inverse
-        line = ONE / (ONE + z * z)
-        slope = dy[t] * line * line * z
-        first, second, third = first + dy[t] * line, second + slope, third + slope * z
-    return first, second, third
+def _snake_rows(x: Array, alpha: Array, dy: Array, dx: Array) -> Array:
+    """These rows' share of the gradient of `alpha`."""
+    total = np.zeros_like(alpha)
+    for i in range(len(x)):
+        for c in range(len(alpha)):
+            angle = TWO * alpha[c] * x[i, c]
+            sin, cos = math.sin(angle), math.cos(angle)
+            dx[i, c] = dy[i, c] * (ONE + sin)
+            total[c] += dy[i, c] * (angle * sin + cos - ONE)
+    return total / (TWO * alpha * alpha)
 
 
 @threaded
-def _peaks_vjp(
-    heights: Array, centres: Array, widths: Array, grid: Array, dy: Array
-) -> tuple[Array, Array, Array]:
-    dh, dc, dw = np.empty_like(heights), np.empty_like(centres), np.empty_like(widths)
-    for s in prange(len(dy)):
-        for k in range(heights.shape[1]):
-            first, second, third = _moments(centres[s, k], ONE / widths[s, k], grid, dy[s])
-            scale = TWO * heights[s, k] / widths[s, k]
-            dh[s, k], dc[s, k], dw[s, k] = first, scale * second, scale * third
-    return dh, dc, dw
-
-
-@serial
-def _add_normals(v: Array, faces: Array, total: Array) -> None:
-    total[:] = 0
-    for f in range(len(faces)):
-        a, b, c = np.uint32(faces[f, 0]), np.uint32(faces[f, 1]), np.uint32(faces[f, 2])
-        px, py, pz = v[b, 0] - v[a, 0], v[b, 1] - v[a, 1], v[b, 2] - v[a, 2]
-        qx, qy, qz = v[c, 0] - v[a, 0], v[c, 1] - v[a, 1], v[c, 2] - v[a, 2]
-        x, y, z = py * qz - pz * qy, pz * qx - px * qz, px * qy - py * qx
-        for corner in (a, b, c):
-            total[corner, 0] += x
-            total[corner, 1] += y
-            total[corner, 2] += z
-
-
-@threaded
-def _vertex_normals(vertices: Array, faces: Array, parts: int) -> Array:
-    totals, out = np.empty((parts, len(vertices), 3), np.float32), np.empty_like(vertices)
+def _snake_vjp(x: Array, alpha: Array, dy: Array, parts: int) -> tuple[Array, Array]:
+    dx, shares, n = np.empty_like(x), np.empty((parts, len(alpha)), np.float32), len(alpha)
+    rows, d_out, d_in = x.reshape(-1, n), dy.reshape(-1, n), dx.reshape(-1, n)
     for part in prange(parts):
-        _add_normals(vertices, faces[span(len(faces), part, parts)], totals[part])
-    for i in prange(len(out)):
-        x, y, z = ZERO, ZERO, ZERO
-        for k in range(parts):
-            x, y, z = x + totals[k, i, 0], y + totals[k, i, 1], z + totals[k, i, 2]
-        scale = ONE / math.sqrt(x * x + y * y + z * z)
-        out[i, 0], out[i, 1], out[i, 2] = x * scale, y * scale, z * scale
-    return out
-
-
-@threaded
-def _backprojection(sinogram: Array, cos: Array, sin: Array, side: int) -> Array:
-    image, middle = np.zeros((side, side), np.float32), np.float32(side // 2)
-    for i in prange(side):
-        for a in range(len(sinogram)):
-            step = cos[a]
-            start = (np.float32(i) - middle) * sin[a] + np.float32(sinogram.shape[1] // 2)
-            for j in range(side):
-                t = start + (np.float32(j) - middle) * step
-                k = np.uint32(t)
-                near, far = sinogram[a, k], sinogram[a, k + np.uint32(1)]
-                image[i, j] += near + (t - np.float32(k)) * (far - near)
-    return image
+        own = span(len(rows), part, parts)
+        shares[part] = _snake_rows(rows[own], alpha, d_out[own], d_in[own])
+    return dx, shares.sum(0)
 
 
 @serial
-def _scores(members: Array, observed: Array, out: Array) -> None:
-    """Vectors run across ensembles."""
-    x, n = members.T.copy(), np.float32(members.shape[1])
-    error, spread = np.zeros_like(out), np.zeros_like(out)
-    for a in range(len(x)):
-        for i in range(len(out)):
-            error[i] += abs(x[a, i] - observed[i])
-        for b in range(a):
-            for i in range(len(out)):
-                spread[i] += abs(x[a, i] - x[b, i])
-    for i in range(len(out)):
-        out[i] = (error[i] - spread[i] / n) / n
+def _one_image(maps: Array, d_row: Array, d_column: Array, out: Array) -> None:
+    height, width, channels = maps.shape
+    most, total, mean = maps[0, 0].copy(), np.zeros_like(d_row), np.zeros_like(d_row)
+    for i in range(height):
+        for j in range(width):
+            for c in range(channels):
+                most[c] = max(most[c], maps[i, j, c])
+    for i in range(height):
+        for j in range(width):
+            for c in range(channels):
+                out[i, j, c] = e = math.exp(maps[i, j, c] - most[c])
+                total[c] += e
+                mean[c] += e * (np.float32(i) * d_row[c] + np.float32(j) * d_column[c])
+    down, across, level = d_row / total, d_column / total, mean / (total * total)
+    for i in range(height):
+        for j in range(width):
+            for c in range(channels):
+                out[i, j, c] *= np.float32(i) * down[c] + np.float32(j) * across[c] - level[c]
 
 
 @threaded
-def _crps(members: Array, observed: Array) -> Array:
-    out, rows = np.empty_like(observed), 2 * BLOCK
-    for number in prange((len(out) + rows - 1) // rows):
-        own = slice(number * rows, (number + 1) * rows)
-        _scores(members[own], observed[own], out[own])
+def _keypoints_vjp(maps: Array, d_row: Array, d_column: Array) -> Array:
+    out = np.empty_like(maps)
+    for n in prange(len(maps)):
+        _one_image(maps[n], d_row[n], d_column[n], out[n])
     return out
 
 
 @serial
-def _bands(real: Array, imaginary: Array, turned: Array, out: Array) -> None:
-    power = np.empty(real.shape[1], np.float32)
-    for i in range(len(real)):
-        for k in range(len(power)):
-            power[k] = real[i, k] * real[i, k] + imaginary[i, k] * imaginary[i, k]
-        for band in range(len(turned)):
-            total = ZERO
-            for k in range(len(power)):
-                total += power[k] * turned[band, k]
-            out[i, band] = math.log(total + FLOOR)
+def _row_or(zeros: Array, now: Array, i: int, j: int) -> Array:
+    return now[i, j] if 0 <= i < now.shape[0] and 0 <= j < now.shape[1] else zeros
+
+
+@serial
+def _wave_plane(now: Array, i: int, before: Array, courant: Array, after: Array) -> None:
+    _, height, width = now.shape
+    zeros, row = np.zeros(width, np.float32), np.zeros(width + 2 * REACH, np.float32)
+    for j in range(height):
+        a, b = _row_or(zeros, now, i - 1, j), _row_or(zeros, now, i + 1, j)
+        c, d = _row_or(zeros, now, i, j - 1), _row_or(zeros, now, i, j + 1)
+        e, f = _row_or(zeros, now, i - 2, j), _row_or(zeros, now, i + 2, j)
+        g, h = _row_or(zeros, now, i, j - 2), _row_or(zeros, now, i, j + 2)
+        for k in range(width):
+            row[k + REACH] = now[i, j, k]
+        for k in range(width):
+            near = a[k] + b[k] + c[k] + d[k] + row[k + 1] + row[k + 3]
+            far = e[k] + f[k] + g[k] + h[k] + row[k] + row[k + 4]
+            curvature = CENTRE * row[k + 2] + NEAR * near + FAR * far
+            speed = courant[j, k]
+            after[j, k] = TWO * row[k + 2] - before[j, k] + speed * speed * curvature
 
 
 @threaded
-def _log_mel(real: Array, imaginary: Array, filters: Array, parts: int) -> Array:
-    out, turned = np.empty((len(real), filters.shape[1]), np.float32), filters.T.copy()
+def _acoustic_wave(now: Array, before: Array, courant: Array) -> Array:
+    after = np.empty_like(now)
+    for i in prange(len(now)):
+        _wave_plane(now, np.int64(i), before[i], courant[i], after[i])
+    return after
+
+
+@serial
+def _mosaic_rows(raw: Array, first: int, rgb: Array) -> None:
+    """`rgb` is the rows from `first` on, each flat. A step of the inner loop takes two pixels."""
+    height, width = raw.shape
+    own, down = np.empty(width + 2, np.float32), np.empty(width + 2, np.float32)
+    for i in range(first, first + len(rgb)):
+        above, below = raw[abs(i - 1)], raw[i + 1 if i + 1 < height else i - 1]
+        out = rgb[i - first]
+        for j in range(width):
+            own[j + 1], down[j + 1] = raw[i, j], HALF * (above[j] + below[j])
+        own[0], own[-1], down[0], down[-1] = own[2], own[-3], down[2], down[-3]
+        if i % 2 == 0:
+            for p in range(width // 2):
+                j, o = 2 * p, 6 * p
+                out[o], out[o + 1] = own[j + 1], _sides(own, down, j)
+                out[o + 2], out[o + 3] = _across(down, j), _across(own, j + 1)
+                out[o + 4], out[o + 5] = own[j + 2], down[j + 2]
+        else:
+            for p in range(width // 2):
+                j, o = 2 * p, 6 * p
+                out[o], out[o + 1] = down[j + 1], own[j + 1]
+                out[o + 2], out[o + 3] = _across(own, j), _across(down, j + 1)
+                out[o + 4], out[o + 5] = _sides(own, down, j + 1), own[j + 2]
+
+
+@serial
+def _across(row: Array, j: int) -> float:
+    return HALF * (row[j] + row[j + 2])
+
+
+@serial
+def _sides(own: Array, down: Array, j: int) -> float:
+    return QUARTER * (own[j] + own[j + 2]) + HALF * down[j + 1]
+
+
+@threaded
+def _demosaic(raw: Array, parts: int) -> Array:
+    rgb = np.empty((len(raw), 3 * raw.shape[1]), np.float32)
     for part in prange(parts):
-        own = span(len(real), part, parts)
-        _bands(real[own], imaginary[own], turned, out[own])
+        own = span(len(raw), part, parts)
+        _mosaic_rows(raw, own.start, rgb[own])
+    return rgb.reshape(len(raw), -1, 3)
+
+
+@threaded
+def _skinning(points: Array, joints: Array, weights: Array, bones: Array) -> Array:
+    out, flat = np.empty_like(points), bones.reshape(-1)
+    for n in prange(len(points)):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        u, v, w = ZERO, ZERO, ZERO
+        for k in range(INFLUENCES):
+            m, share = 12 * np.int64(np.uint32(joints[n, k])), weights[n, k]
+            u += share * (flat[m] * x + flat[m + 1] * y + flat[m + 2] * z + flat[m + 3])
+            v += share * (flat[m + 4] * x + flat[m + 5] * y + flat[m + 6] * z + flat[m + 7])
+            w += share * (flat[m + 8] * x + flat[m + 9] * y + flat[m + 10] * z + flat[m + 11])
+        out[n, 0], out[n, 1], out[n, 2] = u, v, w
+    return out
+
+
+@threaded
+def _selective_scan(x: Array, dt: Array, a: Array, b: Array, c: Array) -> Array:
+    y = np.empty_like(x)
+    for n in prange(len(x)):
+        h = np.zeros_like(a)
+        for t in range(x.shape[1]):
+            for d in range(len(a)):
+                step, push, total = dt[n, t, d], dt[n, t, d] * x[n, t, d], ZERO
+                for s in range(a.shape[1]):
+                    h[d, s] = math.exp(step * a[d, s]) * h[d, s] + push * b[n, t, s]
+                    total += h[d, s] * c[n, t, s]
+                y[n, t, d] = total
+    return y
+
+
+@serial
+def _features(x: Array) -> Array:
+    """With no branch to mispredict."""
+    out = np.empty_like(x)
+    for i in range(len(x)):
+        for d in range(x.shape[1]):
+            out[i, d] = math.exp(min(x[i, d], ZERO)) + max(x[i, d], ZERO)
+    return out
+
+
+@serial
+def _one_head(q: Array, k: Array, v: Array, out: Array) -> None:
+    q, k = _features(q), _features(k)
+    memory, keys = np.zeros((k.shape[1], v.shape[1]), np.float32), np.zeros_like(k[0])
+    for i in range(len(k)):
+        for d in range(len(keys)):
+            key = k[i, d]
+            keys[d] += key
+            for e in range(v.shape[1]):
+                memory[d, e] += key * v[i, e]
+    turned = memory.T.copy()
+    for i in range(len(q)):
+        total = ZERO
+        for d in range(len(keys)):
+            total += q[i, d] * keys[d]
+        for e in range(len(turned)):
+            mixed = ZERO
+            for d in range(len(keys)):
+                mixed += q[i, d] * turned[e, d]
+            out[i, e] = mixed / total
+
+
+@threaded
+def _linear_attention(q: Array, k: Array, v: Array) -> Array:
+    out = np.empty_like(v)
+    for head in prange(len(q)):
+        _one_head(q[head], k[head], v[head], out[head])
     return out
 
 
 FORMULAS: dict[str, Function] = {
-    "nv12": _nv12,
-    "lattice-boltzmann": _lattice_boltzmann,
-    "time-warping": _time_warping,
-    "spectral-laplacian": in_parts(_spectral_laplacian),
-    "peaks-vjp": _peaks_vjp,
-    "vertex-normals": in_parts(_vertex_normals),
-    "backprojection": lambda s, *turns: _backprojection(s, *turns, programs.image_side(s.shape[1])),
-    "crps": _crps,
-    "log-mel": in_parts(_log_mel),
+    "box-overlaps": _box_overlaps,
+    "detrend": in_parts(_detrend),
+    "snake-vjp": in_parts(_snake_vjp),
+    "keypoints-vjp": _keypoints_vjp,
+    "acoustic-wave": _acoustic_wave,
+    "demosaic": in_parts(_demosaic),
+    "skinning": _skinning,
+    "selective-scan": _selective_scan,
+    "linear-attention": _linear_attention,
 }

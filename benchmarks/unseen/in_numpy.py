@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.unseen import programs
+from benchmarks.unseen.programs import REACH, WORKLOADS
 from benchmarks.workload import Array, Function
 
 
@@ -15,29 +16,37 @@ def _in_blocks(formula: Function, rows: int, batched: int, *arrays: Array) -> Ar
     return np.concatenate([formula(*block(first), *arrays[batched:]) for first in firsts])
 
 
-def _nv12(luma: Array, chroma: Array) -> Array:
-    strip = lambda i: programs.nv12_in(np, np.astype, luma[2 * i : 2 * i + 32], chroma[i : i + 16])
-    return np.concatenate([strip(i) for i in range(0, len(chroma), 16)])
+def _snake_vjp(x: Array, alpha: Array, dy: Array) -> tuple[Array, Array]:
+    dx, d_alpha = np.empty_like(x), np.zeros_like(alpha)
+    for first in range(0, x.shape[1], 128):
+        own = np.s_[:, first : first + 128]
+        dx[own], share = programs.snake_vjp_in(np, x[own], alpha, dy[own])
+        d_alpha += share
+    return dx, d_alpha
 
 
-def _peaks_vjp(*arrays: Array) -> tuple[Array, ...]:
-    *lines, grid, dy = arrays
-    block = lambda h, c, w, dy: np.stack(programs.peaks_vjp_in(np, h, c, w, grid, dy), 1)
-    gradients = _in_blocks(block, 32, 4, *lines, dy)
-    return tuple(gradients[:, k].copy() for k in range(3))
+def _acoustic_wave(now: Array, before: Array, courant: Array) -> Array:
+    wide, after = np.pad(now, REACH), np.empty_like(now)
+    for i in range(0, len(now), 2):
+        own = slice(i, i + 2)
+        after[own] = programs.leapfrog(wide[i : i + 2 + 2 * REACH], before[own], courant[own])
+    return after
 
 
-def _crps(members: Array, observed: Array) -> Array:
-    """In order, each member's share of the spread depends only on its rank."""
-    n = members.shape[1]
-    ranks = np.arange(1 - n, n, 2, dtype=members.dtype) / (n * n)
-    return np.einsum("ij->i", abs(members - observed[:, None])) / n - np.sort(members) @ ranks
+def _demosaic(raw: Array) -> Array:
+    wide, rgb = np.pad(raw, 1, "reflect"), np.empty((*raw.shape, 3), raw.dtype)
+    for i in range(0, len(raw), 32):
+        rgb[i : i + 32] = programs.demosaic_in(np, wide[i : i + 34])
+    return rgb
 
 
 FORMULAS: dict[str, Function] = {
-    "nv12: blocks": _nv12,
-    "spectral-laplacian: blocks": partial(_in_blocks, programs.spectral_laplacian, 64, 2),
-    "peaks-vjp: blocks": _peaks_vjp,
-    "crps: sorted": partial(_in_blocks, _crps, 4096, 2),
-    "log-mel: blocks": partial(_in_blocks, partial(programs.log_mel_in, np), 256, 2),
+    "box-overlaps: blocks": partial(_in_blocks, WORKLOADS["box-overlaps"].formula, 128, 1),
+    "detrend: products": partial(programs.detrend_by_products_in, np),
+    "snake-vjp: blocks": _snake_vjp,
+    "keypoints-vjp: blocks": partial(_in_blocks, WORKLOADS["keypoints-vjp"].formula, 1, 3),
+    "acoustic-wave: blocks": _acoustic_wave,
+    "demosaic: blocks": _demosaic,
+    "skinning: blocks": partial(_in_blocks, WORKLOADS["skinning"].formula, 2048, 3),
+    "linear-attention: blocks": partial(_in_blocks, WORKLOADS["linear-attention"].formula, 1, 3),
 }

@@ -6,56 +6,54 @@ from types import SimpleNamespace
 import tensorflow as tf
 from tensorflow import Tensor
 
+from benchmarks.peers.in_tensorflow import vjp
 from benchmarks.unseen import programs
+from benchmarks.unseen.programs import REACH
 from benchmarks.workload import Function
 
 _LIBRARY = SimpleNamespace(
-    clip=tf.clip_by_value,
-    concatenate=tf.concat,
-    int32=tf.int32,
+    amax=tf.reduce_max,
+    arange=tf.range,
+    clip=lambda x, least, _: tf.maximum(x, least),
+    cos=tf.cos,
+    exp=tf.exp,
+    maximum=tf.maximum,
+    mean=tf.reduce_mean,
     minimum=tf.minimum,
-    repeat=tf.repeat,
-    reshape=tf.reshape,
+    ones_like=tf.ones_like,
+    sin=tf.sin,
     stack=tf.stack,
     sum=tf.reduce_sum,
-    uint8=tf.uint8,
-    zeros_like=tf.zeros_like,
 )
 
 
-def _time_warping(a: Tensor, b: Tensor) -> Tensor:
-    a, n, m = tf.transpose(a), a.shape[1], b.shape[1]
-    padded = tf.pad(tf.transpose(b)[::-1], [[n - 1, n - 1], [0, 0]])
-    state = programs.borders_in(_LIBRARY, a)
-    for first in reversed(range(n + m - 1)):
-        state = programs.antidiagonal_in(_LIBRARY, a, padded[first : first + n], *state)
-    return state[0][-1]
+def _selective_scan(x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    a, ys = tf.transpose(a), []
+    h = tf.zeros((x.shape[0], *a.shape), x.dtype)
+    for inputs in zip(*(tf.unstack(each, axis=1) for each in (x, dt, b, c)), strict=True):
+        h, y = programs.scan_step_in(_LIBRARY, a, h, *inputs)
+        ys.append(y)
+    return tf.stack(ys, 1)
 
 
-def _vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
-    corners, count = tf.unstack(faces, axis=1), vertices.shape[0]
-    a, b, c = (tf.gather(vertices, each) for each in corners)
-    normals = tf.linalg.cross(b - a, c - a)
-    total = tf.add_n([tf.math.unsorted_segment_sum(normals, at, count) for at in corners])
-    return total * tf.math.rsqrt(tf.reduce_sum(total * total, 1, keepdims=True))
-
-
-def _backprojection(sinogram: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    side = programs.image_side(sinogram.shape[1])
-    offsets = tf.range(side, dtype=cos.dtype) - side // 2
-    pick = lambda view, at: tf.gather(view, tf.cast(at, tf.int32))
-    step = lambda image, view: image + programs.shadow_in(tf, pick, offsets, *view)
-    return tf.foldl(step, (sinogram, cos, sin), tf.zeros((side, side), cos.dtype))
+def _linear_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    q, k = tf.nn.elu(q) + 1, tf.nn.elu(k) + 1
+    return (q @ tf.matmul(k, v, transpose_a=True)) / (q @ tf.reduce_sum(k, 1)[:, :, None])
 
 
 FORMULAS: dict[str, Function] = {
-    "nv12": lambda *tensors: programs.nv12_in(_LIBRARY, tf.cast, *tensors),
-    "lattice-boltzmann": partial(programs.lattice_boltzmann_in, tf),
-    "time-warping": _time_warping,
-    "spectral-laplacian": partial(programs.spectral_laplacian_in, tf),
-    "peaks-vjp": lambda *tensors: programs.peaks_vjp_in(_LIBRARY, *tensors),
-    "vertex-normals": _vertex_normals,
-    "backprojection": _backprojection,
-    "crps": lambda members, y: programs.crps_by_shifts_in(_LIBRARY, tf.transpose(members), y),
-    "log-mel": partial(programs.log_mel_in, tf.math),
+    "box-overlaps": lambda a, b: programs.box_overlaps_in(_LIBRARY, a, b),
+    "detrend": lambda x: programs.detrend_in(_LIBRARY, x),
+    "detrend: products": lambda x: programs.detrend_by_products_in(_LIBRARY, x),
+    "snake-vjp": vjp(partial(programs.snake_in, tf), 2),
+    "snake-vjp: derived": lambda *tensors: programs.snake_vjp_in(_LIBRARY, *tensors),
+    "keypoints-vjp": lambda *tensors: programs.keypoints_vjp_in(_LIBRARY, *tensors),
+    "acoustic-wave": lambda now, *rest: programs.leapfrog(tf.pad(now, [[REACH] * 2] * 3), *rest),
+    "demosaic": lambda raw: programs.demosaic_in(tf, tf.pad(raw, [[1, 1]] * 2, "REFLECT")),
+    "skinning": lambda p, joints, w, bones: programs.skinning_in(
+        tf, p, w, tf.gather(bones, joints)
+    ),
+    "skinning: terms": lambda *tensors: programs.skinning_by_terms(tf.gather, *tensors),
+    "selective-scan": _selective_scan,
+    "linear-attention": _linear_attention,
 }

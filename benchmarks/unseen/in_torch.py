@@ -1,65 +1,71 @@
 """The programs in PyTorch."""
 
-from functools import partial
-from types import SimpleNamespace
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.peers.in_torch import Stepped
 from benchmarks.unseen import programs
+from benchmarks.unseen.programs import REACH
 from benchmarks.workload import Function
 
-_LIBRARY = SimpleNamespace(
-    clip=torch.clip,
-    int32=torch.int32,
-    repeat=torch.repeat_interleave,
-    reshape=torch.reshape,
-    stack=torch.stack,
-    uint8=torch.uint8,
-)
+_UNROLLED = 8
 
 
-def _time_warping(step: Function, a: Tensor, b: Tensor) -> Tensor:
-    a, n, m = a.T.contiguous(), a.shape[1], b.shape[1]
-    padded = functional.pad(b.T.flip(0).contiguous(), (0, 0, n - 1, n - 1))
-    state = programs.borders_in(torch, a)
-    for first in reversed(range(n + m - 1)):
-        state = step(a, padded[first : first + n], *state)
-    return state[0][-1]
+def _acoustic_wave(now: Tensor, before: Tensor, courant: Tensor) -> Tensor:
+    return programs.leapfrog(functional.pad(now, (REACH,) * 6), before, courant)
 
 
-def _vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
-    axes, corners = vertices.T.contiguous(), faces.T.contiguous().long()
-    normals = torch.stack(programs.cross(*(axes.index_select(1, each) for each in corners)))
-    total = torch.zeros_like(axes)
-    for each in corners:
-        total.scatter_add_(1, each.expand(3, -1), normals)
-    return (total * (total * total).sum(0).rsqrt()).T.contiguous()
+def _reflected(raw: Tensor) -> Tensor:
+    return functional.pad(raw[None], (1,) * 4, "reflect")[0]
 
 
-def _backprojection(sinogram: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    side = programs.image_side(sinogram.shape[1])
-    offsets = torch.arange(side, dtype=cos.dtype) - side // 2
-    rows = offsets[:, None] * sin[:, None, None] + sinogram.shape[1] // 2
-    t = (offsets * cos[:, None, None] + rows).flatten(1)
-    k = t.long()
-    return (
-        torch.lerp(sinogram.gather(1, k), sinogram[:, 1:].gather(1, k), t - k)
-        .sum(0)
-        .view(side, side)
-    )
+def _skinning(points: Tensor, joints: Tensor, weights: Tensor, bones: Tensor) -> Tensor:
+    bag = functional.embedding_bag(joints, bones.flatten(1), mode="sum", per_sample_weights=weights)
+    blend = bag.view(-1, 3, 4)
+    return (blend[:, :, :3] * points[:, None]).sum(2) + blend[:, :, 3]
 
 
+def _steps(a: Tensor, h: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """The state after a few steps, and their outputs."""
+    ys = []
+    for t in range(inputs[0].shape[1]):
+        h, y = programs.scan_step_in(torch, a, h, *(each[:, t] for each in inputs))
+        ys.append(y)
+    return h, torch.stack(ys, 1)
+
+
+def _selective_scan(
+    steps: Function, x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor
+) -> Tensor:
+    a, parts = a.T.contiguous(), []
+    h = x.new_zeros(len(x), *a.shape)
+    for inputs in zip(*(each.split(_UNROLLED, 1) for each in (x, dt, b, c)), strict=True):
+        h, part = steps(a, h, *inputs)
+        parts.append(part)
+    return torch.cat(parts, 1)
+
+
+def _skinning_by_terms(*tensors: Tensor) -> Tensor:
+    return programs.skinning_by_terms(lambda x, at: x.index_select(0, at), *tensors)
+
+
+def _linear_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return programs.linear_attention_in(torch, lambda x: functional.elu(x) + 1, q, k, v)
+
+
+# Not `partial`s: all of those share one allowance of compilations in a process.
 FORMULAS: dict[str, Function] = {
-    "nv12": partial(programs.nv12_in, _LIBRARY, lambda x, dtype: x.to(dtype)),
-    "lattice-boltzmann": partial(programs.lattice_boltzmann_in, torch),
-    "time-warping": Stepped(_time_warping, partial(programs.antidiagonal_in, torch)),
-    "spectral-laplacian": programs.spectral_laplacian,
-    "peaks-vjp": partial(programs.peaks_vjp_in, torch),
-    "vertex-normals": _vertex_normals,
-    "backprojection": _backprojection,
-    "crps": lambda members, y: programs.crps_by_shifts_in(torch, members.T.contiguous(), y),
-    "log-mel": partial(programs.log_mel_in, torch),
+    "box-overlaps": lambda a, b: programs.box_overlaps_in(torch, a, b),
+    "detrend": lambda x: programs.detrend_in(torch, x),
+    "detrend: products": lambda x: programs.detrend_by_products_in(torch, x),
+    "snake-vjp": lambda *tensors: programs.snake_vjp_in(torch, *tensors),
+    "keypoints-vjp": lambda *tensors: programs.keypoints_vjp_in(torch, *tensors),
+    "acoustic-wave": _acoustic_wave,
+    "demosaic": lambda raw: programs.demosaic_in(torch, _reflected(raw)),
+    "demosaic: masks": lambda raw: programs.demosaic_by_masks_in(torch, _reflected(raw)),
+    "skinning": _skinning,
+    "skinning: terms": _skinning_by_terms,
+    "selective-scan": Stepped(_selective_scan, _steps),
+    "linear-attention": _linear_attention,
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from math import isqrt, prod
+from math import prod
 from operator import add
 from typing import Any
 
@@ -12,357 +12,364 @@ import vecdsl as vd
 from benchmarks.workload import Array, Function, Shape, Work, Workload, normal, uniform
 from vecdsl import Tensor
 
-DOWN, ACROSS = (0, 0, 1, 0, -1, 1, 1, -1, -1), (0, 1, 0, -1, 0, 1, -1, -1, 1)
-WEIGHTS, RELAXATION = (4 / 9, *(1 / 9,) * 4, *(1 / 36,) * 4), 1.25
-FAR, FLOOR, NODES = 1e30, 1e-6, 7
+# The Laplacian to fourth order in three dimensions: the weights at distances 0, 1 and 2.
+CENTRE, NEAR, FAR = -7.5, 4 / 3, -1 / 12
+REACH, INFLUENCES = 2, 4
 
 
-def colours(y: Any, u: Any, v: Any) -> list[Any]:
-    """BT.601's red, green and blue in fixed point, not yet clipped. The values are int32."""
-    grey, u, v = 298 * (y - 16) + 128, u - 128, v - 128
-    return [each // 256 for each in (grey + 409 * v, grey - 100 * u - 208 * v, grey + 516 * u)]
+def overlap_in(library: Any, a: Sequence[Any], b: Sequence[Any]) -> Any:
+    """Intersection over union. A box is its top, left, bottom and right."""
+    height = library.minimum(a[2], b[2]) - library.maximum(a[0], b[0])
+    width = library.minimum(a[3], b[3]) - library.maximum(a[1], b[1])
+    shared = library.clip(height, 0, None) * library.clip(width, 0, None)
+    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
 
 
 @vd.kernel
-def nv12(luma: Tensor, chroma: Tensor) -> Tensor:
-    """A video frame as interleaved RGB. Each 2x2 block shares a pair of chroma samples."""
+def box_overlaps(a: Tensor, b: Tensor) -> Tensor:
+    """The intersection over union of each box of `a` with each box of `b`."""
 
-    @vd.func(luma.shape)
+    @vd.func((a.shape[0], b.shape[0]))
+    def overlap(i: Tensor, j: Tensor) -> Tensor:
+        height = vd.minimum(a[i, 2], b[j, 2]) - vd.maximum(a[i, 0], b[j, 0])
+        width = vd.minimum(a[i, 3], b[j, 3]) - vd.maximum(a[i, 1], b[j, 1])
+        shared = vd.maximum(height, 0) * vd.maximum(width, 0)
+        area = lambda box, k: (box[k, 2] - box[k, 0]) * (box[k, 3] - box[k, 1])
+        return shared / (area(a, i) + area(b, j) - shared)
+
+    return overlap
+
+
+def box_overlaps_in(library: Any, a: Any, b: Any) -> Any:
+    sides = library.stack([b[:, k] for k in range(4)])
+    return overlap_in(library, [a[:, k, None] for k in range(4)], [sides[k] for k in range(4)])
+
+
+def _draw_boxes(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    box = lambda x: np.concatenate([0.6 * x[:, :2], 0.6 * x[:, :2] + 0.05 + 0.35 * x[:, 2:]], 1)
+    return tuple(map(box, uniform(rng, *shapes)))
+
+
+@vd.kernel
+def detrend(x: Tensor) -> Tensor:
+    """Each row, less the line that fits it best."""
+    n = x.shape[1]
+    t = vd.func(n, lambda j: j - (n - 1) / 2, dtype=x.dtype)
+    slope = (x * t).sum(1, keepdims=True) / (t * t).sum()
+    return x - x.mean(1, keepdims=True) - slope * t
+
+
+def detrend_in(library: Any, x: Any) -> Any:
+    t = library.arange(x.shape[1], dtype=x.dtype) - (x.shape[1] - 1) / 2
+    slope = library.sum(x * t, 1) / library.sum(t * t)
+    return x - library.mean(x, 1)[:, None] - slope[:, None] * t
+
+
+def detrend_by_products_in(library: Any, x: Any) -> Any:
+    """The line is the row's projection on two orthogonal vectors."""
+    t = library.arange(x.shape[1], dtype=x.dtype) - (x.shape[1] - 1) / 2
+    basis = library.stack([library.ones_like(t), t])
+    duals = library.stack([basis[0] / x.shape[1], t / library.sum(t * t)], 1)
+    return x - (x @ duals) @ basis
+
+
+def _draw_trends(rng: np.random.Generator, shape: Shape) -> tuple[Array, ...]:
+    noise, level, rise = normal(rng, shape, (shape[0], 1), (shape[0], 1))
+    return (noise + level + rise * np.linspace(0, 1, shape[1], dtype=np.float32),)
+
+
+def snake_in(library: Any, x: Any, alpha: Any) -> Any:
+    """A vocoder's periodic activation, with a learned frequency for each channel."""
+    return x + library.sin(alpha * x) ** 2 / alpha
+
+
+@vd.kernel
+def snake(x: Tensor, alpha: Tensor) -> Tensor:
+    return snake_in(vd, x, alpha)
+
+
+def snake_vjp_in(library: Any, x: Any, alpha: Any, dy: Any) -> tuple[Any, Any]:
+    angle = 2 * alpha * x
+    sin, cos = library.sin(angle), library.cos(angle)
+    return dy * (1 + sin), library.sum(dy * (angle * sin + cos - 1), (0, 1)) / (2 * alpha * alpha)
+
+
+def _draw_sound(rng: np.random.Generator, x: Shape, alpha: Shape, dy: Shape) -> tuple[Array, ...]:
+    return *normal(rng, x), 0.5 + rng.random(alpha, np.float32), *normal(rng, dy)
+
+
+@vd.kernel
+def keypoints(maps: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean row and column under the softmax of each heat map. Channels are last."""
+    batch, height, width, channels = maps.shape
+    e = vd.exp(maps - maps.max((1, 2), keepdims=True))
+    p = e / e.sum((1, 2), keepdims=True)
+
+    @vd.func((batch, channels))
+    def row(n: Tensor, c: Tensor) -> Tensor:
+        return vd.sum((height, width), lambda i, j: i * p[n, i, j, c])
+
+    @vd.func((batch, channels))
+    def column(n: Tensor, c: Tensor) -> Tensor:
+        return vd.sum((height, width), lambda i, j: j * p[n, i, j, c])
+
+    return row, column
+
+
+def _softmax_and_places_in(library: Any, maps: Any) -> tuple[Any, Any, Any]:
+    e = library.exp(maps - library.amax(library.amax(maps, 1), 1)[:, None, None])
+    i, j = (library.arange(n, dtype=maps.dtype)[:, None] for n in maps.shape[1:3])
+    return e * (1 / library.sum(library.sum(e, 1), 1))[:, None, None], i, j
+
+
+def keypoints_in(library: Any, maps: Any) -> tuple[Any, Any]:
+    p, i, j = _softmax_and_places_in(library, maps)
+    return library.sum(i * library.sum(p, 2), 1), library.sum(j * library.sum(p, 1), 1)
+
+
+def keypoints_vjp_in(library: Any, maps: Any, d_row: Any, d_column: Any) -> Any:
+    p, i, j = _softmax_and_places_in(library, maps)
+    dp = (i * d_row[:, None])[:, :, None] + (j * d_column[:, None])[:, None]
+    return p * (dp - library.sum(library.sum(p * dp, 1), 1)[:, None, None])
+
+
+def laplacian(at: Function, number: Function = float) -> Any:
+    """`at` takes an offset along each axis, and `number` makes a constant."""
+    six = lambda d: reduce(add, [at(s, 0, 0) + at(0, s, 0) + at(0, 0, s) for s in (-d, d)])
+    return number(CENTRE) * at(0, 0, 0) + number(NEAR) * six(1) + number(FAR) * six(2)
+
+
+@vd.kernel
+def acoustic_wave(now: Tensor, before: Tensor, courant: Tensor) -> Tensor:
+    """A leapfrog step of pressure in a volume whose speed of sound varies. It is 0 outside."""
+    wide = vd.extend(now)
+
+    @vd.func(now.shape)
+    def after(i: Tensor, j: Tensor, k: Tensor) -> Tensor:
+        curvature = laplacian(lambda a, b, c: wide[i + a, j + b, k + c])
+        return 2 * now[i, j, k] - before[i, j, k] + courant[i, j, k] ** 2 * curvature
+
+    return after
+
+
+def leapfrog(wide: Any, before: Any, courant: Any) -> Any:
+    """`wide` is the present pressure, with a border of `REACH`."""
+
+    def at(*offsets: int) -> Any:
+        axes = zip(offsets, before.shape, strict=True)
+        return wide[tuple(slice(REACH + d, REACH + d + n) for d, n in axes)]
+
+    return 2 * at(0, 0, 0) - before + courant * courant * laplacian(at)
+
+
+def _draw_medium(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    return *normal(rng, *shapes[:2]), 0.2 + 0.25 * rng.random(shapes[2], np.float32)
+
+
+def bayer_sites(at: Function) -> list[list[tuple[Any, Any, Any]]]:
+    """A pixel's red, green and blue, for each place that it may have in an RGGB tile."""
+    own, across, down = at(0, 0), (at(0, -1) + at(0, 1)) / 2, (at(-1, 0) + at(1, 0)) / 2
+    sides, corners = (across + down) / 2, (at(-1, -1) + at(-1, 1) + at(1, -1) + at(1, 1)) / 4
+    return [
+        [(own, sides, corners), (across, own, down)],
+        [(down, own, across), (corners, sides, own)],
+    ]
+
+
+@vd.kernel
+def demosaic(raw: Tensor) -> Tensor:
+    """A sensor's Bayer mosaic as interleaved RGB, by bilinear interpolation."""
+    wide = vd.extend(raw, "reflect")
+
+    @vd.func(raw.shape)
     def channels(i: Tensor, j: Tensor) -> tuple[Tensor, ...]:
-        samples = luma[i, j], chroma[i // 2, j // 2, 0], chroma[i // 2, j // 2, 1]
-        rgb = colours(*(each.astype(np.int32) for each in samples))
-        return tuple(vd.clip(each, 0, 255).astype(np.uint8) for each in rgb)
+        even, odd = bayer_sites(lambda a, b: wide[i + a, j + b])
+        return vd.where(i % 2 == 0, vd.where(j % 2 == 0, *even), vd.where(j % 2 == 0, *odd))
 
     return vd.stack(channels, 2)
 
 
-def nv12_in(library: Any, cast: Function, luma: Any, chroma: Any) -> Any:
-    y = library.reshape(cast(luma, library.int32), (-1, 2, luma.shape[1]))
-    u, v = (library.repeat(cast(chroma[:, None, :, k], library.int32), 2, 2) for k in range(2))
-    rgb = [cast(library.clip(each, 0, 255), library.uint8) for each in colours(y, u, v)]
-    return library.reshape(library.stack(rgb, 3), (*luma.shape, 3))
+def demosaic_in(library: Any, wide: Any) -> Any:
+    """`wide` has a border of one pixel. Each place in the tile gets only the means it needs."""
+    height, width = wide.shape[0] - 2, wide.shape[1] - 2
+    planes = {
+        (i, j): wide[i : i + height - 1 : 2, j : j + width - 1 : 2]
+        for i in range(4)
+        for j in range(4)
+    }
+
+    def site(i: int, j: int) -> list[Any]:
+        own = planes[i + 1, j + 1]
+        across = planes[i + 1, j] + planes[i + 1, j + 2]
+        down = planes[i, j + 1] + planes[i + 2, j + 1]
+        if i != j:
+            rgb = [0.5 * across, own, 0.5 * down]
+        else:
+            corners = reduce(add, [planes[i + a, j + b] for a in (0, 2) for b in (0, 2)])
+            rgb = [own, 0.25 * (across + down), 0.25 * corners]
+        return rgb[::-1] if i else rgb
+
+    rows = [library.stack(site(i, 0) + site(i, 1), 2) for i in range(2)]
+    return library.reshape(library.stack(rows, 1), (height, width, 3))
 
 
-def _draw_bytes(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    return tuple(rng.integers(0, 256, shape, np.uint8) for shape in shapes)
-
-
-@vd.kernel
-def lattice_boltzmann(f: Tensor) -> Tensor:
-    """A D2Q9 step on a torus: the populations stream, and then relax towards equilibrium."""
-    around = vd.extend(f, "wrap")
-    down, across = (vd.asarray(np.array(each, np.int8)) for each in (DOWN, ACROSS))
-    weights = vd.asarray(np.array(WEIGHTS, np.float32))
-    streamed = vd.func(f.shape, lambda q, i, j: around[q, i - down[q], j - across[q]])
-    density = streamed.sum(0)
-    u, v = ((each[:, None, None] * streamed).sum(0) / density for each in (across, down))
-    along = across[:, None, None] * u + down[:, None, None] * v
-    share = 1 - 1.5 * (u * u + v * v) + along * (3 + 4.5 * along)
-    return streamed + RELAXATION * (weights[:, None, None] * density * share - streamed)
-
-
-def collide(f: Sequence[Any], number: Function = float) -> list[Any]:
-    """`number` makes a constant."""
-    density = reduce(add, f)
-    u = (f[1] - f[3] + f[5] - f[6] - f[7] + f[8]) / density
-    v = (f[2] - f[4] + f[5] + f[6] - f[7] - f[8]) / density
-    rest, alongs = 1 - 1.5 * (u * u + v * v), (u, v, -u, -v, u + v, v - u, -u - v, u - v)
-    shares = [rest] + [rest + along * (3 + 4.5 * along) for along in alongs]
-    return [
-        (1 - RELAXATION) * f[q] + number(RELAXATION * WEIGHTS[q]) * density * shares[q]
-        for q in range(9)
-    ]
-
-
-def lattice_boltzmann_in(library: Any, f: Any) -> Any:
-    streamed = [library.roll(f[q], (DOWN[q], ACROSS[q]), (0, 1)) for q in range(9)]
-    return library.stack(collide(streamed))
-
-
-def _draw_fluid(rng: np.random.Generator, shape: Shape) -> tuple[Array, ...]:
-    return ((rng.uniform(0.8, 1.2, shape) * np.reshape(WEIGHTS, (9, 1, 1))).astype(np.float32),)
+def demosaic_by_masks_in(library: Any, wide: Any) -> Any:
+    height, width = wide.shape[0] - 2, wide.shape[1] - 2
+    sites = bayer_sites(lambda a, b: wide[1 + a : 1 + a + height, 1 + b : 1 + b + width])
+    is_top, is_left = library.arange(height)[:, None] % 2 == 0, library.arange(width) % 2 == 0
+    row = lambda i, c: library.where(is_left, sites[i][0][c], sites[i][1][c])
+    return library.stack([library.where(is_top, row(0, c), row(1, c)) for c in range(3)], 2)
 
 
 @vd.kernel
-def time_warping(a: Tensor, b: Tensor) -> Tensor:
-    """The cost of the best alignment of each row of `a` with the same row of `b`."""
-
-    @vd.recurrence((*a.shape, b.shape[1]), a.dtype, over=("i", "j"))
-    def cost(cost: Tensor, p: Tensor, i: Tensor, j: Tensor) -> Tensor:
-        up = vd.where(i > 0, cost[p, i - 1, j], FAR)
-        left = vd.where(j > 0, cost[p, i, j - 1], FAR)
-        corner = vd.where((i > 0) & (j > 0), cost[p, i - 1, j - 1], vd.where(i + j > 0, FAR, 0.0))
-        return vd.abs(a[p, i] - b[p, j]) + vd.minimum(vd.minimum(up, corner), left)
-
-    return cost[:, -1, -1]
+def skinning(points: Tensor, joints: Tensor, weights: Tensor, bones: Tensor) -> Tensor:
+    """Each point, moved by a weighted mean of the 3x4 matrices of the few bones that it names."""
+    blend = (weights[:, :, None, None] * bones[joints]).sum(1)
+    return (blend[:, :, :3] * points[:, None]).sum(2) + blend[:, :, 3]
 
 
-def _time_warping(a: Array, b: Array) -> Array:
-    """An antidiagonal at a time, with the pairs last."""
-    a, b = a.T.copy(), b.T[::-1].copy()
-    n, m = len(a), len(b)
-    older, last, new = np.full((3, n + 1, a.shape[1]), FAR, a.dtype)
-    older[0] = 0
-    for d in range(n + m - 1):
-        lo, hi = max(0, d - m + 1), min(n, d + 1)
-        best = np.minimum(np.minimum(last[lo:hi], last[lo + 1 : hi + 1]), older[lo:hi])
-        np.add(best, abs(a[lo:hi] - b[m - 1 - d + lo : m - 1 - d + hi]), out=new[lo + 1 : hi + 1])
-        older[0] = FAR
-        older, last, new = last, new, older
-    return last[n]
+def skinning_in(library: Any, points: Any, weights: Any, named: Any) -> Any:
+    """`named` is `bones[joints]`."""
+    blend = library.einsum("nk,nkij->nij", weights, named)
+    return library.einsum("nij,nj->ni", blend[:, :, :3], points) + blend[:, :, 3]
 
 
-def antidiagonal_in(library: Any, a: Any, b: Any, last: Any, corner: Any) -> tuple[Any, Any]:
-    """The next `last` and `corner`. The pairs are last, and `b` is reversed to face `a`."""
-    up = library.concatenate([library.zeros_like(last[:1]) + FAR, last[:-1]], 0)
-    return abs(a - b) + library.minimum(library.minimum(up, corner), last), up
+def skinning_by_terms(pick: Function, points: Any, joints: Any, weights: Any, bones: Any) -> Any:
+    """`pick` gathers along the first axis."""
+    terms = [weights[:, k, None, None] * pick(bones, joints[:, k]) for k in range(INFLUENCES)]
+    blend = reduce(add, terms)
+    return reduce(add, [blend[:, :, c] * points[:, c, None] for c in range(3)], blend[:, :, 3])
 
 
-def borders_in(library: Any, a: Any) -> tuple[Any, Any]:
-    """The first `last` and `corner`."""
-    far = library.zeros_like(a) + FAR
-    return far, library.concatenate([library.zeros_like(a[:1]), far[1:]], 0)
-
-
-def spectral_laplacian(u: Any, metric: Any, d: Any) -> Any:
-    """The weak Laplacian in each cubic spectral element. `d` differentiates along one axis."""
-    flat = (u.shape[0], NODES, NODES * NODES)
-    first = (d.T @ (metric.reshape(flat) * (d @ u.reshape(flat)))).reshape(u.shape)
-    return first + d.T @ (metric * (d @ u)) + (metric * (u @ d.T)) @ d
-
-
-def spectral_laplacian_in(library: Any, u: Any, metric: Any, d: Any) -> Any:
-    einsum = library.einsum
-    first = einsum("li,eljk->eijk", d, metric * einsum("il,eljk->eijk", d, u))
-    second = einsum("lj,eilk->eijk", d, metric * einsum("jl,eilk->eijk", d, u))
-    return first + second + einsum("lk,eijl->eijk", d, metric * einsum("kl,eijl->eijk", d, u))
-
-
-def _draw_doubles(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    return tuple(rng.standard_normal(shape) for shape in shapes)
-
-
-def peaks_in(library: Any, heights: Any, centres: Any, widths: Any, grid: Any) -> Any:
-    """Spectra that are each a sum of a few Lorentzian lines."""
-    z = (grid - centres[:, :, None]) / widths[:, :, None]
-    return library.sum(heights[:, :, None] / (1 + z * z), 1)
+def _draw_rig(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    (points, bones), (weights,) = normal(rng, shapes[0], shapes[3]), uniform(rng, shapes[2])
+    joints = rng.integers(0, len(bones), shapes[1], np.int32)
+    return points, joints, weights / weights.sum(1, keepdims=True), bones
 
 
 @vd.kernel
-def peaks(heights: Tensor, centres: Tensor, widths: Tensor, grid: Tensor) -> Tensor:
-    return peaks_in(Tensor, heights, centres, widths, grid)
+def selective_scan(x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """A state space layer whose steps depend on its input. `x` is batch by time by channel."""
+
+    @vd.recurrence((*x.shape, a.shape[1]), x.dtype, over="t")
+    def h(h: Tensor, n: Tensor, t: Tensor, d: Tensor, s: Tensor) -> Tensor:
+        last = vd.where(t > 0, h[n, t - 1, d, s], 0)
+        return vd.exp(dt[n, t, d] * a[d, s]) * last + dt[n, t, d] * x[n, t, d] * b[n, t, s]
+
+    return (h * c[:, :, None]).sum(3)
 
 
-def peaks_vjp_in(
-    library: Any, heights: Any, centres: Any, widths: Any, grid: Any, dy: Any
-) -> tuple[Any, Any, Any]:
-    z = (grid - centres[:, :, None]) * (1 / widths)[:, :, None]
-    line = 1 / (1 + z * z)
-    weighted = dy[:, None] * line
-    slope, scale = weighted * line * z, 2 * heights / widths
-    return (
-        library.sum(weighted, 2),
-        scale * library.sum(slope, 2),
-        scale * library.sum(slope * z, 2),
-    )
+def scan_step_in(library: Any, a: Any, h: Any, x: Any, dt: Any, b: Any, c: Any) -> tuple[Any, Any]:
+    """The next state and its output. Channels are last in `a` and in the state."""
+    h = library.exp(dt[:, None] * a) * h + (dt * x)[:, None] * b[:, :, None]
+    return h, library.sum(h * c[:, :, None], 1)
 
 
-def _draw_peaks(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    heights, centres, widths = uniform(rng, *shapes[:3])
-    grid = np.linspace(0, 1, shapes[3][0], dtype=np.float32)
-    return heights, centres, 0.02 + 0.1 * widths, grid, *normal(rng, shapes[4])
+def _selective_scan(x: Array, dt: Array, a: Array, b: Array, c: Array) -> Array:
+    a, h, y = a.T.copy(), 0, np.empty_like(x)
+    for t in range(x.shape[1]):
+        h, y[:, t] = scan_step_in(np, a, h, x[:, t], dt[:, t], b[:, t], c[:, t])
+    return y
 
 
-def cross(a: Sequence[Any], b: Sequence[Any], c: Sequence[Any]) -> list[Any]:
-    """A triangle's normal, as long as twice its area. Each corner is a list of coordinates."""
-    p, q = ([each[k] - a[k] for k in range(3)] for each in (b, c))
-    return [p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]]
-
-
-@vd.kernel
-def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
-    """The direction of the sum of the normals of the triangles around each vertex."""
-    normals = vd.stack(cross(*(vertices[faces[:, k]].T for k in range(3))), 1)
-    total = vd.scatter(
-        vertices.shape, (*faces.shape, 3), lambda f, k, c: ((faces[f, k], c), normals[f, c])
-    )
-    return total / vd.sqrt((total * total).sum(1, keepdims=True))
-
-
-def _vertex_normals(vertices: Array, faces: Array) -> Array:
-    axes, corners = vertices.T.copy(), faces.T.astype(np.intp, order="C")
-    normals = cross(*(axes.take(each, 1) for each in corners))
-    sums = [np.bincount(corners.ravel(), np.tile(each, 3), len(vertices)) for each in normals]
-    x, y, z = total = np.array(sums, vertices.dtype)
-    return (total / np.sqrt(x * x + y * y + z * z)).T.copy()
-
-
-def _draw_mesh(rng: np.random.Generator, vertices: Shape, faces: Shape) -> tuple[Array, ...]:
-    """A rough torus, wound from one strip of triangles."""
-    count, ring = vertices[0], isqrt(vertices[0])
-    minor, major = (2 * np.pi * np.arange(count) / each for each in (ring, count))
-    radius = 2 + np.cos(minor)
-    places = np.stack([radius * np.cos(major), radius * np.sin(major), np.sin(minor)], 1)
-    f, pair = np.arange(faces[0]), np.array([[0, 1, ring], [1, ring + 1, ring]])
-    corners = (f[:, None] // 2 + pair[f % 2]) % count
-    return (places + rng.random(vertices) / ring).astype(np.float32), corners.astype(np.int32)
-
-
-def image_side(detectors: Any) -> Any:
-    """The image's diagonal fits on the detector."""
-    return detectors * 2 // 3
+def _draw_sequences(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    (x, b, c), (dt, a) = normal(rng, shapes[0], *shapes[3:]), uniform(rng, *shapes[1:3])
+    return x, 0.001 + 0.1 * dt, -1 - 15 * a, b, c
 
 
 @vd.kernel
-def backprojection(sinogram: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Parallel-beam tomography: each pixel sums its interpolated shadow in every view."""
-    views, detectors = sinogram.shape
-    side = image_side(detectors)
-
-    @vd.func((side, side))
-    def image(i: Tensor, j: Tensor) -> Tensor:
-        def shadow(a: Tensor) -> Tensor:
-            t = (j - side // 2) * cos[a] + (i - side // 2) * sin[a] + detectors // 2
-            cell = vd.floor(t)
-            k = cell.astype(np.int32)
-            return sinogram[a, k] + (t - cell) * (sinogram[a, k + 1] - sinogram[a, k])
-
-        return vd.sum(views, shadow)
-
-    return image
+def linear_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Attention whose weights are products of the features `elu(x) + 1`, for each head."""
+    q, k = (vd.where(each > 0, each + 1, vd.exp(each)) for each in (q, k))
+    memory = k.transpose(0, 2, 1) @ v
+    return (q @ memory) / (q * k.sum(1, keepdims=True)).sum(2, keepdims=True)
 
 
-def shadow_in(library: Any, pick: Function, offsets: Any, view: Any, cos: Any, sin: Any) -> Any:
-    """One view's share of the image. `pick` indexes by floats that are whole."""
-    t = offsets * cos + (offsets[:, None] * sin + view.shape[0] // 2)
-    cell = library.floor(t)
-    return pick(view, cell) + (t - cell) * pick(view[1:] - view[:-1], cell)
-
-
-def _backprojection(sinogram: Array, cos: Array, sin: Array) -> Array:
-    side = image_side(sinogram.shape[1])
-    offsets = np.arange(side, dtype=cos.dtype) - side // 2
-    shadow = partial(shadow_in, np, lambda view, at: view.take(at.astype(np.intp)), offsets)
-    return reduce(add, map(shadow, sinogram, cos, sin))
-
-
-def _draw_views(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    angles = np.linspace(0, np.pi, shapes[1][0], endpoint=False, dtype=np.float32)
-    return *uniform(rng, shapes[0]), np.cos(angles), np.sin(angles)
-
-
-def crps_in(library: Any, members: Any, observed: Any) -> Any:
-    """The continuous ranked probability score of each ensemble of forecasts."""
-    spread = library.mean(library.abs(members[:, :, None] - members[:, None]), (1, 2))
-    return library.mean(library.abs(members - observed[:, None]), 1) - 0.5 * spread
-
-
-@vd.kernel
-def crps(members: Tensor, observed: Tensor) -> Tensor:
-    spread = vd.abs(members[:, :, None] - members[:, None]).mean((1, 2))
-    return vd.abs(members - observed[:, None]).mean(1) - 0.5 * spread
-
-
-def crps_by_shifts_in(library: Any, members: Any, observed: Any) -> Any:
-    """The members are the first axis, and each pair of them is taken once."""
-    n = members.shape[0]
-    pairs = [library.sum(abs(members[k:] - members[:-k]), 0) for k in range(1, n)]
-    return library.sum(abs(members - observed), 0) / n - reduce(add, pairs) / (n * n)
-
-
-def log_mel_in(library: Any, real: Any, imaginary: Any, filters: Any) -> Any:
-    """The logarithm of each frame's power in each band."""
-    return library.log((real * real + imaginary * imaginary) @ filters + FLOOR)
-
-
-def _draw_spectra(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    """Triangular filters, which widen with frequency."""
-    bins, bands = shapes[2]
-    edges = np.geomspace(bins / 10, 1.1 * bins, bands + 2) - bins / 10
-    filters = [np.interp(np.arange(bins), edges[k : k + 3], [0, 1, 0]) for k in range(bands)]
-    return *normal(rng, *shapes[:2]), np.stack(filters, 1).astype(np.float32)
+def linear_attention_in(library: Any, feature: Function, q: Any, k: Any, v: Any) -> Any:
+    q, k = feature(q), feature(k)
+    return (q @ (library.swapaxes(k, 1, 2) @ v)) / (q @ library.sum(k, 1)[:, :, None])
 
 
 WORKLOADS = {
-    "nv12": Workload(
-        nv12,
-        partial(nv12_in, np, np.astype),
-        shapes={"small": [(38, 134), (19, 67, 2)], "cpu": [(1078, 1918), (539, 959, 2)]},
-        cost=lambda y, chroma: Work(4 * prod(y) + prod(chroma), 17 * prod(y)),
-        draw=_draw_bytes,
-        dtype=np.uint8,
-        batch={0: 0, 1: 0},
+    "box-overlaps": Workload(
+        box_overlaps,
+        partial(box_overlaps_in, np),
+        shapes={"small": [(131, 4), (37, 4)], "cpu": [(8732, 4), (601, 4)]},
+        cost=lambda a, b: Work(4 * (prod(a) + prod(b) + a[0] * b[0]), 12 * a[0] * b[0]),
+        draw=_draw_boxes,
     ),
-    "lattice-boltzmann": Workload(
-        lattice_boltzmann,
-        partial(lattice_boltzmann_in, np),
-        shapes={"small": [(9, 19, 37)], "cpu": [(9, 301, 901)]},
-        cost=lambda f: Work(4 * 2 * prod(f), 10 * prod(f)),
-        draw=_draw_fluid,
-        batch={0: 1},
+    "detrend": Workload(
+        detrend,
+        partial(detrend_in, np),
+        shapes={"small": [(37, 53)], "cpu": [(9001, 375)]},
+        cost=lambda x: Work(4 * 2 * prod(x), 6 * prod(x)),
+        draw=_draw_trends,
     ),
-    "time-warping": Workload(
-        time_warping,
-        _time_warping,
-        shapes={"small": [(37, 11), (37, 9)], "cpu": [(2003, 47), (2003, 39)]},
-        cost=lambda a, b: Work(4 * (prod(a) + prod(b) + a[0]), 5 * prod(a) * b[1]),
-        batch={0: 0, 1: 0},
-    ),
-    "spectral-laplacian": Workload(
-        vd.kernel(spectral_laplacian),
-        spectral_laplacian,
+    "snake-vjp": Workload(
+        vd.vjp(snake),
+        partial(snake_vjp_in, np),
         shapes={
-            "small": [(13, NODES, NODES, NODES)] * 2 + [(NODES, NODES)],
-            "cpu": [(1501, NODES, NODES, NODES)] * 2 + [(NODES, NODES)],
+            "small": [(3, 37, 19), (19,), (3, 37, 19)],
+            "cpu": [(7, 3001, 72), (72,), (7, 3001, 72)],
         },
-        cost=lambda u, *_: Work(8 * 3 * prod(u), (12 * NODES + 3) * prod(u)),
-        draw=_draw_doubles,
-        dtype=np.float64,
-        tolerance=1e-12,
-        batch={0: 0, 1: 0},
+        cost=lambda x, *_: Work(4 * 3 * prod(x), 10 * prod(x)),
+        draw=_draw_sound,
+        tolerance=1e-4,
+        batch={0: 0, 2: 0},
     ),
-    "peaks-vjp": Workload(
-        vd.vjp(peaks, wrt=(0, 1, 2)),
-        partial(peaks_vjp_in, np),
+    "keypoints-vjp": Workload(
+        vd.vjp(keypoints, wrt=0),
+        partial(keypoints_vjp_in, np),
         shapes={
-            "small": [(37, 3)] * 3 + [(53,), (37, 53)],
-            "cpu": [(3001, 5)] * 3 + [(351,), (3001, 351)],
+            "small": [(3, 13, 11, 5), (3, 5), (3, 5)],
+            "cpu": [(30, 63, 47, 17), (30, 17), (30, 17)],
         },
-        cost=lambda h, *rest: Work(4 * (6 * prod(h) + prod(rest[3])), 12 * prod(h) * rest[2][0]),
-        draw=_draw_peaks,
-        batch={0: 0, 1: 0, 2: 0, 4: 0},
-    ),
-    "vertex-normals": Workload(
-        vertex_normals,
-        _vertex_normals,
-        shapes={"small": [(361, 3), (722, 3)], "cpu": [(90_601, 3), (181_202, 3)]},
-        cost=lambda v, f: Work(4 * (2 * prod(v) + prod(f)), 24 * f[0] + 9 * v[0]),
-        draw=_draw_mesh,
-        batch={0: 0, 1: 0},
-    ),
-    "backprojection": Workload(
-        backprojection,
-        _backprojection,
-        shapes={"small": [(11, 80), (11,), (11,)], "cpu": [(91, 365), (91,), (91,)]},
-        cost=lambda s, *_: Work(
-            4 * (prod(s) + image_side(s[1]) ** 2), 8 * s[0] * image_side(s[1]) ** 2
-        ),
-        draw=_draw_views,
+        cost=lambda maps, *_: Work(4 * 2 * prod(maps), 9 * prod(maps)),
+        tolerance=1e-4,
         batch={0: 0, 1: 0, 2: 0},
     ),
-    "crps": Workload(
-        crps,
-        partial(crps_in, np),
-        shapes={"small": [(131, 11), (131,)], "cpu": [(40_009, 21), (40_009,)]},
-        cost=lambda x, _: Work(4 * (prod(x) + 2 * x[0]), 3 * prod(x) * (x[1] + 1) // 2),
-        batch={0: 0, 1: 0},
+    "acoustic-wave": Workload(
+        acoustic_wave,
+        lambda now, *rest: leapfrog(np.pad(now, REACH), *rest),
+        shapes={"small": [(11, 13, 37)] * 3, "cpu": [(101, 123, 157)] * 3},
+        cost=lambda x, *_: Work(4 * 4 * prod(x), 20 * prod(x)),
+        draw=_draw_medium,
+        batch={0: 0, 1: 0, 2: 0},
     ),
-    "log-mel": Workload(
-        vd.kernel(lambda real, imaginary, filters: log_mel_in(vd, real, imaginary, filters)),
-        partial(log_mel_in, np),
-        shapes={"small": [(37, 65), (37, 65), (65, 11)], "cpu": [(6007, 257)] * 2 + [(257, 40)]},
-        cost=lambda x, _, w: Work(4 * x[0] * (2 * x[1] + w[1]), prod(x) * (3 + 2 * w[1])),
-        draw=_draw_spectra,
-        batch={0: 0, 1: 0},
+    "demosaic": Workload(
+        demosaic,
+        lambda raw: demosaic_in(np, np.pad(raw, 1, "reflect")),
+        shapes={"small": [(38, 70)], "cpu": [(1038, 1386)]},
+        cost=lambda raw: Work(4 * 4 * prod(raw), 6 * prod(raw)),
+        draw=uniform,
+    ),
+    "skinning": Workload(
+        skinning,
+        lambda points, joints, w, bones: skinning_in(np, points, w, bones.take(joints, 0)),
+        shapes={
+            "small": [(131, 3), (131, INFLUENCES), (131, INFLUENCES), (7, 3, 4)],
+            "cpu": [(300_007, 3), (300_007, INFLUENCES), (300_007, INFLUENCES), (67, 3, 4)],
+        },
+        cost=lambda p, j, *_: Work(4 * 2 * (prod(p) + prod(j)), 24 * prod(j) + 6 * p[0]),
+        draw=_draw_rig,
+        batch={0: 0, 1: 0, 2: 0},
+    ),
+    "selective-scan": Workload(
+        selective_scan,
+        _selective_scan,
+        shapes={
+            "small": [(3, 13, 37)] * 2 + [(37, 5)] + [(3, 13, 5)] * 2,
+            "cpu": [(6, 197, 168)] * 2 + [(168, 16)] + [(6, 197, 16)] * 2,
+        },
+        cost=lambda x, _, a, b, c: Work(4 * (3 * prod(x) + 2 * prod(b)), 7 * prod(x) * a[1]),
+        draw=_draw_sequences,
+        batch={0: 0, 1: 0, 3: 0, 4: 0},
+    ),
+    "linear-attention": Workload(
+        linear_attention,
+        partial(linear_attention_in, np, lambda x: np.exp(np.minimum(x, 0)) + np.maximum(x, 0)),
+        shapes={"small": [(3, 37, 20)] * 3, "cpu": [(30, 785, 40)] * 3},
+        cost=lambda q, *_: Work(4 * 4 * prod(q), (4 * q[2] + 10) * prod(q)),
+        batch={0: 0, 1: 0, 2: 0},
     ),
 }

@@ -1,0 +1,1 @@
+"""Steps from video, fluids, spectroscopy, meshes, tomography and forecasting."""
