@@ -48,6 +48,9 @@ def runner(formula: Function, device: str = "cpu", *, compiled: bool = False) ->
 def _compiled(formula: Function) -> Function:
     if isinstance(formula, Stepped):
         return formula._replace(step=_compiled(formula.step))
+    # All `partial`s count as one function, and past its limit that would quietly run eagerly.
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
+    torch._dynamo.config.fail_on_recompile_limit_hit = True
     return torch.compile(formula, dynamic=False)
 
 
