@@ -155,6 +155,8 @@ class Body:
         """If the lanes' bounds differ, one counter covers them all."""
         frame, builder = self._frame, self._builder
         low, high = limits(INT64)
+        for each in _steady_quotients(loop, frame):
+            Evaluation(frame).value(each)
         with frame.counting(
             self._extreme("smin", start, high), self._extreme("smax", stop, low)
         ) as (counter, after):
@@ -249,3 +251,18 @@ class Body:
             run.type = abi.PARALLEL_FOR.as_pointer()
             status = builder.call(run, [self._runtime, task, closure, builder.sub(stop, start)])
             frame.fail_if(builder.icmp_signed("!=", status, I32(0)), status)
+
+
+def _steady_quotients(loop: For, frame: Frame) -> list[Expr]:
+    """Divisions by a size that an innermost loop does not change. LLVM fears that they may trap."""
+    roots: list[Expr] = []
+    for each in statements(loop.body):
+        if isinstance(each, For) and each.kind != "vectorized":
+            return []
+        roots += own_expressions(each)
+    return [
+        each
+        for each in walk(roots)
+        if each.op in ("floordiv", "mod") and each.args[1].op != "const" and not each.reads
+        if all(var in frame.values for var in each.variables) and not frame.varies(each)
+    ]

@@ -8,7 +8,7 @@ from llvmlite import ir
 from vecdsl.lang.build import negation
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, walk
-from vecdsl.lower.llvm import ramps
+from vecdsl.lower.llvm import edges, ramps
 from vecdsl.lower.llvm.arithmetic import primitive
 from vecdsl.lower.llvm.branches import skippable
 from vecdsl.lower.llvm.extremes import Extreme, extreme, is_large, tested
@@ -107,11 +107,23 @@ class Evaluation:
 
     def _loaded(self, load: Expr) -> ir.Value:
         access, row = self.loader(load), self._rows.get(load)
-        if row is None or access.is_table:
+        if access.is_table:
             return access.load()
+        if row is None:
+            straight = edges.straightened(load.args[1], self._frame)
+            if straight is None:
+                return access.load()
+            return edges.loaded(load, straight, self._frame, self.value, self._afresh)
         found = gathered(self._frame, self.loader(min(row, key=row.__getitem__)), row)
         self._read.update(found)
         return found[load]
+
+    def _afresh(self, root: Expr) -> ir.Value:
+        """For code that may not run: what it reads is forgotten after it."""
+        self._read = self._read.new_child()
+        found = self.value(root)
+        self._read = self._read.parents
+        return found
 
     def _branch(self, select: Expr, at: int) -> ir.Value:
         """The value of a branch, which means nothing unless some lane chooses it."""

@@ -25,7 +25,7 @@ def differences(node: Expr, frame: Frame) -> list[int] | None:
         return None
     if frame.lanes * INT64.itemsize <= frame.machine.vector_bytes:
         return None
-    if any(frame.varies(side) and _may_wrap(side) for side in node.args):
+    if any(frame.varies(side) and may_wrap(side) for side in node.args):
         return None
     left, right = (lane_pattern(side, frame) for side in node.args)
     found = left and right and [a - b for a, b in zip(left, right, strict=True)]
@@ -49,7 +49,7 @@ def compared(
     return builder.icmp_signed(_PREDICATES[node.op], integers(steps, narrow), bound)
 
 
-def _may_wrap(index: Expr) -> bool:
+def may_wrap(index: Expr) -> bool:
     """Sums of indices are taken not to, but one with data in it does as it would in NumPy."""
     if not index.reads:
         return _casts_widely([index])
