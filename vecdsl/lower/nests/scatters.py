@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from vecdsl.lang.build import add, apply, cast, less, mul
+from vecdsl.lang.build import add, apply, cast, floordiv, less, mod, mul
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import ZERO, Expr, const
 from vecdsl.lang.stages import Scatter
@@ -14,6 +14,9 @@ from vecdsl.lower.nests.skeleton import Skeleton, chunk_of
 from vecdsl.lower.nests.totals import Totals
 from vecdsl.lower.nests.writes import filled, updates, written
 from vecdsl.lower.statements import Allocate, Block, For, Store, element, variable, when
+
+# The lanes of a sweep run on through rows this short, which no buffer pads.
+_LONGEST_JOINED_ROW = 16
 
 
 def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> Skeleton:
@@ -43,7 +46,8 @@ def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> 
         return counting.around(tile, sweep, start.guards)
 
     first = skeleton.layers[header.first]
-    first.before += each_element(partial(filled, header))
+    is_filled_late = len(copied) == len(stage.writes)
+    first.before += () if is_filled_late else each_element(partial(filled, header))
     if not copied:
         first.before += totals.opening(each_element)
         first.after = totals.closing(each_element)
@@ -67,7 +71,8 @@ def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> 
             )
             for n, target in zip(copied, targets, strict=True)
         )
-        return (For(chunk, ZERO, const(chunks), (Store(targets, values),)),)
+        filling = filled(header, index) if is_filled_late else ()
+        return (*filling, For(chunk, ZERO, const(chunks), (Store(targets, values),)))
 
     rooms = (const(chunks), *map(counting.room, tile), *lengths)
     first.before += tuple(Allocate(copy(n, ()).attr, held[n], rooms) for n in copied)
@@ -82,6 +87,13 @@ def _sweep(
     """`body` at every index below `extents`, in vectors along the last axis."""
     if not extents:
         return body([])
+    *outer, row = extents
+    if outer and row.op == "const" and 0 < row.attr <= _LONGEST_JOINED_ROW and row.attr % lanes:
+
+        def joined(index: list[Expr]) -> Block:
+            return body([*index[:-1], floordiv(index[-1], row), mod(index[-1], row)])
+
+        return _sweep(name, [*outer[:-1], mul(outer[-1], row)], lanes, threads, joined)
     *counters, lane = (variable((name, f"e{n}", "sweep"), INT64) for n in range(len(extents) + 1))
     last = add(mul(counters[-1], const(lanes)), lane)
     block = when([less(last, extents[-1])], body([*counters[:-1], last]))
