@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,14 +9,11 @@ import pytest
 import vecdsl as vd
 from example_kernels import data, same
 from lower.scheduled import buffers, spec, use_machine
-from vecdsl import target
 
 
 @pytest.fixture(params=[2, 8], ids="{} cores".format)
 def machine(request, monkeypatch):
-    named = replace(target.MACHINES["avx2"], cores=request.param)
-    monkeypatch.setitem(target.MACHINES, "avx2", named)
-    return use_machine(monkeypatch, "avx2")
+    return use_machine(monkeypatch, "avx2", cores=request.param)
 
 
 def attention(q, k, v, exp=vd.exp):

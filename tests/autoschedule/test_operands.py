@@ -1,7 +1,6 @@
 """Where the operands of a product, or of a sum over pairs, are computed and copied."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ import pytest
 import vecdsl as vd
 from example_kernels import data
 from lower.scheduled import buffers, each_machine, largest_buffer, spec, use_machine
-from vecdsl import target
 
 
 def mixed(scores, values, exp=vd.exp, named=lambda x: x.named("weights")):
@@ -17,40 +15,32 @@ def mixed(scores, values, exp=vd.exp, named=lambda x: x.named("weights")):
     return named(e / e.sum(1, keepdims=True)) @ values
 
 
-@pytest.fixture
-def two_cores(monkeypatch):
-    for name in ("avx2", "avx512"):
-        monkeypatch.setitem(target.MACHINES, name, replace(target.MACHINES[name], cores=2))
-
-
 @pytest.mark.parametrize("width", [16, 128])
-def test_a_long_operand_is_held_a_block_of_terms_at_a_time(monkeypatch, two_cores, width):
-    use_machine(monkeypatch, "avx2")
+def test_a_long_operand_is_held_a_block_of_terms_at_a_time(monkeypatch, width):
+    use_machine(monkeypatch, "avx2", cores=2)
     lowered = vd.kernel(lambda s, v: mixed(s, v)).lower(spec(600, 20_000), spec(20_000, width))
     assert buffers(lowered)["weights"][-1] <= 1024
 
 
 @each_machine
 @pytest.mark.parametrize("rows, terms, width", [(203, 9001, 13), (131, 17_003, 70)])
-def test_a_long_operand_gives_the_right_product(
-    monkeypatch, two_cores, machine, rows, terms, width
-):
-    use_machine(monkeypatch, machine)
+def test_a_long_operand_gives_the_right_product(monkeypatch, machine, rows, terms, width):
+    use_machine(monkeypatch, machine, cores=2)
     args = data(rows, terms), data(terms, width)
     want = mixed(*[each.astype(np.float64) for each in args], np.exp, lambda x: x)
     np.testing.assert_allclose(vd.kernel(lambda s, v: mixed(s, v))(*args), want, atol=1e-4)
 
 
 @pytest.mark.parametrize("queries, keys", [(512, 65_536), (1024, 4096)])
-def test_one_head_of_attention_holds_few_of_its_scores(monkeypatch, two_cores, queries, keys):
-    use_machine(monkeypatch, "avx512")
+def test_one_head_of_attention_holds_few_of_its_scores(monkeypatch, queries, keys):
+    use_machine(monkeypatch, "avx512", cores=2)
     attention = vd.kernel(lambda q, k, v: mixed(q @ k.T, v))
     lowered = attention.lower(*[spec(length, 64) for length in (queries, keys, keys)])
     assert largest_buffer(lowered) <= queries * keys / 8
 
 
-def test_both_operands_of_a_covariance_are_not_computed_again_for_each_tile(monkeypatch, two_cores):
-    use_machine(monkeypatch, "avx512")
+def test_both_operands_of_a_covariance_are_not_computed_again_for_each_tile(monkeypatch):
+    use_machine(monkeypatch, "avx512", cores=2)
 
     @vd.kernel
     def covariance(x):

@@ -1,7 +1,6 @@
 """Large windows, whose neighbouring results share their loads."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ import vecdsl as vd
 from example_kernels import data, same
 from lower.fenced import fenced
 from lower.scheduled import each_machine, innermost_loops, spec, use_machine
-from vecdsl import target
 
 
 @vd.kernel
@@ -52,8 +50,7 @@ def test_most_terms_of_a_large_window_take_no_load(monkeypatch, machine, window)
 
 
 def test_threads_do_not_share_the_taps_of_a_window(monkeypatch):
-    monkeypatch.setitem(target.MACHINES, "avx512", replace(target.MACHINES["avx512"], cores=2))
-    use_machine(monkeypatch, "avx512")
+    use_machine(monkeypatch, "avx512", cores=2)
 
     @vd.kernel
     def strided(x, w):

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -56,8 +57,10 @@ def agrees(kernel, numpy, *cases):
     return exact
 
 
-def use_machine(monkeypatch, name):
-    """Compile for the machine `name`, or for the host if it is empty."""
+def use_machine(monkeypatch, name, cores=None):
+    """Compile for the machine `name`, perhaps with other `cores`. An empty name is the host."""
+    if name and cores:
+        monkeypatch.setitem(target.MACHINES, name, replace(target.MACHINES[name], cores=cores))
     monkeypatch.setenv("VECDSL_MACHINE", name)
     try:
         return target.current()
