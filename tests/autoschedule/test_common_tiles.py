@@ -1,5 +1,7 @@
 """Products that share tiles, with each other or with their producers."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -75,4 +77,6 @@ def test_a_turned_copy_of_tied_weights_is_not_forced_on_their_other_reader(monke
 def test_a_run_time_batch_of_single_heads_is_not_all_that_many_cores_share(monkeypatch):
     use_machine(monkeypatch, "avx2")
     lowered = vd.vjp(attention).lower(*[spec(None, 1, 700, 64)] * 4)
-    assert "compute_with" not in str(lowered.schedule)
+    shared = re.findall(r"parallel for \S+ in 0\.\.(.*):", lowered.loops)
+    assert shared
+    assert not [count for count in shared if re.fullmatch(r"\w+\.shape\[0\]", count)]

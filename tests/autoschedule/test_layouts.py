@@ -126,3 +126,18 @@ def test_what_a_long_row_has_in_common_is_no_reason_to_turn_it(monkeypatch):
 
     use_machine(monkeypatch, "avx2")
     assert "unrolled" not in normalized.lower(spec(256, 256)).loops
+
+
+@each_machine
+@pytest.mark.parametrize("shape", [(2003, 21), (1001, 9, 3)])
+def test_items_that_a_reduction_reads_again_and_again_are_turned_once(monkeypatch, machine, shape):
+    use_machine(monkeypatch, machine)
+
+    def spread(x, absolute=vd.abs):
+        gaps = absolute(x[:, :, None] - x[:, None])
+        return (gaps.sum(3) if x.ndim > 2 else gaps).sum((1, 2))
+
+    x = data(*shape)
+    compiled = vd.kernel(lambda x: spread(x)).compile(x)
+    same(compiled(x), spread(x, np.abs))
+    assert 'cache_read("x"' in str(compiled.schedule)

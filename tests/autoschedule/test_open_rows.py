@@ -75,6 +75,7 @@ def test_reductions_of_the_same_rows_share_all_their_loops(monkeypatch, machine,
     use_machine(monkeypatch, machine)
     program = lambda x: (x.sum(), (x * x).sum())
     compiled, x = vd.kernel(program).compile(spec(*shape)), data(70_001, 3)
-    assert re.search(r'compute_with\("\w+", "flati+"\)', str(compiled.schedule))
+    assert ".join(" in str(compiled.schedule)
+    assert re.search(r'vectorize\("flati+"\)', str(compiled.schedule))
     for got, want in zip(compiled(x), program(x), strict=True):
         same(got, want)

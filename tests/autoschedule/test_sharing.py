@@ -196,7 +196,7 @@ def test_sums_that_others_read_share_the_pass_of_a_large_gradient():
     want = passed / 2, -passed.sum((0, 1, 2)) / 2, -(passed * (x - mean)).sum((0, 1, 2)) / 16
     for got, each in zip(compiled(*arguments), want, strict=True):
         np.testing.assert_allclose(got, each, rtol=1e-4, atol=1e-3)
-    assert str(compiled.schedule).count("compute_with") == 2
+    assert compiled.loops.count("parallel for") == 1
 
 
 @pytest.mark.parametrize("exact", [True, False], ids=["exact", "open"])
@@ -205,7 +205,7 @@ def test_reductions_of_the_same_terms_share_their_loops(monkeypatch, exact):
     spread, x = vd.kernel(lambda x: x.max(1) - x.min(1)), data(ROWS, 150)
     compiled = spread.compile(*[x] if exact else open_sizes(x))
     same(compiled(x), np.ptp(x, 1))
-    assert "compute_with" in str(compiled.schedule)
+    assert ".join(" in str(compiled.schedule)
 
 
 def test_passes_over_long_rows_go_row_by_row(monkeypatch):
@@ -246,7 +246,7 @@ def test_a_dear_chain_of_cheap_maps_is_computed_once(monkeypatch):
         for _ in range(20):
             x = x * 0.5 + 1
         y = x.named("y")
-        return y.sum(1), y.max(1)
+        return y.sum(1), y.max(0)
 
     assert "allocate y[" in both.lower(data(ROWS, 64)).loops
 

@@ -187,7 +187,7 @@ def test_sums_beside_an_extreme_share_their_loops_with_each_other(monkeypatch):
         return x.sum(0).named("first"), (x * x).sum(0).named("second"), x.min(0), x.max(0)
 
     schedule = "".join(str(lowered(monkeypatch, summed, (90_000, 19)).schedule).split())
-    assert 'compute_with("second","i0i")' in schedule
+    assert schedule.count('.join("first")') == 3
     x = data(90_000, 19)
     for got, want in zip(summed(x), (x.sum(0), (x * x).sum(0), x.min(0), x.max(0)), strict=True):
         same(got, want)
@@ -207,3 +207,20 @@ def test_a_producer_in_a_reductions_loop_is_no_twin_of_one_in_the_tile(monkeypat
     assert "compute_with" not in str(
         lowered(monkeypatch, ratios, (4096, 512), *[(4, 512)] * 2).schedule
     )
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3])
+def test_a_mesh_adds_each_face_to_its_corners_in_unrolled_scalar_code(monkeypatch, columns):
+    use_machine(monkeypatch, "avx512")
+
+    @vd.kernel
+    def kernel(values, faces):
+        point = lambda f, k, c: ((faces[f, k], c), values[f, c])
+        return vd.scatter((101, columns), (*faces.shape, columns), point, fill=2, name="total")
+
+    values = data(30_011, columns)
+    faces = np.random.default_rng(0).integers(101, size=(30_011, 3), dtype=np.int32)
+    wanted, compiled = np.full((101, columns), 2, np.float32), kernel.compile(values, faces)
+    np.add.at(wanted, faces, values[:, None])
+    same(compiled(values, faces), wanted)
+    assert "unrolled for total." in compiled.loops

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -41,12 +42,17 @@ WHOLE_TENSOR_FORMS = (
     (1, "vd.concatenate([{t}, {t}[::-1] + 1], axis=-1)"),
     (1, "vd.stack([{t}, -{t}], axis=0).sum(axis=1)"),
     (1, "vd.where({t} > 0, {t}, {t}[::-1])"),
+    (1, "{t}.sum(axis=0) - ({t} * {t}).sum(axis=0, keepdims=True)"),
+    (1, "({t} * {t}).sum(axis=-1) + ({t} > 0).sum(axis=-1).astype({t}.dtype)"),
     (2, "{t}.T + 1"),
     (2, "{t}.sum(axis=0) + {t}.sum(axis=-1)[..., None].sum(axis=0)"),
 )
 MATRIX_FORMS = ("{t} @ {t}.T", "{t}.T @ {t}")
 VECTOR_FORMS = ("{t}[:, None] - {t}[None, ::2]",)
-NONEMPTY_FORMS = ("{t} - {t}.max(axis=-1, keepdims=True)", "{t}.argmin(axis=0)", "{t}[-1] + {t}")
+NONEMPTY_FORMS = (
+    *("{t} - {t}.max(axis=-1, keepdims=True)", "{t}.argmin(axis=0)", "{t}[-1] + {t}"),
+    "({t}.sum(axis=-1) - {t}.min(axis=-1)).astype('int64') + {t}.argmax(axis=-1)",
+)
 
 
 @dataclass(frozen=True)
@@ -232,7 +238,8 @@ class Programs(Values):
     def depth(self):
         return self.rng.choice([1, 1, 2, 2, 2, 3])
 
-    def func(self, shape=None, declared=True, hidden=()):
+    def func(self, shape=None, declared=True, sibling=None, seed=None):
+        """With a `seed` for its ranges, it is a reduction."""
         shape = self.shape(least_rank=0) if shape is None else shape
         # Strides of a few stages cannot take an index of a func with no shape beyond this.
         far = 1500 * self.longest
@@ -241,14 +248,16 @@ class Programs(Values):
             for name, extent in zip(INDEX_NAMES, shape, strict=False)
         ]
         scope = self.opened("func", point)
-        scope = replace(scope, tensors=tuple(t for t in scope.tensors if t.stage not in hidden))
-        stage, body = scope.site.name, []
+        scope = replace(scope, tensors=tuple(t for t in scope.tensors if t.stage != sibling))
+        stage, body, scope.site.sibling = scope.site.name, [], sibling
         if chance(self.rng, 12):
             scope = self.inner_func(scope, body)
         names, values = self.component_names(stage, 10), []
         for _ in names:
             dtype = self.dtype()
-            values.append(self.value(scope, dtype, self.depth()).to(self.stored(dtype)))
+            is_plain = seed is None or values or scope.site.points > self.most_points // 2
+            draw = self.value if is_plain else partial(self.reduction, seed=seed)
+            values.append(draw(scope, dtype, self.depth() - (not is_plain)).to(self.stored(dtype)))
         tensors = [
             Tensor(name, stage, shape, value.dtype, value.bound, declared)
             for name, value in zip(names, values, strict=True)
@@ -265,8 +274,8 @@ class Programs(Values):
 
     def siblings(self):
         """Two funcs of one shape, neither of which reads the other."""
-        shape = self.shape()
-        self.func(shape, hidden=[self.func(shape)])
+        shape, seed = self.shape(), self.rng.choice([None, self.rng.random()])
+        self.func(shape, sibling=self.func(shape, seed=seed), seed=seed)
 
     def inner_func(self, scope, body):
         """Add to `body` a func that may use the variables of `scope`, and give a scope with it."""

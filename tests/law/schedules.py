@@ -14,7 +14,7 @@ from law.terms import chance, pick
 _SHAPING = ("split", "tile", "reorder", "fuse", "vectorize", "unroll", "defer")
 _PLACING = (
     *("inline", "compute_root", "compute_at", "store_at", "compute_with"),
-    *("cache_read", "cache_write"),
+    *("join", "cache_read", "cache_write"),
 )
 _CONCURRENT = {"cpu": ("parallel",), "cuda": ("gpu_blocks", "gpu_threads", "gpu_tile")}
 
@@ -128,7 +128,7 @@ class _Schedule:
     def __init__(self, rng, program, stages, habits):
         self.rng, self.program, self.habits = rng, program, habits
         self.reckless = chance(rng, 8)
-        self.directives, self.caches, self.paired = [], {}, set()
+        self.directives, self.caches, self.guests, self.paired = [], {}, {}, set()
         self.copied_at, self.numbers = {}, itertools.count(1)
         self.outputs = {output.stage for output in program.outputs}
         self.stages = {name: Stage(name, []) for name in stages}
@@ -155,6 +155,9 @@ class _Schedule:
 
     def draw(self):
         left_alone = self.rng.choice(self.habits.left_alone)
+        for site in self.program.sites:
+            if {site.name, site.sibling} <= self.stages.keys() and chance(self.rng, 45):
+                self.join(*self.rng.sample([self.stages[site.name], self.stages[site.sibling]], 2))
         for stage in reversed(self.stages.values()):
             if stage.name in self.outputs and chance(self.rng, 8):
                 self.cache_write(stage)
@@ -173,6 +176,21 @@ class _Schedule:
                 self.hint(stage)
         return self.directives
 
+    def join(self, guest, host):
+        """The host takes over the guest's sites, and so its reads and its readers."""
+        if len(guest.loops) != len(host.loops) or "fold" in guest.kinds | host.kinds:
+            return
+        self.directives.append(Directive(guest.name, "join", _quoted(host.name)))
+        self.homes |= dict.fromkeys(guest.sites, host)
+        self.guests[host.name] = guest.name
+        self.outputs |= {host.name} if guest.name in self.outputs else set()
+        host.sites += guest.sites
+        # It is scheduled after the readers of both, and before the producers of both.
+        last = max(host.name, guest.name, key=list(self.stages).index)
+        stages = [host if each.name == last else each for each in self.stages.values()]
+        stages = [e for at, e in enumerate(stages) if e is not guest and e not in stages[at + 1 :]]
+        self.stages = {each.name: each for each in stages}
+
     def hint(self, stage):
         """How the stage's memory is laid out, written and read."""
         rng, is_output = self.rng, stage.name in self.outputs
@@ -183,6 +201,7 @@ class _Schedule:
         if "stream" in self.hints and is_output and chance(rng, self.habits.streamed):
             self.add(stage, "stream", rng.choice(["", "", "above=100"]))
         sources = [name for site in stage.sites for name in site.reads if name != "weights"]
+        sources = [name for name in sources if name not in self.guests.values()]
         if "prefetch" in self.hints and sources and chance(rng, 15):
             self.add(stage, "prefetch", f'"{rng.choice(sources)}", {rng.choice([0, 64, 2**40])}')
 
@@ -191,7 +210,7 @@ class _Schedule:
     def readers(self, name):
         """The sites that use the stage or parameter `name`, other than its own."""
         own = self.stages[name].sites if name in self.stages else []
-        sites = [site for site in self.homes if name in site.reads]
+        sites = [site for site in self.homes if {name, self.guests.get(name)} & {*site.reads}]
         sites += [site.parent for site in own if site.kind in ("reduction", "fold")]
         return [site for site in sites if site in self.homes and site not in own]
 
@@ -323,7 +342,7 @@ class _Schedule:
 
     def cache(self, stage):
         sources = [name for site in stage.sites for name in site.reads if name != "weights"]
-        sources = [name for name in sources if name not in self.caches]
+        sources = [name for name in sources if name not in (*self.caches, *self.guests.values())]
         if not sources or not stage.mentioned:
             return
         source = self.rng.choice(sources)

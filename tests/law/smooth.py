@@ -160,10 +160,12 @@ class _SmoothPrograms(Programs):
         test = self.rng.choice(["> 0.113", "< 0.613", ">= -0.513"])
         return f"({self.value(scope, REAL, depth).text} {test})"
 
-    def reduction(self, scope, dtype, depth):
+    def reduction(self, scope, dtype, depth, seed=None):
         rng = self.rng
         kind = pick(rng, sum=9, max=3, min=2, prod=3, mean=2, argmax=1, argmin=1, any=1, all=1)
-        domain, indices = self.domain(scope, "r", 2 if "arg" not in kind and chance(rng, 20) else 1)
+        domain, indices = self.reduced_domain(
+            scope, 2 if "arg" not in kind and chance(rng, 20) else 1, seed
+        )
         site = self.site(indices[0].text, "reduction", indices, scope.site)
         inner, count = scope.entering(site, indices), math.prod(v.count for v in indices)
         self.features.add(f"vd.{kind}")

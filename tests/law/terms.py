@@ -131,6 +131,7 @@ class Site:
     ordered: tuple[str, ...] = ()
     mixes_free_axes: bool = False
     reads: list[str] = field(default_factory=list)
+    sibling: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Draw scalar expressions of a given type: arithmetic, `where`, reductions and folds."""
 
 import math
+import random
 from dataclasses import replace
 
 from law.reads import Reads
@@ -213,11 +214,19 @@ class Values(Reads):
             indices.append(index)
         return texts[0] if rank == 1 else as_tuple(texts), indices
 
-    def reduction(self, scope, dtype, depth):
+    def reduced_domain(self, scope, rank, seed):
+        """Reductions with the same `seed` are likely to have the same ranges."""
+        usual = self.rng
+        self.rng = usual if seed is None else random.Random(seed)
+        found = self.domain(scope, "r", rank if seed is None else 1)
+        self.rng = usual
+        return found
+
+    def reduction(self, scope, dtype, depth, seed=None):
         rng = self.rng
         kind = pick(rng, sum=12, max=3, min=2, prod=1, mean=1, argmax=2, argmin=1, any=1, all=1)
         rank = 2 if "arg" not in kind and chance(rng, 20) else 1
-        domain, indices = self.domain(scope, "r", rank)
+        domain, indices = self.reduced_domain(scope, rank, seed)
         site = self.site(indices[0].text, "reduction", indices, scope.site)
         inner, count = scope.entering(site, indices), math.prod(v.count for v in indices)
         self.features.add(f"vd.{kind}")

@@ -17,7 +17,7 @@ _WORDS = {
     "op": (*OPERATIONS, "cast", "bitcast", "select", "attempt", "stop", "gate", "measure", "load"),
     "type": tuple(BY_NAME),
     "combiner": ("add", "mul", "max", "min", "argmax", "argmin", "set"),
-    "directive": ("vectorize", "unroll", "inline", "defer", "cache_write", "compute_with"),
+    "directive": ("vectorize", "unroll", "inline", "defer", "cache_write", "compute_with", "join"),
     "value": (*map(str, _INTEGERS), "7ff8000000000000", "fff0000000000000"),
     "target": ("cpu", "cuda", "cuda-emulator"),
 }

@@ -66,7 +66,15 @@ VERSION_2 = """{"version": 2, "target": "cpu", "stages": [
     {"directive": "prefetch", "source": "w", "ahead": 512}]}]}
 """
 
-EXAMPLES = [EVERY_DIRECTIVE, GPU_DIRECTIVES, LATER_DIRECTIVES]
+JOINED = """\
+s = vd.Schedule()
+s["b"].join("a")"""
+
+VERSION_3 = """{"version": 3, "target": "cpu", "stages": [
+  {"stage": "b", "directives": [{"directive": "join", "host": "a"}]}]}
+"""
+
+EXAMPLES = [EVERY_DIRECTIVE, GPU_DIRECTIVES, LATER_DIRECTIVES, JOINED]
 
 
 def built(source):
@@ -91,7 +99,8 @@ def test_it_prints_as_the_python_that_built_it(source):
 
 
 @pytest.mark.parametrize(
-    "text, source", [(GPU_VERSION_1, GPU_DIRECTIVES), (VERSION_2, LATER_DIRECTIVES)]
+    "text, source",
+    [(GPU_VERSION_1, GPU_DIRECTIVES), (VERSION_2, LATER_DIRECTIVES), (VERSION_3, JOINED)],
 )
 def test_each_version_is_read_and_the_earliest_that_serves_is_written(text, source):
     assert vd.Schedule.from_json(text) == built(source)
@@ -195,7 +204,7 @@ def test_a_bad_argument_is_refused_at_its_line(source, message):
         ("[" * 100_000, "not JSON"),
         ("[]", "no version"),
         ('{"version": true}', "no version"),
-        ('{"version": 3}', "format version 3.*Upgrade"),
+        ('{"version": 4}', "format version 4.*Upgrade"),
         ('{"version": 1, "target": "cpu"}', "needs exactly the fields"),
         ('{"version": 1, "target": "tpu", "stages": []}', "target 'tpu'"),
         ('{"version": 1, "target": "cpu", "stages": {}}', "stages must be a list"),

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from vecdsl.analysis.bounds import SafeAlgorithm, make_safe
 from vecdsl.analysis.repeats import repeats_in, without_repeats
+from vecdsl.autoschedule.cpu.joining import worth_joining
 from vecdsl.autoschedule.cpu.scheduler import CpuScheduler
 from vecdsl.autoschedule.cpu.traffic import worth_a_buffer
 from vecdsl.autoschedule.gpu.scheduler import GpuScheduler
@@ -18,6 +19,7 @@ from vecdsl.schedule import Schedule
 from vecdsl.schedule.batches import with_batches
 from vecdsl.schedule.copies import streamed, with_copies, with_mirrors, written_through
 from vecdsl.schedule.directives import CacheWrite
+from vecdsl.schedule.joins import joins_in, with_joins
 from vecdsl.schedule.operands import Operand, is_one_of_two, operands_of, with_operands
 from vecdsl.schedule.plan import check_early, resolve
 from vecdsl.schedule.schedule import leaving
@@ -70,17 +72,26 @@ def _with_all_stages(
     if isinstance(target, Gpu) or schedule.mentioned:
         operands = [each for each in operands if each.name in schedule]
         safe = _prepared(algorithm, copied, schedule)
+        operands = [each for each in operands if each.stage in safe.domains]
     else:
         algorithm, safe = _with_few_terms_spelled_out(algorithm, variant, target, steering)
-        left = worth_a_buffer(Model(safe, variant, target, steering))
-        safe = _prepared(algorithm, left, schedule) if left else safe
+        model, schedule = Model(safe, variant, target, steering), schedule.copy()
+        for each in worth_joining(model):
+            schedule[each.stage].join(each.host)
+        left = worth_a_buffer(model)
+        safe = (
+            _prepared(algorithm, left, schedule) if left else with_joins(safe, schedule.directives)
+        )
+        operands = [each for each in operands if each.stage not in schedule]
         operands = _worth_a_stage(operands, safe, variant, target, steering)
-    safe = with_operands(safe, operands)
-    if (given := leaving(schedule, left)).directives:
+    safe, joins = with_operands(safe, operands), joins_in(schedule.directives)
+    if (given := leaving(schedule, [*left, *joins])).directives:
         check_early(given, safe, target)
     found = _completed(given, safe, variant, target, steering)
-    for name in left:
+    for name in dict.fromkeys([*left, *filter(joins.__contains__, copied)]):
         found[name].cache_write()
+    for name, each in joins.items():
+        found[name].join(each.host)
     newly = streamed(found.directives).keys() - streamed(schedule.directives)
     if any(advancing(safe.algorithm.by_name[name]) for name in newly):
         safe = _prepared(algorithm, written_through(found.directives), found)
@@ -123,7 +134,8 @@ def _inlined(model: Model[Machine]) -> set[str]:
 
 
 def _prepared(algorithm: Algorithm, copied: list[str], schedule: Schedule) -> SafeAlgorithm:
-    return make_safe(with_mirrors(with_copies(algorithm, copied), streamed(schedule.directives)))
+    algorithm = with_mirrors(with_copies(algorithm, copied), streamed(schedule.directives))
+    return with_joins(make_safe(algorithm), schedule.directives)
 
 
 def _completed(

@@ -11,6 +11,7 @@ from vecdsl.lower.statements import Allocate, Block, statements
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
 from vecdsl.schedule import directives as d
+from vecdsl.schedule.joins import joins_in
 from vecdsl.schedule.nests import Halved, Loop, Nest
 from vecdsl.schedule.plan import Plan, is_map
 from vecdsl.target import Gpu, Target
@@ -43,9 +44,12 @@ def explained(
             ]
             lines[name] += filter(None, map(_extra, own))
         (model.inline if is_inlined and is_map(stage) else model.keep)(stage)
+    joins = joins_in(schedule.directives)
+    for name, join in joins.items():
+        lines[name] = [f"is a part of {join.host!r}, since their terms have work in common"]
     return "".join(
         f"{name if name.isprintable() else ascii(name)}: {line}.\n"
-        for name in reversed(lines)
+        for name in sorted(lines, key=lambda n: model.positions[joins[n].host if n in joins else n])
         for line in (["scheduled by you"] if name in given else lines[name])
     )
 

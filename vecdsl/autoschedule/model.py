@@ -276,7 +276,16 @@ class Model(Generic[T_co]):
         ]
 
     def bytes_read(self, read: Read, box: Box) -> int:
-        return self.element_bytes(read.source) * math.prod(map(length, self.footprint(read, box)))
+        """An index that data shifts covers a stretch for each shift, wherever that may be."""
+        lengths = list(map(length, self.footprint(read, box)))
+        for at, index in enumerate(read.indices):
+            if index.reads and computed_with((index,)):
+                shifts = dict.fromkeys(accesses([index]), (0.0, 0.0))
+                low, high = spread(index, self.sizes, {**box, **shifts})
+                moving = {var for each in shifts for var in each.variables} & box.keys()
+                most = (high - low + 1) * math.prod(length(box[var]) for var in moving)
+                lengths[at] = int(min(lengths[at], most))
+        return self.element_bytes(read.source) * math.prod(lengths)
 
     def evaluations(self, stage: Stage, box: Box, in_terms: bool) -> int:
         ranges = [each.var for each in stage.ranges if in_terms]

@@ -120,6 +120,12 @@ class ComputeWith(Directive):
 
 
 @dataclass(frozen=True)
+class Join(Directive):
+    method = "join"
+    host: str
+
+
+@dataclass(frozen=True)
 class CacheRead(Directive):
     method = "cache_read"
     source: str

@@ -24,6 +24,7 @@ from vecdsl.schedule.directives import (
     GpuBlocks,
     GpuThreads,
     GpuTile,
+    Join,
     Prefetch,
     Reorder,
     Split,
@@ -34,11 +35,12 @@ from vecdsl.schedule.directives import (
 
 Chain: TypeAlias = tuple[str, Sequence[Directive]]
 
-VERSION = 2
+VERSION = 3
 # A schedule is written in the earliest version that has all its directives.
-_SINCE: dict[type[Directive], int] = dict.fromkeys(
-    (CacheWrite, Defer, Prefetch, StoreAlong, Stream), 2
-)
+_SINCE: dict[type[Directive], int] = {
+    **dict.fromkeys((CacheWrite, Defer, Prefetch, StoreAlong, Stream), 2),
+    Join: 3,
+}
 
 _WIDTH = 100
 _KINDS = {kind.method: kind for kind in Directive.__subclasses__()}

@@ -13,11 +13,12 @@ from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.schedule import directives as d
 from vecdsl.schedule import limits, widths
 from vecdsl.schedule.caches import caches_of, upstream, with_caches
+from vecdsl.schedule.joins import joins_in
 from vecdsl.schedule.nests import Halved, Nest, shaped_by
 from vecdsl.schedule.ordering import check_order
 from vecdsl.schedule.placement import Enclosure, Mode, Options, Place, advancing_loops, at, common
 from vecdsl.schedule.refusals import listed, refusal
-from vecdsl.schedule.schedule import Schedule
+from vecdsl.schedule.schedule import Schedule, leaving
 from vecdsl.schedule.sharing import ordered_groups, share_loops
 from vecdsl.target import Target
 
@@ -81,6 +82,7 @@ class _Resolver:
     def __init__(self, schedule: Schedule, safe: SafeAlgorithm, machine: Target) -> None:
         limits.check_target(schedule)
         limits.check_length(schedule)
+        schedule = leaving(schedule, joins_in(schedule.directives))
         self._safe, self._machine = safe, machine
         self._caches = caches_of(schedule.directives, safe)
         self._stages = {stage.name: stage for stage in with_caches(safe, self._caches)}

@@ -47,9 +47,8 @@ def _terms(stage: Stage) -> int:
 def spelled_out_by(directives: Sequence[d.Directive], algorithm: Algorithm) -> set[str]:
     """The stages that can be, are inlined, and have no loop that any directive needs."""
     counts = Counter(each.stage for each in directives)
-    counts.update(
-        e.host for e in directives if isinstance(e, d.ComputeAt | d.StoreAt | d.ComputeWith)
-    )
+    with_hosts = d.ComputeAt, d.StoreAt, d.ComputeWith, d.Join
+    counts.update(each.host for each in directives if isinstance(each, with_hosts))
     lone = {e.stage for e in directives if isinstance(e, d.Inline) and counts[e.stage] == 1}
     return spellable(lone, algorithm)
 

@@ -210,6 +210,18 @@ class StageSchedule:
         """
         return self._add(directives.ComputeWith, checked_name(stage, "a stage"), self._loop(loop))
 
+    def join(self, stage: str) -> Self:
+        """Become a part of `stage`, which has the same loops, and take its whole schedule.
+
+        What the two have in common is computed once, if it is inlined. `s["g"].join("f")`:
+
+            for y, k:                   for y, k:
+                f[y] += w[y, k]             f[y] += w[y, k]
+            for y, k:                       g[y] += w[y, k] * x[k]
+                g[y] += w[y, k] * x[k]
+        """
+        return self._add(directives.Join, checked_name(stage, "a stage"))
+
     def cache_read(self, source: str, at: str) -> Self:
         """Read a packed copy of what the body of the loop `at` reads of a parameter or a stage.
 

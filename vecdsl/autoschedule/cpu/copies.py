@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from vecdsl.autoschedule.boxes import length
+from vecdsl.autoschedule.boxes import hull, length
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.traffic import ahead_of_a_copy
 from vecdsl.autoschedule.model import Model
@@ -69,7 +69,20 @@ class Copier:
                 own.reorder(*[f"i{at}" for at in range(len(ends)) if at != axis], f"i{axis}")
             return "i0" if axis else "i1"
         lanes = min(model.target.vector_bytes // model.dtype(source).itemsize, 16)
-        columns = length(ends[unit]) if length(ends[unit]) < 2 * lanes else lanes
-        own.vectorize(f"i{axis}", lanes).unroll(f"i{unit}", columns)
-        own.reorder(*others, f"i{axis}o", f"i{unit}o", f"i{unit}i", f"i{axis}i")
+        row, count = f"i{unit}", length(ends[unit])
+        if axis < unit - 1 and count < lanes and self._takes_whole_rows(source, unit):
+            own.fuse(others.pop(others.index(f"i{unit - 1}")), row, into="row")
+            row, count = "row", count * length(ends[unit - 1])
+        own.vectorize(f"i{axis}", lanes).unroll(row, count if count < 2 * lanes else lanes)
+        own.reorder(*others, f"i{axis}o", f"{row}o", f"{row}i", f"i{axis}i")
         return others[0] if others else f"i{axis}o"
+
+    def _takes_whole_rows(self, source: str, unit: int) -> bool:
+        """Whether the copy of a dense argument runs on from one short row into the next."""
+        model = self._model
+        spans, ends = model.safe.domains[source].spans, model.ends(source)[unit]
+        if not model.is_dense(source) or not (stop := spans[unit].stop) or stop.op != "const":
+            return False
+        reads = model.reads_of[source]
+        parts = [model.footprint(read, model.whole(model.stages[read.host])) for read in reads]
+        return bool(parts) and hull(parts)[unit] == ends

@@ -44,8 +44,8 @@ _SLIGHT_LOSS = 0.02
 _SMALL_BATCH = 4
 # So much of a row hides the wait for one reduction of it, and so many waits count.
 _HIDING_BYTES, _MOST_WAITS = 256, 2
-# To start a stage's loops in a tile.
-_START = 10
+# To start a stage's loops in a tile, and to add a vector of a tile's sums to the others'.
+_START, _ADDING_UP = 10, 4
 # Packing from beyond the second cache takes this many times as long.
 _FAR_COPY = 24
 # Cores that write strips this narrow side by side fetch each other's lines all the time.
@@ -269,7 +269,12 @@ class Fuser:
         boxes = {**tiling.members, **{name: each.box for name, each in late.items()}}
         sizes = {name: box_bytes(model.stages[name], box) for name, box in boxes.items()}
         own = box_bytes(leader, tile_of(self._whole, factors)) * (1 + len(tiling.partners))
+        own *= isinstance(leader, Func) or not self._cuts_ranges(tiling)
         cycles: float = _START * len(sizes) * self._tiler.count(factors)
+        for name, cut in tiling.partners.items():
+            if any(each.var in cut for each in model.stages[name].ranges):
+                vectors = model.size(name) / model.target.vector_bytes
+                cycles += _ADDING_UP * vectors * self._tiler.count(factors)
         if sum(sizes.values()) + own > model.target.l1_bytes * 3 / 4:
             # Narrower vectors take longer over the arithmetic, which hides more of the wait.
             unhidden = (model.target.vector_bytes / CACHE_LINE) ** 2

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from vecdsl.autoschedule.boxes import element_bytes
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.packing import turned_for_steps
+from vecdsl.autoschedule.cpu.packing import turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
 from vecdsl.autoschedule.traits import advancing
@@ -29,7 +29,7 @@ class MapProposer(Proposer):
         yield from self._maps(plain, count, reacher)
         yield from self.packed_once(plain, [count], reacher)
         core = self.fitted(plain, count)
-        yield from turned_for_steps(core, self.stage, self.box, self.model, reacher, self.native)
+        yield from turned_by_strips(core, self.stage, self.box, self.model, reacher, self.native)
 
     def finished(self, core: Core, reacher: Reacher) -> Core:
         """Turned squares fill whole lines, if rows at a round pitch would push out half a one."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from vecdsl.autoschedule.boxes import Box, length, tile_of
+from vecdsl.autoschedule.boxes import Box, hull, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.model import Model, Read
@@ -88,27 +88,34 @@ def turned_once(
     return tuple(found)
 
 
-def turned_for_steps(
+def turned_by_strips(
     core: Core, stage: Stage, box: Box, model: Model[Machine], reacher: Reacher, native: int
 ) -> Iterator[Core]:
-    """A recurrence's core with copies of the strips that its steps would gather again and again."""
+    """`core` with copies of the strips that its steps or terms would gather again and again."""
     axes, steps, vector = [axis.var for axis in stage.indices], advancing(stage), core.vector
-    if not steps or stage.step or core.short or core.flat or vector not in model.independent(stage):
+    if stage.step or core.short or core.flat or vector not in model.independent(stage):
         return
-    if vector is None or axes.index(vector) > min(map(axes.index, steps)):
+    assert vector is not None
+    if not (steps or stage.ranges) or any(axes.index(vector) > axes.index(var) for var in steps):
         return
-    strip = tile_of(box, {var: core.step(var) for var in model.independent(stage)})
-    uses = model.evaluations(stage, strip, False)
-    reads, found, copied = model.reads_by[stage.name], [], 0
-    for read in reads:
-        name, size = read.source, model.bytes_read(read, strip)
+    outer = model.independent(stage) if steps else axes[: axes.index(vector) + 1]
+    strip = tile_of(box, {var: core.step(var) for var in outer})
+    room = model.target.l2_bytes / 8 if steps else model.target.l1_bytes / 2
+    reads: dict[str, list[Read]] = defaultdict(list)
+    for read in model.reads_by[stage.name]:
+        reads[read.source].append(read)
+    found, copied = [], 0.0
+    for name, own in reads.items():
         is_given = name != stage.name and not (name in model.stages and model.stages[name].step)
-        is_lone = is_given and sum(each.source == name for each in reads) == 1
-        is_reused = uses * model.element_bytes(name) >= _LEAST_REUSE * size
-        is_apart = reacher.moves(read) and reacher.is_apart(read) and _can_pack(read, vector, model)
-        if is_lone and is_reused and is_apart and size <= model.target.l2_bytes / 8:
+        is_apart = all(reacher.is_apart(r) and _can_pack(r, vector, model) for r in own)
+        lanes = {(at, i) for r in own for at, i in enumerate(r.indices) if vector in i.variables}
+        if not (is_given and is_apart and len(lanes) == 1):
+            continue
+        size = math.prod(map(length, hull([model.footprint(read, strip) for read in own])))
+        uses = sum(model.evaluations(stage, strip, read.in_terms) for read in own)
+        if uses >= _LEAST_REUSE * size and size * model.element_bytes(name) <= room:
             found.append(name)
-            copied += model.bytes_read(read, box) // model.element_bytes(name)
+            copied += size * math.prod(length(box[var]) / length(strip[var]) for var in outer)
     if found:
         yield replace(core, packed=tuple(found), time=copied / native * _turning(native))
 

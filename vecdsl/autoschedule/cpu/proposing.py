@@ -25,7 +25,11 @@ MOST_VECTORS, MOST_ROWS, MOST_AT_ONCE = 4, 12, 8
 MOST_COPIED_COST = 1024
 # This few terms are unrolled whole.
 FEW_TERMS = 32
+# A scatter's point may go to this many places around it at once.
+_MOST_CORNERS = 9
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
+# What an index does beyond a border is scalar code, in only a few versions of a loop.
+_RARELY = 4
 
 
 class Proposer(ABC):
@@ -86,11 +90,21 @@ class Proposer(ABC):
         )
         return item if is_whole and is_small and not advancing(self.stage) else {}
 
+    def corners(self, vector: Expr) -> dict[Expr, int]:
+        """A scatter's few ranges after `vector`, whose terms have most of their work in common."""
+        after = self.ranges[self.ranges.index(vector) + 1 :] if vector in self.ranges else []
+        found = {var: self.length(var) for var in after if self.is_long(var)}
+        count = math.prod(found.values())
+        is_few = count <= _MOST_CORNERS and count * self.bulk(True) <= MOST_COPIED_COST
+        return found if is_few and all(map(self.is_fixed, found)) else {}
+
     def bulk(self, in_terms: bool) -> float:
         """How much code one copy takes. Quotients in indices count, and clamps a little."""
         reads = self.timer.hot if in_terms else self.timer.cold
         nodes = [each for each in walk([i for r in reads for i in r.indices]) if each.variables]
-        indices = sum(_INDEX_BULK.get(each.op, 0) for each in nodes)
+        borders = {*walk([each.args[2] for each in nodes if each.op == "select"])}
+        bulks = [(_INDEX_BULK.get(each.op, 0), each in borders) for each in nodes]
+        indices = sum(bulk / (_RARELY if is_border else 1) for bulk, is_border in bulks)
         return self.model.cost(self.stage.name, in_terms) + indices
 
     def extent(self, core: Core) -> int:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from vecdsl.analysis.estimates import guess
 from vecdsl.autoschedule.boxes import middle
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.packing import packed
+from vecdsl.autoschedule.cpu.packing import packed, turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import (
     FEW_TERMS,
     MOST_COPIED_COST,
@@ -21,7 +21,7 @@ from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.cpu.windows import sharing_loads
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Read
-from vecdsl.autoschedule.traits import advancing
+from vecdsl.autoschedule.traits import advancing, has_even_ranges
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, is_open_ended
 from vecdsl.schedule.widths import MOST_LANES
@@ -36,8 +36,6 @@ _TERMS_AT_ONCE, _LONG_SUM = 4, 128
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
 # A scatter works out this many places before it goes to them.
 _SCATTERED_LANES = 16
-# A scatter's point may go to this many places around it at once.
-_MOST_CORNERS = 9
 
 
 class TileProposer(Proposer):
@@ -45,6 +43,11 @@ class TileProposer(Proposer):
         yield from self._tiles(plain, reacher)
         counts = [n for n in range(1, self._most_vectors(plain) + 1) if n != 3]
         yield from self.packed_once(plain, counts, reacher)
+        if isinstance(self.stage, Func) and has_even_ranges(self.stage) and not self.stage.order:
+            for core in [self.fitted(plain, count) for count in counts]:
+                yield from turned_by_strips(
+                    core, self.stage, self.box, self.model, reacher, self.native
+                )
 
     def finished(self, core: Core, reacher: Reacher) -> Core:
         """Beside a small register tile's few instructions, counting and branching show.
@@ -87,10 +90,14 @@ class TileProposer(Proposer):
         inner = self._inner_terms(vector, reacher) if is_even and not plain.flat else {}
         if inner and not plain.short and (whole := self._whole_items(vector, inner, reacher)):
             yield replace(cores[0], unrolled=whole)
-        if isinstance(stage, Scatter) and (corners := self._corners(vector)):
+        if isinstance(stage, Scatter) and (corners := self.corners(vector)):
             yield replace(cores[0], unrolled=corners)
             return
-        for core in cores[: 1 if inner and any(map(reacher.is_apart, timer.hot)) else None]:
+        widest = MOST_COPIED_COST / (math.prod(inner.values()) * self.bulk(True)) * self.native
+        widest *= not any(map(reacher.is_apart, timer.hot))
+        for core in [
+            each for each in cores if each is cores[0] or not inner or each.lanes <= widest
+        ]:
             yield replace(core, unrolled=inner, sweep=0 if inner else self._sweep(core, reacher))
         rows_of = (
             self._rows(vector, plain.short, inner, reacher) if is_even and self.reduces else ()
@@ -141,13 +148,10 @@ class TileProposer(Proposer):
         is_batch = len(item) > 1 and any(map(reacher.is_apart, self.timer.hot))
         return {**item, **terms} if is_small and is_batch else {}
 
-    def _corners(self, vector: Expr) -> dict[Expr, int]:
-        """A scatter's few ranges after `vector`, whose terms have most of their work in common."""
-        after = self.ranges[self.ranges.index(vector) + 1 :] if vector in self.ranges else []
-        found = {var: self.length(var) for var in after if self.is_long(var)}
-        count = math.prod(found.values())
-        is_few = count <= _MOST_CORNERS and count * self.bulk(True) <= MOST_COPIED_COST
-        return found if is_few and all(map(self.is_fixed, found)) else {}
+    @property
+    def _sums(self) -> int:
+        """Reductions that are joined take no more code than they would apart."""
+        return len(self._reduction.accumulators) if isinstance(self._reduction, Reduce) else 1
 
     @property
     def _reduction(self) -> Reduce | Fold | None:
@@ -208,7 +212,7 @@ class TileProposer(Proposer):
     def _inner_terms(self, vector: Expr, reacher: Reacher) -> dict[Expr, int]:
         """The ranges to unroll: all if the terms are few, or else one by which reads are turned."""
         cost = self.terms * self.bulk(True)
-        is_few = self.terms <= FEW_TERMS and cost <= _CHEAP_TERM * FEW_TERMS
+        is_few = self.terms <= FEW_TERMS and cost <= _CHEAP_TERM * FEW_TERMS * self._sums
         if is_few and vector in self.axes and all(map(self.is_fixed, self.ranges)):
             # A fold's loops keep their order, so none may be left outside.
             return {v: self.length(v) for v in self.ranges if self.is_long(v) or not self.reduces}

@@ -61,7 +61,8 @@ class CpuScheduler(Scheduler[Machine]):
                 siblings = [s for s in sinks if s is not stage and s.name not in self._schedule]
                 # Two groups that both had readers might each need the other.
                 if stage is sinks[0] and siblings and not theirs:
-                    siblings += side_sums(stage, [s for s in kept if s.name in free], model)
+                    others = [s for s in kept if s.name in free | self._outputs and s not in sinks]
+                    siblings += side_sums(stage, others, model)
                 self._lead(stage, model.whole(stage), free, siblings)
         for stage in kept:
             if stage.name in self._schedule and stage.name not in model.per_read:

@@ -279,7 +279,8 @@ class Tiler:
 
     def _cuts_of_terms(self, count: int) -> Iterator[Factors]:
         ranges = [each.var for each in self._stage.ranges]
-        yield from (self._cut(ranges, count, points) for points in _TILE_POINTS[:2])
+        sizes = _TILE_POINTS[: 3 if isinstance(self._stage, Scatter) else 2]
+        yield from (self._cut(ranges, count, points) for points in sizes)
         if (results := self._model.evaluations(self._stage, self._whole, False)) > 1:
             # So few terms of each result that all their reads stay in cache for another stage.
             yield self._cut(ranges, count, max(_TILE_POINTS[1] // results, _FEWEST_TERMS))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
@@ -74,9 +74,13 @@ class Timer:
         """Whether a fold's step has so much work for each state that spilling them costs little."""
         return self._in_terms >= _WORK_PER_STATE * states
 
-    def scalar(self, rows: int = 1) -> float:
-        """A recurrence may take each step in several `rows` at once."""
-        term = _SCALAR * (max(self._in_terms, len(self.hot)) + 1)
+    def scalar(self, rows: int = 1, corners: Iterable[Expr] = ()) -> float:
+        """A recurrence may take a step in several `rows` at once, and a scatter its `corners`."""
+        operations, last = self._in_terms, [*corners][-1:]
+        for var in last:
+            point = self._stage.ranges[0].var
+            operations = self._per_copy(operations, point, {var: length(self._box[var])})
+        term = _SCALAR * (max(operations, len(self.hot)) + (not last))
         term += _UPDATE * isinstance(self._stage, Scatter)
         outside = _SCALAR * (self._outside + len(self.cold))
         if (steps := advancing(self._stage)) and not self._ranges:

@@ -102,6 +102,9 @@ class _Chooser:
     def _scalar(self) -> Core:
         """The steps along one row of a recurrence wait for each other, so rows take turns."""
         stage, plain = self._stage, Core(unrolled=self._updates(), time=self._own.timer.scalar())
+        if isinstance(stage, Scatter) and not plain.unrolled:
+            corners = next(filter(None, map(self._own.corners, self._own.ranges)), {})
+            return Core(unrolled=corners, time=self._own.timer.scalar(corners=corners))
         free = self._model.independent(stage) if advancing(stage) and not self._own.ranges else []
         if not free or self._own.bulk(False) * _MOST_CHAINS > MOST_COPIED_COST / 4:
             return plain

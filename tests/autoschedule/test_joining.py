@@ -1,0 +1,70 @@
+"""Reductions whose terms have work in common become one."""
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data
+from lower.scheduled import agrees, each_machine, largest_buffer, spec, use_machine
+
+
+def joins(lowered):
+    return [each for each in lowered.schedule.directives if each.method == "join"]
+
+
+@vd.kernel
+def smoothed(q, x, y):
+    w = vd.exp(-((q[:, None] - x) ** 2))
+    return (w * y).sum(1) / w.sum(1)
+
+
+@each_machine
+def test_weights_that_two_sums_need_are_computed_once_and_never_stored(monkeypatch, machine):
+    use_machine(monkeypatch, machine)
+    args = [np.random.default_rng(n).random(n, np.float32) for n in (301, 5003, 5003)]
+    compiled = smoothed.compile(*args)
+    vd.check(compiled, *args, against=smoothed.reference)
+    assert len(joins(compiled)) == 1
+    assert largest_buffer(compiled) < 5003
+    assert "is a part of" in smoothed.lower(*args).explanation
+
+
+def test_the_schedule_gives_the_same_code_again_and_serves_other_sizes():
+    lowered = smoothed.lower(spec(301), spec(5003), spec(5003))
+    again = smoothed.with_schedule(vd.Schedule.from_json(lowered.schedule.to_json()))
+    assert again.lower(spec(301), spec(5003), spec(5003)).source == lowered.source
+    for n, m in (1, 9), (40, 1), (0, 3):
+        vd.check(again, data(n) / 9, data(m) / 9, data(m), against=smoothed.reference)
+
+
+def test_a_sum_that_shares_with_each_of_two_others_brings_them_together():
+    moments = lambda x, y: (x.sum(0), y.sum(0), (x * y).sum(0))
+    exact = agrees(vd.kernel(moments), moments, [(300, 37)] * 2, [(1, 1)] * 2, [(0, 5)] * 2)
+    assert len(joins(exact)) == 2
+
+
+def test_the_gradients_of_several_parameters_take_one_loop():
+    kernel = vd.vjp(vd.kernel(lambda x, a, b: a * x * vd.sigmoid(b * x)), wrt=(1, 2))
+    args = [data(*shape) / 9 for shape in ((700, 33), (33,), (33,), (700, 33))]
+    compiled = kernel.compile(*args)
+    vd.check(compiled, *args, against=kernel.reference)
+    assert len(joins(compiled)) == 1
+
+
+def masked(x):
+    halves = [lambda i, k: vd.where(k < i, x[i, k], 0), lambda i, k: vd.where(k > i, x[i, k], 0)]
+    return tuple(vd.func(x.shape, each).sum(1) for each in halves)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x.sum(0), x.sum(1)),
+        lambda x: (x @ x, x @ (x + 1)),
+        lambda x: (x - x.mean(1, keepdims=True)).max(1),
+        masked,
+    ],
+    ids=["other axes", "products", "one needs the other", "masks"],
+)
+def test_reductions_that_would_gain_nothing_stay_apart(function):
+    assert not joins(vd.kernel(function).lower(spec(200, 200)))

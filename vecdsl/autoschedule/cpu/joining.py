@@ -1,0 +1,149 @@
+"""Which reductions become one, so that what their terms have in common is worked out once.
+
+The gradients of a model's parameters are such sums, as are the components of a force.
+"""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+from vecdsl.analysis import sites
+from vecdsl.analysis.domains import known_of_sizes
+from vecdsl.analysis.scope import Scope
+from vecdsl.autoschedule.boxes import length
+from vecdsl.autoschedule.cpu.proposing import FEW_TERMS
+from vecdsl.autoschedule.inlining import is_view
+from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.steering import NO_YES
+from vecdsl.lang.build import equal, substitute
+from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, accesses, indices_of, var
+from vecdsl.lang.stages import Func, Stage, sources
+from vecdsl.schedule.directives import Join
+from vecdsl.schedule.joins import can_join, long_axes, renaming
+from vecdsl.schedule.plan import is_map
+from vecdsl.target import Machine
+
+# More states would not stay in registers.
+_MOST_STATES = 8
+# So many elements of a term's producers are looked at, and so many earlier groups.
+_MOST_ELEMENTS, _MOST_GROUPS = 64, 8
+
+_Element: TypeAlias = tuple[str, tuple[Expr, ...]]
+
+
+class _Group(NamedTuple):
+    """`elements` are what one term of the `stages` needs."""
+
+    stages: list[Func]
+    elements: set[_Element]
+
+
+def worth_joining(model: Model[Machine]) -> list[Join]:
+    """Only reductions with equally many others upstream, so that no two groups need each other."""
+    safe, alike, levels = model.safe, defaultdict[object, list[Func]](list), dict[str, int]()
+    for name, stage in model.stages.items():
+        levels[name] = max([levels.get(source, 0) for source in sources(stage)], default=0)
+        if isinstance(stage, Func) and stage.ranges and can_join(stage, safe):
+            levels[name] += 1
+            if sites.is_shaped(stage) and (safe.readers[name] or name in model.outputs):
+                lengths = [n for n in map(length, model.whole(stage).values()) if n > 1]
+                alike[levels[name], *lengths].append(stage)
+    groups = [g for stages in alike.values() if len(stages) > 1 for g in _groups(stages, model)]
+    return [Join(guest.name, host.name) for (host, *guests), _ in groups for guest in guests]
+
+
+def _groups(stages: list[Func], model: Model[Machine]) -> list[_Group]:
+    found: list[_Group] = []
+    for stage in stages:
+        own = _Group([stage], _elements(stage, model))
+        for other in found[-_MOST_GROUPS:]:
+            both = _together(other, own, model) if own.elements & other.elements else None
+            if both and model.unless_set(stage, "join sums", NO_YES, True):
+                found.remove(other)
+                own = both
+        found.append(own)
+    return found
+
+
+def _together(first: _Group, second: _Group, model: Model[Machine]) -> _Group | None:
+    """An output keeps its shape, so it leads."""
+    both = [*first.stages, *second.stages]
+    host, *guests = stages = sorted(both, key=lambda each: each.name not in model.outputs)
+    is_few = sum(len(sites.terms(each)) for each in stages) <= _MOST_STATES
+    if is_few and all(_always_fits(each, host, model) for each in guests):
+        return _Group(stages, first.elements | second.elements)
+    return None
+
+
+def _always_fits(guest: Func, host: Func, model: Model[Machine]) -> bool:
+    """At any size, so that the schedule serves others too."""
+    traced, sizes = model.variant.algorithm.by_name, model.remembered(_known_of_sizes)
+    if guest.name not in traced or host.name not in traced:
+        return False
+    is_output = guest.name in model.outputs
+    ours, theirs = (_ends(traced[each.name], is_output) for each in (guest, host))
+    return (
+        len(ours) == len(theirs)
+        and renaming(guest, host, model.safe) is not None
+        and all(
+            a is b or (not (a.reads or b.reads) and sizes.simplify(equal(a, b)) is TRUE)
+            for a, b in zip(ours, theirs, strict=True)
+        )
+    )
+
+
+def _known_of_sizes(model: Model[Machine]) -> Scope:
+    return known_of_sizes(model.variant.algorithm)
+
+
+def _ends(stage: Stage, with_single_axes: bool) -> tuple[Expr, ...]:
+    axes = [axis for axis in stage.axes if with_single_axes or axis.extent is not ONE]
+    names = {each.var: var(str(at)) for at, each in enumerate(axes)}
+    return substitute([*[axis.extent or ZERO for axis in axes], *sites.header(stage)], names)
+
+
+def _elements(stage: Func, model: Model[Machine]) -> set[_Element]:
+    """What differs for each term of each result, through maps. Variables are named by position.
+
+    There is none if indices mask the terms, since by itself the reduction skips those. A map under
+    a large window is better stored, so what lies behind it does not count.
+    """
+    loops = [stage.axes[at].var for at in long_axes(stage, model.safe)]
+    loops += [each.var for each in stage.ranges]
+    names = dict.fromkeys([axis.var for axis in stage.axes], ZERO)
+    names |= {own: var(str(at)) for at, own in enumerate(loops)}
+    whole = model.whole(stage)
+    wanted = {names[own] for own in loops if length(whole[own]) > 1}
+    found, pending = set[_Element](), deque(_reads(sites.terms(stage), names))
+    is_long = math.prod(length(whole[each.var]) for each in stage.ranges) > FEW_TERMS
+    if _is_masked(sites.terms(stage), model):
+        return found
+    while pending and len(found) < _MOST_ELEMENTS:
+        name, indices = element = pending.popleft()
+        source, used = model.stages.get(name), indices
+        if source and is_map(source):
+            own = {v for value in sites.results(source) for v in value.variables}
+            used = tuple(i for i, axis in zip(indices, source.axes, strict=True) if axis.var in own)
+        if element not in found and wanted <= {v for index in used for v in index.variables}:
+            found.add(element)
+            is_window = any(len(index.variables) > 1 for index in indices)
+            if source and is_map(source) and (is_view(source) or not (is_window and is_long)):
+                point = dict(zip([axis.var for axis in source.axes], indices, strict=True))
+                pending += _reads(sites.results(source), point)
+    return found
+
+
+def _is_masked(terms: tuple[Expr, ...], model: Model[Machine]) -> bool:
+    """Whether a term, or a map of which it is a plain read, is a constant at some indices."""
+    for term in terms:
+        while term.op == "load" and (source := model.stages.get(term.attr[0])) and is_map(source):
+            term = sites.results(source)[term.attr[1]]
+        if term.op == "select" and not term.args[0].reads:
+            return any(branch.op == "const" for branch in term.args[1:])
+    return False
+
+
+def _reads(roots: tuple[Expr, ...], point: Mapping[Expr, Expr]) -> Iterator[_Element]:
+    for access in accesses(roots):
+        yield access.attr[0], substitute(indices_of(access), point)

@@ -1,0 +1,169 @@
+"""`join`: one stage takes another's values and accumulators as further components of its own.
+
+    a(i) = sum(k: w[i, k])                  a(i) = sum(k: w[i, k]), sum(k: w[i, k] * x[k])
+    b(j, 0) = sum(n: w[j, n] * x[n])
+
+Axes and ranges are paired in order. An axis of length 1 needs no partner.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from vecdsl.analysis import sites
+from vecdsl.analysis.bounds import SafeAlgorithm
+from vecdsl.analysis.sites import Domain, Span
+from vecdsl.errors import ScheduleError
+from vecdsl.lang.build import any_of, rebuild, substitute
+from vecdsl.lang.expr import ONE, ZERO, Expr, evaluate, load, state, walk
+from vecdsl.lang.stages import Fold, Func, Output, Reduce, Stage, expressions, sources, transformed
+from vecdsl.schedule.directives import CacheWrite, Directive, Join
+from vecdsl.schedule.refusals import listed, refusal
+
+_SINGLE = Span(ZERO, ONE)
+
+
+def joins_in(directives: Iterable[Directive]) -> dict[str, Join]:
+    """By the stage that goes into another. Its last one counts."""
+    return {each.stage: each for each in directives if isinstance(each, Join)}
+
+
+def long_axes(stage: Stage, safe: SafeAlgorithm) -> list[int]:
+    return [at for at, span in enumerate(safe.domains[stage.name].spans) if span != _SINGLE]
+
+
+def can_join(stage: Stage, safe: SafeAlgorithm) -> bool:
+    """Whether it is a map or a plain reduction that may be computed anywhere within its bounds."""
+    if not isinstance(stage, Func) or stage.order or stage.step:
+        return False
+    is_bounded = safe.domains[stage.name].is_bounded and stage.name not in safe.endless
+    return is_bounded and not isinstance(stage.reduction, Fold)
+
+
+def renaming(guest: Func, host: Func, safe: SafeAlgorithm) -> dict[Expr, Expr] | None:
+    """What the variables of `guest` are in `host`, if the two have the same loops."""
+    ours, theirs = long_axes(guest, safe), long_axes(host, safe)
+    if len(ours) != len(theirs) or len(guest.ranges) != len(host.ranges):
+        return None
+    found = dict.fromkeys([axis.var for axis in guest.axes], ZERO)
+    found |= {guest.axes[a].var: host.axes[b].var for a, b in zip(ours, theirs, strict=True)}
+    found |= {a.var: b.var for a, b in zip(guest.ranges, host.ranges, strict=True)}
+    single = {a.var: ZERO for at, a in enumerate(host.axes) if at not in theirs}
+    pairs = zip(_ends(guest, safe, found), _ends(host, safe, single), strict=True)
+    simplify = safe.sizes.simplify
+    is_same = all(
+        a is b or (not (a.reads or b.reads) and simplify(a) is simplify(b)) for a, b in pairs
+    )
+    return found if is_same else None
+
+
+def _ends(stage: Func, safe: SafeAlgorithm, names: Mapping[Expr, Expr]) -> Sequence[Expr]:
+    spans = [safe.domains[stage.name].spans[at] for at in long_axes(stage, safe)]
+    ends = [end for each in spans for end in (each.start, each.stop) if end]
+    return substitute([*ends, *sites.header(stage)], names)
+
+
+def with_joins(safe: SafeAlgorithm, directives: Sequence[Directive]) -> SafeAlgorithm:
+    """Their reads have been checked already, so an error names the user's own stages."""
+    if not (joins := joins_in(directives)):
+        return safe
+    _check_names(joins, directives, safe)
+    algorithm, domains = safe.algorithm, dict(safe.domains)
+    stages, offsets = dict(algorithm.by_name), dict[str, int]()
+    for name, join in joins.items():
+        guest, host = stages.pop(name), stages[join.host]
+        offsets[name], stages[join.host] = len(host.dtypes), _joined(guest, host, join, safe)
+        live = any_of([domains.pop(name).live, domains[join.host].live])
+        domains[join.host] = Domain(domains[join.host].spans, live)
+
+    def rule(old: Expr, args: tuple[Expr, ...]) -> Expr:
+        if old.op != "load" or (name := old.attr[0]) not in joins:
+            return rebuild(old, args)
+        guest, host = algorithm.by_name[name], algorithm.by_name[joins[name].host]
+        moved = dict(zip(long_axes(host, safe), long_axes(guest, safe), strict=True))
+        indices = [args[1 + moved[at]] if at in moved else ZERO for at in range(len(host.axes))]
+        return load(host.name, indices, old.dtype, offsets[name] + old.attr[1], args[0])
+
+    readers = {each.name for name in joins for each in safe.readers[name]}
+    for name in {joins[each].host if each in joins else each for each in readers}:
+        stages[name] = transformed(stages[name], partial(evaluate, rule=rule))
+    outputs = tuple(
+        Output(joins[e.stage].host, offsets[e.stage] + e.component) if e.stage in joins else e
+        for e in algorithm.outputs
+    )
+    ordered = tuple(stages[name] for name in _order(joins, safe))
+    return replace(
+        safe, algorithm=replace(algorithm, stages=ordered, outputs=outputs), domains=domains
+    )
+
+
+def _joined(guest: Stage, host: Stage, join: Join, safe: SafeAlgorithm) -> Func:
+    for each in guest, host:
+        if not can_join(each, safe):
+            cause = "is not a map or a plain reduction, of bounded size and outside any recurrence"
+            raise _refusal(join, f"{each.name!r} {cause}.")
+    assert isinstance(guest, Func)
+    assert isinstance(host, Func)
+    if (names := renaming(guest, host, safe)) is None:
+        raise _refusal(join, "their axes and ranges must be the same, in the same order.")
+    is_output = any(each.stage == guest.name for each in safe.algorithm.outputs)
+    if is_output and safe.domains[guest.name].spans != safe.domains[host.name].spans:
+        raise _refusal(join, f"{guest.name!r} is an output, so their shapes must be the same.")
+    if not isinstance(host.reduction, Reduce):
+        return replace(host, values=(*host.values, *substitute(guest.values, names)))
+    taken = len(list(expressions(host.reduction.accumulators)))
+    names |= {e: state(taken + e.attr, e.dtype) for e in walk(guest.values) if e.op == "state"}
+    guest = transformed(guest, partial(substitute, replacements=names))
+    assert isinstance(guest.reduction, Reduce)
+    parts = (*host.reduction.accumulators, *guest.reduction.accumulators)
+    reduction = replace(host.reduction, accumulators=parts)
+    return replace(host, values=(*host.values, *guest.values), reduction=reduction)
+
+
+def _check_names(
+    joins: Mapping[str, Join], directives: Iterable[Directive], safe: SafeAlgorithm
+) -> None:
+    stages = safe.algorithm.by_name
+    for join in joins.values():
+        for name in {join.stage, join.host} - stages.keys():
+            raise refusal(join.line, f"there is no stage {name!r}.", f"Stages: {listed(stages)}")
+        if join.stage == join.host:
+            raise _refusal(join, "name another stage.")
+    for each in directives:
+        names = [getattr(each, field, "") for field in ("host", "source")]
+        names += [each.stage] * (not isinstance(each, Join | CacheWrite))
+        for join in [joins[name] for name in names if name in joins]:
+            raise refusal(
+                each.line,
+                f"{each.method} cannot name {join.stage!r}: it has no loops or buffer of its own.",
+                f"It has joined {join.host!r}, so name that.",
+            )
+
+
+def _order(joins: Mapping[str, Join], safe: SafeAlgorithm) -> list[str]:
+    """The stages that are left, producers first, and otherwise as they were."""
+    names = list(safe.algorithm.by_name)
+    own = {name: at for at, name in enumerate(names)}
+    home = own | {name: own[join.host] for name, join in joins.items()}
+    readers, waiting = defaultdict[int, list[int]](list), dict.fromkeys(home.values(), 0)
+    for name, stage in safe.algorithm.by_name.items():
+        # A recurrence is read by itself and by the stages of its steps, which come before it.
+        for source in [each for each in sources(stage) if own.get(each, len(names)) < own[name]]:
+            readers[home[source]].append(home[name])
+            waiting[home[name]] += 1
+    ready, order = sorted(at for at, count in waiting.items() if not count), []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for reader in readers[order[-1]]:
+            waiting[reader] -= 1
+            if not waiting[reader]:
+                heapq.heappush(ready, reader)
+    if join := next((each for name, each in joins.items() if waiting[home[name]]), None):
+        raise _refusal(join, "stages that are joined must not need each other's results.")
+    return [names[at] for at in order]
+
+
+def _refusal(join: Join, cause: str) -> ScheduleError:
+    return refusal(join.line, f"{join.stage!r} cannot join {join.host!r}:", cause)
