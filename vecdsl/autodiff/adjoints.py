@@ -12,6 +12,7 @@ from vecdsl.autodiff.conditions import Gate, fixed, provided
 from vecdsl.autodiff.contributions import Contribution
 from vecdsl.autodiff.graph import Graph
 from vecdsl.autodiff.loops import box_of, within
+from vecdsl.autodiff.scatters import merged
 from vecdsl.autodiff.sums import Sum, named, needed_conditions, sums_of
 from vecdsl.autodiff.transposing import Solution, UnsolvableError, solved
 from vecdsl.lang.build import (
@@ -24,7 +25,7 @@ from vecdsl.lang.build import (
     sub,
     substitute,
 )
-from vecdsl.lang.dtypes import DType
+from vecdsl.lang.dtypes import DType, is_float
 from vecdsl.lang.expr import TRUE, ZERO, Expr, const, read, state, walk
 from vecdsl.lang.stages import Accumulator, Axis, Func, Range, Reduce, Scatter, Write
 
@@ -52,7 +53,9 @@ class Assembler:
         self._box = box_of(target.axes, target.domain, graph.sizes)
 
     def sums(self, contributions: Sequence[Contribution]) -> list[Sum]:
-        return [each for contribution in contributions for each in self._sums(contribution)]
+        parts = [each for contribution in contributions for each in self._parts(contribution)]
+        found = [each for each in parts if isinstance(each, Sum)]
+        return [*found, *map(self._read_back, merged(e for e in parts if isinstance(e, Scatter)))]
 
     def stage(self, components: Sequence[tuple[DType, Sequence[Sum]]]) -> Func:
         """The stage whose components are these totals. It owns the loops of a single sum."""
@@ -100,7 +103,7 @@ class Assembler:
         )
         return Func(target.name, target.axes, values, reduction, line=target.line)
 
-    def _sums(self, contribution: Contribution) -> list[Sum]:
+    def _parts(self, contribution: Contribution) -> Sequence[Sum | Scatter]:
         contribution = self._one_clamp_at_a_time(contribution)
         target = self._target
         solutions = [Solution.of(contribution, self._box.scope)]
@@ -116,8 +119,8 @@ class Assembler:
         solutions = [_at_its_target(each, target.point) for each in solutions]
         return [total for each in solutions for total in sums_of(each, target.point)]
 
-    def _scattered(self, solution: Solution) -> list[Sum]:
-        """A stage for the axes that `solution` has left, from 0 if they start elsewhere."""
+    def _scattered(self, solution: Solution) -> list[Scatter]:
+        """With no name yet, for the axes that `solution` has left, which it counts from 0."""
         target, solution = self._target, named(solution, self._target.point)
         conditions = needed_conditions(solution)
         if conditions is None:
@@ -140,12 +143,15 @@ class Assembler:
             tests = [each for each in conditions if isinstance(each, Expr)]
             allowed = provided(fixed(tests), any_of([attempt(provided(tests, inside)), allowed]))
         write = Write("add", const(0, value.dtype), index, value, allowed)
+        return [Scatter("", (*target.axes[:count], *axes), solution.loops, (write,))]
+
+    def _read_back(self, scatter: Scatter) -> Sum:
+        target, count = self._target, len(scatter.indices)
         name = self._graph.stage_name(f"{target.name}.scatter")
-        self._graph.add(
-            Scatter(name, (*target.axes[:count], *axes), solution.loops, (write,), line=target.line)
-        )
+        self._graph.add(replace(scatter, name=name, line=target.line))
+        starts = [loop.start for loop in self._box.loops[count:]]
         place = (*target.point[:count], *map(sub, target.point[count:], starts))
-        return [Sum((), TRUE, read(name, place, value.dtype), False)]
+        return Sum((), TRUE, read(name, place, scatter.dtypes[0]), False)
 
     def _one_clamp_at_a_time(self, contribution: Contribution) -> Contribution:
         """The cases of several clamped axes would multiply, so all but the last get a stage."""
@@ -155,7 +161,7 @@ class Assembler:
         if (
             len(hard) < 2
             or len(index[hard[-1]].variables) != 1
-            or any(each.reads for each in index)
+            or any(each.reads or is_float(each.dtype) for each in walk(index))
         ):
             return contribution
         at, (raw,) = hard[-1], index[hard[-1]].variables
