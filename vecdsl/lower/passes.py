@@ -10,6 +10,7 @@ from vecdsl.lower.cutting import cut
 from vecdsl.lower.filling import filled
 from vecdsl.lower.flatten import flattened
 from vecdsl.lower.gathering import gathered
+from vecdsl.lower.hoisting import hoisted
 from vecdsl.lower.naming import with_names
 from vecdsl.lower.partition import partitioned
 from vecdsl.lower.peeling import peeled
@@ -45,6 +46,6 @@ def flat_loops(
     if not isinstance(target, Gpu):
         nest = filled(peeled(nest, safe.sizes), safe.sizes, target)
         flat = flattened(nest, strides, target, stand_ins(safe.algorithm))
-        return vouched(turned(cut(gathered(flat), target), target))
+        return vouched(turned(cut(gathered(hoisted(flat)), target), target))
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)
