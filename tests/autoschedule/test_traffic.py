@@ -140,3 +140,10 @@ def test_a_register_tile_fetches_ahead_in_many_far_rows(monkeypatch, shape, fetc
     compiled = mix.compile(x, w)
     assert ("prefetch" in compiled.loops) == fetches
     same(compiled(x, w), np.einsum("bcij,fc->bfij", x, w))
+
+
+def test_lanes_that_keep_in_step_with_a_quotient_are_not_shifted_for_streaming(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    tripled = vd.kernel(lambda x, y: vd.func(x.shape, lambda i, j: x[i, j] * y[i, j // 3]))
+    lowered = tripled.lower(vd.Spec((9001, 999), "float32"), vd.Spec((9001, 333), "float32"))
+    assert "gather" not in lowered.source

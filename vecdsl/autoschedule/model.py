@@ -24,9 +24,9 @@ from vecdsl.autoschedule.traits import (
 )
 from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
-from vecdsl.lang.dtypes import DType
+from vecdsl.lang.dtypes import DType, is_float
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
-from vecdsl.lang.stages import Func, Range, Stage
+from vecdsl.lang.stages import Func, Range, Scatter, Stage
 from vecdsl.lower import arguments
 from vecdsl.lower.variant import DENSE, Variant
 from vecdsl.schedule.plan import is_map
@@ -144,10 +144,11 @@ class Model(Generic[T_co]):
         """Of one element's results, or of one term."""
         return self._costs[name, in_terms] + 1
 
-    def common_cost(self, name: str, along: Iterable[Expr], within: Expr) -> float:
-        """Of a map's or a term's own arithmetic, what moves with `within` but not `along`."""
+    def common_cost(self, name: str, along: Iterable[Expr], within: Expr | None = None) -> float:
+        """Of a map's or a term's own arithmetic, what does not move `along`, but with `within`."""
         parts = self.remembered(_arithmetic, name)
-        return sum(n for used, n in parts.items() if within in used and used.isdisjoint(along))
+        moving = [used for used in parts if within is None or within in used]
+        return sum(parts[used] for used in moving if used.isdisjoint(along))
 
     def ends(self, name: str) -> list[Ends]:
         """The first and last index along each axis of an array or a stage."""
@@ -368,10 +369,11 @@ class Model(Generic[T_co]):
 
     def _add(self, read: Read, chooser: Expr | None) -> None:
         host = self.stages[read.host]
+        is_plain = is_map(host) or isinstance(host, Scatter)
         if read in self.reads_by[read.host]:
             # Several pieces need it.
             self.choosers.pop(read, None)
-        elif chooser and isinstance(self.target, Machine) and is_map(host):
+        elif chooser and isinstance(self.target, Machine) and is_plain:
             is_axis = chooser in self.whole(host) and self.is_fixed(host, chooser)
             if is_axis and length(self.whole(host)[chooser]) <= _MOST_PIECES:
                 self.choosers[read] = chooser
@@ -411,6 +413,8 @@ def _slope(index: Expr, var: Expr, point: Mapping[Expr, int]) -> float:
     """Taken at the first of a few steps at which the index moves, so as to see past a clamp."""
     if index is var:
         return 1
+    if any(is_float(each.dtype) and var in each.variables for each in walk([index])):
+        return math.inf
     if index.reads:
         loads = dict.fromkeys(accesses([index]), (0.0, 0.0))
         here, there = (spread(index, {**point, var: point[var] + n}, loads)[0] for n in (0, 1))

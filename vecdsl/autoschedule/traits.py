@@ -43,8 +43,8 @@ def drops_points(stage: Stage) -> bool:
 
 
 def pieces_of(stage: Stage) -> dict[Expr, Expr]:
-    """If a stage is a stack, the reads that are its pieces, each with the axis that chooses."""
-    value, found = sites.results(stage)[0], []
+    """If a stage is a stack or scatters one, the reads that are its pieces, and what chooses."""
+    value, found = stage.writes[0].value if isinstance(stage, Scatter) else stage.values[0], []
     chooser = value.args[0].variables if value.op == "select" else frozenset()
     while value.op == "select" and not value.args[0].reads and value.args[0].variables == chooser:
         found.append(value.args[1])

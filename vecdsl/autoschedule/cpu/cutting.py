@@ -10,15 +10,17 @@ from collections.abc import Container
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import FUNCTION, cost_of, is_function
-from vecdsl.autoschedule.model import Model
-from vecdsl.autoschedule.traits import cost, has_even_ranges
+from vecdsl.autoschedule.boxes import length
+from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.traits import advancing, cost, has_even_ranges
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr, evaluate, walk
-from vecdsl.lang.stages import Func, Reduce, Stage
+from vecdsl.lang.stages import Fold, Func, Reduce, Stage, is_open_ended
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
 _FEW_REGISTERS, _LONG_CHAIN, _MOST_PIECES = 16, 4, 24
+_LEAST_LANES, _DEAR_IN_A_CHAIN = 4, 12
 
 
 class Cutter:
@@ -43,6 +45,22 @@ class Cutter:
         self._wholes[stage.name] = whole
         self._pieces[whole] += 1
         return True
+
+
+def feeds_one_chain(stage: Stage, model: Model[Machine]) -> bool:
+    """Whether a dear map would be inlined into steps that have too few elements for lanes."""
+
+    def is_scalar(read: Read) -> bool:
+        host = model.stages[read.host]
+        is_fold = isinstance(host, Func) and isinstance(host.reduction, Fold) and read.in_terms
+        is_scan = bool(advancing(host)) and not host.ranges and not stage.step
+        if not (is_fold or is_scan) or is_open_ended(host) or host.name in model.per_read:
+            return False
+        free = math.prod(length(model.whole(host)[var]) for var in model.independent(host))
+        return free < _LEAST_LANES
+
+    is_dear = cost(sites.results(stage)) >= _DEAR_IN_A_CHAIN
+    return is_dear and not stage.step and all(map(is_scalar, model.reads_of[stage.name]))
 
 
 def _pays_to_cut(stage: Stage, model: Model[Machine]) -> bool:

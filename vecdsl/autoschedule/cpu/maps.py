@@ -9,8 +9,9 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
+from vecdsl.autoschedule.model import stepped
 from vecdsl.autoschedule.traits import advancing
-from vecdsl.lang.expr import walk
+from vecdsl.lang.expr import Expr, walk
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.schedule.widths import MOST_LANES
 
@@ -52,14 +53,33 @@ class MapProposer(Proposer):
         is_apart = any(map(reacher.is_apart, self.timer.cold))
         core = self.fitted(plain, 1 if is_apart or plain.short else count)
         yield self._in_step(core) or core
-        steps = advancing(self.stage)[-1:] * (plain.vector in self.model.independent(self.stage))
-        for var in self.columns(self.timer.cold, [*self.axes, *steps], reacher) * (not plain.flat):
+        steps = advancing(self.stage)[-1:]
+        across = steps * (plain.vector in self.model.independent(self.stage))
+        for var in self.columns(self.timer.cold, [*self.axes, *across], reacher) * (not plain.flat):
             # Where a guard fails in some lanes, the read is written out lane by lane.
             copies, guarded = self.copies(var), sum(r.is_guarded for r in self.timer.cold)
+            guarded *= not (var in steps and self.model.target.has_masked_memory)
             if copies * (self.bulk(False) + 2 * guarded * self.native) <= MOST_COPIED_COST:
                 yield replace(self.fitted(plain, 1), unrolled={var: copies})
+        if steps and not plain.flat and (rows := self._rows_by_turns(core)):
+            yield replace(core, unrolled=rows)
         if is_apart and not plain.flat and (item := self.small_item(plain.vector)):
             yield replace(self.fitted(plain, 1), unrolled=item)
+
+    def _rows_by_turns(self, core: Core) -> dict[Expr, int]:
+        """A recurrence's step on one short row waits for the last, so a few rows take turns."""
+        order = [axis.var for axis in self.stage.axes]
+        first = min(map(order.index, advancing(self.stage)))
+        batch = [var for var in self.model.independent(self.stage) if order.index(var) < first]
+        if not self.timer.is_one_chain(core):
+            return {}
+        if not batch or core.vector in batch or self.stage.name in self.model.remembered(stepped):
+            return {}
+        is_whole = self.box == self.model.whole(self.stage)
+        most = self.length(batch[-1]) // (2 * self.model.target.cores if is_whole else 1)
+        room = MOST_COPIED_COST / 2 // (self.bulk(False) * math.ceil(core.lanes / self.native))
+        rows = int(min(most, room, MOST_VECTORS))
+        return {batch[-1]: rows} if rows > 1 else {}
 
     def _in_step(self, plain: Core) -> Core | None:
         """Lanes that keep in step with an index's quotient or remainder, so that none divides."""

@@ -88,9 +88,9 @@ def is_product(stage: Stage, factors: Factors, model: Model[Machine]) -> bool:
 
 
 def partner_core(stage: Stage, factors: Factors, model: Model[Machine], layouts: Layouts) -> Core:
-    """The best that fits the tiles. Only a product heeds the layouts that others have chosen."""
+    """The best that fits the tiles, and heeds the layouts that others have chosen."""
     tile = tile_of(model.whole(stage), factors)
-    heeding = cores_of(stage, tile, model, layouts) if is_product(stage, factors, model) else []
+    heeding = cores_of(stage, tile, model, layouts)
     return next((c for c in heeding if _fits(c, factors)), core_of(stage, tile, model, {}))
 
 

@@ -26,7 +26,7 @@ MOST_COPIED_COST = 1024
 # This few terms are unrolled whole.
 FEW_TERMS = 32
 # A scatter's point may go to this many places around it at once.
-_MOST_CORNERS = 9
+_MOST_CORNERS = 12
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What an index does beyond a border is scalar code, in only a few versions of a loop.
 _RARELY = 4

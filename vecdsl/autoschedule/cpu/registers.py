@@ -106,7 +106,8 @@ class TileProposer(Proposer):
             moving = [read for read in timer.hot if reacher.moves(read)]
             is_contraction = vector in self.axes and all(row not in r.variables for r in moving)
             is_contraction |= row in advancing(stage)
-            has_edges = any(r.is_guarded and not (inner and vector in r.indices) for r in moving)
+            even = [r for r in moving if reacher.stride(r, vector) < math.inf]
+            has_edges = any(r.is_guarded and not (inner and vector in r.indices) for r in even)
             if plain.flat or (has_edges and not is_contraction):
                 continue
             for core in cores:
@@ -183,6 +184,13 @@ class TileProposer(Proposer):
         columns = self.columns([*timer.hot, *timer.cold], free, reacher)
         if vector in self.ranges:
             columns = [v for v in columns if self.is_whole(v) and self.length(v) <= MOST_ROWS]
+        picked = [read for read in moving if reacher.stride(read, vector) == math.inf]
+        columns += [
+            var
+            for var in free
+            if self.is_whole(var) and self.length(var) <= MOST_VECTORS
+            if any(reacher.stride(read, var) == 1 for read in picked)
+        ]
         # With one vector of terms at a time, each would wait for the one before.
         is_chain = vector in self.ranges and self.length(vector) <= self.native < self.terms
         return list(dict.fromkeys([*sharing, *columns, *free[-1:] * is_chain]))

@@ -78,15 +78,18 @@ class Timer:
         """A recurrence may take a step in several `rows` at once, and a scatter its `corners`."""
         operations, last = self._in_terms, [*corners][-1:]
         for var in last:
-            point = self._stage.ranges[0].var
-            operations = self._per_copy(operations, point, {var: length(self._box[var])})
+            operations = self._per_copy(operations, None, {var: length(self._box[var])})
         term = _SCALAR * (max(operations, len(self.hot)) + (not last))
         term += _UPDATE * isinstance(self._stage, Scatter)
         outside = _SCALAR * (self._outside + len(self.cold))
         if (steps := advancing(self._stage)) and not self._ranges:
             after = self._axes[self._axes.index(steps[-1]) + 1 :]
             chains = rows * math.prod(length(self._box[var]) for var in after)
-            outside = max(outside, (_LATENCY + _FORWARDING) / chains)
+            outside -= (
+                _SCALAR * sum(steps[-1] not in read.variables for read in self.cold) * (not after)
+            )
+            waits = max(sum(read.source == read.host for read in self.reads), 1)
+            outside = max(outside, (_LATENCY * waits + _FORWARDING) / chains)
         return self._elements * (max(term, self._latency()) * self._terms / self._repeats + outside)
 
     def vectors(self, core: Core, native: int, reacher: Reacher) -> float:
@@ -121,9 +124,9 @@ class Timer:
             operations = self._per_copy(operations, vector, rows)
         outside = self._pass(self.cold, operations, core, vectors, rows, reacher)
         outside += masked * len(self.cold) * height
-        if advancing(self._stage) and not self._ranges and self._is_one_chain(core):
+        if advancing(self._stage) and not self._ranges and self.is_one_chain(core):
             wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING
-            outside = max(outside, _LATENCY * height + wait)
+            outside = max(outside, _LATENCY * core.copies(advancing(self._stage)) + wait)
         return others / extent * passes * (self._terms * term / self._repeats + outside)
 
     def rereading(self, core: Core) -> float:
@@ -174,6 +177,12 @@ class Timer:
             return 0
         assert core.vector is not None
         operations = self._per_copy(self._in_terms, core.vector, rows)
+        if isinstance(self._stage, Scatter):
+            # What is the same in all lanes is scalar code, and is not repeated along a row.
+            common = min(self._model.common_cost(self._stage.name, [core.vector]), operations)
+            operations -= common * (
+                1 - _SCALAR / math.ceil(length(self._box[core.vector]) / native)
+            )
         time = self._pass(self.hot, operations, core, vectors, rows, reacher)
         time *= self._stalling(vectors, math.prod(rows.values()))
         time += GATHER_PER_LANE * core.lanes * self._askew(core.vector, rows, reacher)
@@ -182,6 +191,8 @@ class Timer:
             # Where masks are vectors, it takes longer to check indices and take them apart.
             lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)
             time += vectors * (2 if is_run else lane * native)
+            # A short row's masked store holds up the next load of it, or of its neighbour.
+            time += _FORWARDING * (is_run and length(self._box[core.vector]) < core.lanes <= native)
             time += _GUESSING * (not is_run and drops_points(self._stage))
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
 
@@ -207,7 +218,7 @@ class Timer:
             return padding * (1 + _SPILLING)
         return padding * (1 + _STALL * (_IN_FLIGHT / (vectors * rows) - 1))
 
-    def _per_copy(self, operations: float, vector: Expr, rows: Mapping[Expr, int]) -> float:
+    def _per_copy(self, operations: float, vector: Expr | None, rows: Mapping[Expr, int]) -> float:
         """What unrolled `rows` have in common is computed once."""
         common = min(self._model.common_cost(self._stage.name, rows, vector), operations - 1)
         return operations - max(common, 0) * (1 - 1 / math.prod(rows.values()))
@@ -263,7 +274,7 @@ class Timer:
         is_float_chain = reduction and any(map(is_float, self._stage.dtypes))
         return _LATENCY if is_float_chain and self._terms > _SHORT_CHAIN else 0
 
-    def _is_one_chain(self, core: Core) -> bool:
+    def is_one_chain(self, core: Core) -> bool:
         """Whether each pass of a recurrence's core has to wait for the one before."""
         after = self._axes[self._axes.index(advancing(self._stage)[-1]) + 1 :]
         return all(length(self._box[var]) <= core.step(var) for var in after)

@@ -8,6 +8,7 @@ from vecdsl.analysis.dependences import dependences
 from vecdsl.autoschedule.boxes import Box, element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.gains import CROWDING
+from vecdsl.autoschedule.cpu.reaches import period_of
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.sources import FAR_BYTES, STREAMS
 from vecdsl.autoschedule.cpu.timing import window_along
@@ -82,6 +83,9 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
     is_aligned = len(stage.axes) == 1 or row % CACHE_LINE == 0
     is_aligned |= len(stage.axes) == 2 and bool(core.short or is_turned)
     is_aligned |= not stage.ranges and len(core.flat) + 1 == len(stage.axes)
+    if not is_aligned and any(period_of(read, last) > 1 for read in model.reads_by[name]):
+        # Shifted lanes would be out of step with the quotients, and would gather.
+        return None
     is_plain = not (stage.ranges or stage.order or core.unrolled)
     run = row * math.prod(length(model.whole(stage)[var]) for var in core.flat)
     is_aligned |= is_plain and core.vector is last and run >= _LEAST_SHIFTED_BYTES

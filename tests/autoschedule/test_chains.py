@@ -1,0 +1,70 @@
+"""Recurrences and folds whose steps wait for each other."""
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data, same
+from lower.fenced import fenced
+from lower.scheduled import each_machine, nests, open_sizes, spec, use_machine
+
+
+@vd.kernel
+def running(x):
+    scan = vd.recurrence(x.shape, x.dtype, over="t", name="h")
+    return scan(lambda h, n, t, c: x[n, t, c] + vd.where(t > 0, h[n, t - 1, c], 0))
+
+
+@each_machine
+@pytest.mark.parametrize("shape", [(37, 301, 8), (18, 301, 6)])
+def test_short_rows_of_a_batch_take_their_steps_by_turns(monkeypatch, machine, shape):
+    use_machine(monkeypatch, machine, cores=2)
+    compiled = running.compile(x := data(*shape))
+    same(compiled(x), x.cumsum(1))
+    assert "unrolled h.n" in nests(compiled, "h")[0]
+
+
+def test_long_rows_need_no_turns(monkeypatch):
+    use_machine(monkeypatch, "avx512", cores=2)
+    assert "unrolled" not in running.lower(spec(37, 301, 400)).loops
+
+
+def test_a_function_ahead_of_a_single_scan_keeps_its_lanes(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def kernel(x):
+        terms = vd.exp(x).named("terms")
+        scan = vd.recurrence(x.shape, x.dtype, over="i")
+        return scan(lambda s, i: terms[i] + vd.where(i > 0, s[i - 1], 0))
+
+    compiled = kernel.compile(x := data(1001).astype(np.float64) / 4)
+    np.testing.assert_allclose(compiled(x), np.exp(x).cumsum(), rtol=1e-12)
+    assert "vectorized" in nests(compiled, "terms")[0]
+
+
+@vd.kernel
+def climbs(steps, most):
+    """How many steps take each point past 20. With no step to take, it reads nothing."""
+
+    def one(i):
+        step = lambda s, k: (s[0] + steps[i, 0] * steps[i, 1], s[1] + 1)
+        return vd.fold(most, (np.float32(0), 0), step, until=lambda s: s[0] > 20)[1]
+
+    return vd.func(steps.shape[0], one)
+
+
+@each_machine
+def test_a_loop_that_lanes_leave_early_loads_what_it_needs_beforehand(monkeypatch, machine):
+    use_machine(monkeypatch, machine)
+    steps = fenced(np.abs(data(203, 2)) + 1, "end")
+    for compiled in (climbs.compile(steps, 9), climbs.compile(*open_sizes(steps), 9)):
+        same(compiled(steps, 9), np.minimum(20 // steps.prod(1) + 1, 9).astype(np.int64))
+    same(compiled(fenced(steps[:, :0].copy(), "end"), 0), np.zeros(203, np.int64))
+
+
+def test_such_a_loop_has_no_masked_load(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    assembly = vd.kernel(lambda steps: climbs(steps, 9)).lower(spec(2048, 2)).assembly
+    assert "vcmp" in assembly
+    assert "{z}" not in "".join(line for line in assembly.splitlines() if "vmovups" in line)
