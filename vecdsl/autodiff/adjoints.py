@@ -17,8 +17,10 @@ from vecdsl.autodiff.sums import Sum, named, needed_conditions, sums_of
 from vecdsl.autodiff.transposing import Solution, UnsolvableError, solved
 from vecdsl.lang.build import (
     add,
+    all_of,
     any_of,
     attempt,
+    conjuncts,
     equal,
     maximum,
     replaced,
@@ -26,8 +28,8 @@ from vecdsl.lang.build import (
     substitute,
 )
 from vecdsl.lang.dtypes import DType, is_float
-from vecdsl.lang.expr import TRUE, ZERO, Expr, const, read, state, walk
-from vecdsl.lang.stages import Accumulator, Axis, Func, Range, Reduce, Scatter, Write
+from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, const, read, state, walk
+from vecdsl.lang.stages import Accumulator, Axis, Func, Range, Reduce, Scatter, Write, expressions
 
 _CASE_SPLITS = frozenset(("min", "max", "select", "mod"))
 
@@ -78,23 +80,7 @@ class Assembler:
             reduction = Reduce(ranges, guard, accumulators)
             totals = [state(at, components[n][0]) for at, n in enumerate(terms)]
             if len(loops) > 1:
-                name, values = (
-                    self._graph.stage_name(f"{target.name}.{ranges[0].var.attr}"),
-                    tuple(totals),
-                )
-                self._graph.add(
-                    Func(
-                        name,
-                        target.axes,
-                        tuple(provided([guard], v) for v in values),
-                        reduction,
-                        line=target.line,
-                    )
-                )
-                totals, reduction = (
-                    [read(name, target.point, v.dtype, v.attr) for v in values],
-                    None,
-                )
+                totals, reduction = self._by_itself(reduction, totals), None
             for n, total in zip(terms, totals, strict=True):
                 parts[n].append(provided([guard], total))
         values = tuple(
@@ -102,6 +88,30 @@ class Assembler:
             for each, (dtype, _) in zip(parts, components, strict=True)
         )
         return Func(target.name, target.axes, values, reduction, line=target.line)
+
+    def _by_itself(self, reduction: Reduce, totals: Sequence[Expr]) -> list[Expr]:
+        """Reads of a stage for one of several sums.
+
+        An axis that only says where the sum goes, as a column's does, has the length 1 there. The
+        sums for all of a table's columns then have the same loops, and a schedule can join them.
+        """
+        target, tests = self._target, conjuncts(reduction.guard)
+        others = [replace(reduction, guard=TRUE), *[axis.extent for axis in target.axes]]
+        used = {var for each in expressions(tuple(others)) for var in each.variables}
+        single = {
+            axis.var
+            for axis in target.axes[target.solved :]
+            if axis.var not in used and axis.extent is not None
+            if (own := [each for each in tests if axis.var in each.variables])
+            if all(leaf.op == "const" or leaf is axis.var for leaf in walk(own) if not leaf.args)
+        }
+        guard = all_of(each for each in tests if each.variables.isdisjoint(single))
+        name = self._graph.stage_name(f"{target.name}.{reduction.ranges[0].var.attr}")
+        axes = tuple(Axis(each.var, ONE) if each.var in single else each for each in target.axes)
+        values = tuple(provided([guard], each) for each in totals)
+        self._graph.add(Func(name, axes, values, replace(reduction, guard=guard), line=target.line))
+        point = [ZERO if var in single else var for var in target.point]
+        return [read(name, point, each.dtype, each.attr) for each in totals]
 
     def _parts(self, contribution: Contribution) -> Sequence[Sum | Scatter]:
         contribution = self._one_clamp_at_a_time(contribution)
