@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import vecdsl as vd
-from example_kernels import same
+from example_kernels import data, same
 from law.arrays import guarded
+from lower.fenced import fenced
 from lower.scheduled import each_machine, open_sizes, scheduled, spec, use_machine
 
 rng = np.random.default_rng(0)
@@ -169,3 +170,28 @@ def test_a_mask_that_is_partly_constant_loads_no_other_lane(monkeypatch, dtype, 
     limits[:, count:] = 0
     compiled = scheduled(totals, f"g.vectorize('x', {lanes})").compile(a, limits)
     same(compiled(guarded(a, "end"), limits), totals.reference(a, limits))
+
+
+@vd.kernel
+def upwind(u, v):
+    def slope(i, j):
+        down = (v[i, j] > 1).astype(np.int32)
+        return u[i + down, j + vd.where(v[i, j] > 0, 2, vd.where(v[i, j] < 0, 0, 1))]
+
+    return vd.func(v.shape, slope, name="f")
+
+
+@each_machine
+def test_a_choice_among_a_few_neighbours_reads_only_the_chosen_and_gathers_none(
+    monkeypatch, machine
+):
+    use_machine(monkeypatch, machine)
+    kernel, u, v = scheduled(upwind, "f.vectorize('j', 16)"), data(6, 39), data(5, 37)
+    i, j = np.indices(v.shape)
+    for compiled in (kernel.compile(u, v), kernel.compile(*open_sizes(u, v))):
+        same(compiled(u, v), u[i + (v > 1), j + np.sign(v).astype(int) + 1])
+    same(compiled(fenced(u[:5, :37].copy(), "end"), -1 - v * v), u[:5, :37])
+    with pytest.raises(vd.BoundsError):
+        compiled(u[:5, :37].copy(), 1 + v * v)
+    if machine:
+        assert "gather" not in kernel.lower(u, v).source

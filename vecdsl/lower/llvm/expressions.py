@@ -11,6 +11,7 @@ from vecdsl.lang.expr import Expr, walk
 from vecdsl.lower.llvm import edges, ramps
 from vecdsl.lower.llvm.arithmetic import primitive
 from vecdsl.lower.llvm.branches import skippable
+from vecdsl.lower.llvm.choices import as_a_choice
 from vecdsl.lower.llvm.extremes import Extreme, extreme, is_large, tested
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import (
@@ -109,6 +110,8 @@ class Evaluation:
         access, row = self.loader(load), self._rows.get(load)
         if access.is_table:
             return access.load()
+        if choice := as_a_choice(load, self._frame):
+            return self.value(choice)
         if row is None:
             straight = edges.straightened(load.args[1], self._frame)
             if straight is None:

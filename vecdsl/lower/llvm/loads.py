@@ -22,6 +22,7 @@ from vecdsl.lower.llvm.lanes import LaneReader, copy_running_lanes
 from vecdsl.lower.llvm.memory import Access, zero
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, less_a_constant, pieces
 from vecdsl.lower.llvm.tables import looked_up
+from vecdsl.target import WORD
 
 # Fewer lanes are read one by one as quickly as a table is permuted.
 _LEAST_FOR_A_TABLE = 8
@@ -99,7 +100,7 @@ class Loader(Access):
             places = builder.add(offsets, like(offsets, constant))
             table = self.address(self._value(start))
             return self._zero_unless(mask, looked_up(frame, table, count, self._type, size, places))
-        if frame.machine.has_masked_memory:
+        if frame.machine.has_masked_memory and self._load.dtype.itemsize >= WORD:
             places, size = self._addresses(), I32(self._load.dtype.itemsize)
             args = [places, size, self._all(mask), ir.Constant(vector, None)]
             return self._tagged(
