@@ -6,7 +6,7 @@ import pytest
 import vecdsl as vd
 from example_kernels import data, same
 from lower.fenced import fenced
-from lower.scheduled import each_machine, nests, open_sizes, spec, use_machine
+from lower.scheduled import each_machine, largest_buffer, nests, open_sizes, spec, use_machine
 
 
 @vd.kernel
@@ -68,3 +68,21 @@ def test_such_a_loop_has_no_masked_load(monkeypatch):
     assembly = vd.kernel(lambda steps: climbs(steps, 9)).lower(spec(2048, 2)).assembly
     assert "vcmp" in assembly
     assert "{z}" not in "".join(line for line in assembly.splitlines() if "vmovups" in line)
+
+
+@each_machine
+def test_a_state_that_is_summed_at_each_step_is_not_kept_for_all_steps(monkeypatch, machine):
+    use_machine(monkeypatch, machine, cores=2)
+
+    @vd.kernel
+    def kernel(q, k, v):
+        @vd.recurrence((*k.shape, v.shape[2]), k.dtype, over="t")
+        def state(s, b, t, d, e):
+            return vd.where(t > 0, s[b, t - 1, d, e], 0) + k[b, t, d] * v[b, t, e]
+
+        return (q[..., None] * state).sum(2)
+
+    q, k, v = data(6, 301, 24), data(6, 301, 24)[::-1].copy(), data(6, 301, 32)
+    compiled = kernel.compile(q, k, v)
+    same(compiled(q, k, v), (q[..., None] * (k[..., None] * v[:, :, None]).cumsum(1)).sum(2))
+    assert largest_buffer(compiled) <= 4 * 24 * 32

@@ -68,3 +68,16 @@ def masked(x):
 )
 def test_reductions_that_would_gain_nothing_stay_apart(function):
     assert not joins(vd.kernel(function).lower(spec(200, 200)))
+
+
+def test_the_gradients_of_a_tables_columns_take_one_loop():
+    @vd.kernel
+    def lines(p, t):
+        line = lambda i, k: p[k, 0] * vd.exp(-((t[i] - p[k, 1]) ** 2) * p[k, 3])
+        return vd.func(t.shape, lambda i: vd.sum(p.shape[0], lambda k: line(i, k)))
+
+    kernel, rng = vd.vjp(lines, wrt=(0,)), np.random.default_rng(0)
+    args = [rng.random(shape, np.float32) for shape in ((7, 5), 2001, 2001)]
+    for compiled in (kernel.compile(*args), kernel.compile(spec(None, None), *args[1:])):
+        vd.check(compiled, *args, against=kernel.reference)
+        assert len(joins(compiled)) == 2

@@ -66,3 +66,23 @@ def test_two_filters_of_one_image_share_their_loads_with_each_other(monkeypatch)
     both = vd.kernel(lambda x, a, b: (filtered(x, a), filtered(x, b)))
     schedule = both.lower(spec(600, 800), spec(7, 7), spec(7, 7)).schedule
     assert re.search(r'compute_with\("\w+", "ji+"\)', str(schedule))
+
+
+@each_machine
+@pytest.mark.parametrize("stride, taps, length", [(2, 3, 201), (3, 7, 301), (5, 10, 1003)])
+def test_a_strided_filters_gradient_takes_each_remainder_by_itself(
+    monkeypatch, machine, stride, taps, length
+):
+    use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def strided(x, w):
+        term = lambda f, i: vd.sum(taps, lambda k: x[stride * i + k] * w[f, k])
+        return vd.func((w.shape[0], (x.size - taps) // stride + 1), term)
+
+    x, w, dy = data(length), data(3, taps), data(3, (length - taps) // stride + 1)
+    wanted = np.zeros_like(x)
+    np.add.at(wanted, stride * np.arange(dy.shape[1])[:, None] + np.arange(taps), dy.T @ w)
+    compiled = vd.vjp(strided, wrt=(0,)).compile(x, w, dy)
+    same(compiled(fenced(x, "end"), fenced(w, "end"), fenced(dy, "end"))[0], wanted)
+    assert re.search(rf"unrolled for d_x\.i0i+ in 0\.\.{stride}:", compiled.loops)

@@ -19,9 +19,11 @@ class Core:
     Or `vector` is fused with the `flat` variables before it, along which memory runs on too.
     With a `sweep`, that many elements along `vector` lie inside the reduction's loops, so that
     memory is read in rows, as many at once as terms are unrolled. With a `spacing`, a few terms
-    that lie so far apart are unrolled. The sources in `packed` are copied once for each strip of
-    lanes, and a copy serves all of the axes in `sharing`. Those also in `packed_once` are copied
-    at root.
+    that lie so far apart are unrolled. With `phases`, a vector has only every so many of the
+    elements, and there is a copy for each remainder.
+
+    The sources in `packed` are copied once for each strip of lanes, and a copy serves all of the
+    axes in `sharing`. Those also in `packed_once` are copied at root.
 
     `time` is an estimate for the box that it was chosen for, in simple vector instructions, of
     which `copying` is for the strips. It assumes the layouts in `wishes`, which may cost their
@@ -35,6 +37,7 @@ class Core:
     flat: Mapping[Expr, int] = field(default_factory=dict)
     sweep: int = 0
     spacing: int = 0
+    phases: int = 1
     packed: tuple[str, ...] = ()
     packed_once: tuple[str, ...] = ()
     sharing: tuple[Expr, ...] = ()

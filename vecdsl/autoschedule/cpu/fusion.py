@@ -23,6 +23,7 @@ from vecdsl.autoschedule.cpu.gains import (
 from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.pacing import keep_step
 from vecdsl.autoschedule.cpu.partners import cut_alike, is_product, upstream
+from vecdsl.autoschedule.cpu.reaches import natural_axis
 from vecdsl.autoschedule.cpu.sources import batch_of, rereads
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler
@@ -199,7 +200,7 @@ class Fuser:
         boxes, gains = members(model, {leader.name: factors, **tiling.partners}, free, gain)
         tiling = replace(tiling, members={name: boxes[name] for name in gains})
         saved = sum(gains.values()) - trial.toll - products.loss
-        turned = {s for s, axis in self._core.wishes.items() if axis != model.unit_axis(s, None)}
+        turned = {s for s, axis in self._core.wishes.items() if axis != natural_axis(s, model)}
         # A producer that others read too is not weighed, and is turned all the same.
         saved -= self._core.burden * bool(turned - {leader.name} - trial.weighed)
         saved -= self._cost_of_idling(tiling, {n: trial.times[n] for n in gains} | products.times)

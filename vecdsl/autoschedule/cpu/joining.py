@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from vecdsl.analysis import sites
+from vecdsl.analysis.costs import cost_of
 from vecdsl.analysis.domains import known_of_sizes
 from vecdsl.analysis.scope import Scope
 from vecdsl.autoschedule.boxes import length
@@ -17,7 +18,7 @@ from vecdsl.autoschedule.inlining import is_view
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.build import equal, substitute
-from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, accesses, indices_of, var
+from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, accesses, indices_of, var, walk
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.schedule.directives import Join
 from vecdsl.schedule.joins import can_join, long_axes, renaming
@@ -29,6 +30,7 @@ _MOST_STATES = 8
 # So many elements of a term's producers are looked at, and so many earlier groups.
 _MOST_ELEMENTS, _MOST_GROUPS = 64, 8
 
+# An array or a stage and indices into it, or no name and a costly expression.
 _Element: TypeAlias = tuple[str, tuple[Expr, ...]]
 
 
@@ -70,7 +72,9 @@ def _together(first: _Group, second: _Group, model: Model[Machine]) -> _Group | 
     """An output keeps its shape, so it leads."""
     both = [*first.stages, *second.stages]
     host, *guests = stages = sorted(both, key=lambda each: each.name not in model.outputs)
-    is_few = sum(len(sites.terms(each)) for each in stages) <= _MOST_STATES
+    is_few = sum(len(sites.terms(each)) for each in stages) <= max(
+        _MOST_STATES, model.target.vector_registers * 3 // 8
+    )
     if is_few and all(_always_fits(each, host, model) for each in guests):
         return _Group(stages, first.elements | second.elements)
     return None
@@ -115,10 +119,12 @@ def _elements(stage: Func, model: Model[Machine]) -> set[_Element]:
     names |= {own: var(str(at)) for at, own in enumerate(loops)}
     whole = model.whole(stage)
     wanted = {names[own] for own in loops if length(whole[own]) > 1}
-    found, pending = set[_Element](), deque(_reads(sites.terms(stage), names))
+    nodes = walk(substitute(sites.terms(stage), names))
+    found: set[_Element] = {("", (e,)) for e in nodes if cost_of(e) > 1 and wanted <= e.variables}
+    pending = deque(_reads(sites.terms(stage), names))
     is_long = math.prod(length(whole[each.var]) for each in stage.ranges) > FEW_TERMS
     if _is_masked(sites.terms(stage), model):
-        return found
+        return set()
     while pending and len(found) < _MOST_ELEMENTS:
         name, indices = element = pending.popleft()
         source, used = model.stages.get(name), indices

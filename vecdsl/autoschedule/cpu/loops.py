@@ -62,6 +62,7 @@ class Shaper(Directing):
         self._model = model
         self._copies: dict[Expr, str] = {}
         self._spaced_copies: str | None = None
+        self._phases: str | None = None
 
     def shape(
         self,
@@ -108,7 +109,7 @@ class Shaper(Directing):
         elif shares_terms:
             items = [rest[var] for var in batch_of(stage, core, self._model) if var in rest]
             outer = [*items, *[name for name in outer if name not in items]]
-        inside = [*sweep, *copies.values()]
+        inside = [*sweep, *copies.values(), *filter(None, [self._phases])]
         if core.vector in self._ranges:
             order = [*outer, *ranges, *inside, *lanes, *last]
         elif is_open_ended(stage):
@@ -168,6 +169,8 @@ class Shaper(Directing):
         self._fuse_flat(core, vector)
         whole = self._inner_part(vector, core.sweep or core.lanes)
         *sweep, lanes = self._split(whole, core.lanes) if core.sweep else [whole]
+        if core.phases > 1:
+            lanes, self._phases = self._split(lanes, core.phases)
         return sweep, [lanes, *[self._inner_part(var, n) for var, n in core.short.items()]]
 
     def _ignored(self, core: Core) -> list[str]:
@@ -205,8 +208,8 @@ class Shaper(Directing):
             self._s.vectorize(self._fused(lanes, "lanes"))
         for var in core.unrolled:
             self._s.unroll(self._copies[var])
-        if self._spaced_copies:
-            self._s.unroll(self._spaced_copies)
+        for name in filter(None, [self._spaced_copies, self._phases]):
+            self._s.unroll(name)
         if self._ranges and any(var in core.unrolled for var in advancing(self._stage)):
             self._s.defer()
 

@@ -145,7 +145,7 @@ def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> objec
     is_plain = bool(core.vector) and not (core.is_contraction or core.packed)
     is_plain &= core.unrolled.keys() <= {each.var for each in stage.ranges}
     is_plain &= has_even_ranges(stage)
-    shape = core.unrolled, core.short, core.flat, core.sweep, core.spacing
+    shape = core.unrolled, core.short, core.flat, core.sweep, core.spacing, core.phases
     return (*common, stage.ranges, *shape) if is_plain else None
 
 

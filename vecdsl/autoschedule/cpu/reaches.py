@@ -8,6 +8,7 @@ from typing import NamedTuple
 from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.cpu.cores import Layouts
 from vecdsl.autoschedule.model import Model, Read, stepped
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import ZERO, Expr, walk
 from vecdsl.lang.sizes import stand_ins
 from vecdsl.lang.stages import Func
@@ -15,6 +16,7 @@ from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
 from vecdsl.lower.llvm.neighbours import MOST_COLUMNS
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, pieces
 from vecdsl.lower.turning import LONGEST_DENSE_ROW, LONGEST_SHUFFLED_STRIDE
+from vecdsl.schedule.widths import natural_lanes
 from vecdsl.target import WORD, Machine
 
 GATHER_PER_LANE, _SHIFTING = 2.5, 4
@@ -190,6 +192,16 @@ def is_pliable(name: str, model: Model[Machine]) -> bool:
         isinstance(stage, Func) and len(stage.axes) > 1 and name not in model.remembered(stepped)
     )
     return is_plain and name not in model.outputs and name not in model.per_read
+
+
+def natural_axis(name: str, model: Model[Machine]) -> int:
+    """A temporary's last axis, unless a recurrence steps along it and has lanes along another."""
+    stage, axis = model.stages[name], model.unit_axis(name, None)
+    if stage.axes[axis].var not in advancing(stage) or stage.ranges:
+        return axis
+    whole, lanes = model.whole(stage), natural_lanes(stage, model.target)
+    free = [var for var in model.independent(stage) if length(whole[var]) >= lanes]
+    return [each.var for each in stage.axes].index(free[-1]) if free else axis
 
 
 def runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine], layouts: Layouts) -> bool:

@@ -15,7 +15,7 @@ from vecdsl.autoschedule.cpu.proposing import (
     MOST_VECTORS,
     Proposer,
 )
-from vecdsl.autoschedule.cpu.reaches import Reacher
+from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.cpu.windows import sharing_loads
@@ -36,6 +36,7 @@ _TERMS_AT_ONCE, _LONG_SUM = 4, 128
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
 # A scatter works out this many places before it goes to them.
 _SCATTERED_LANES = 16
+_MOST_PHASES = 8
 
 
 class TileProposer(Proposer):
@@ -54,7 +55,7 @@ class TileProposer(Proposer):
 
         In a sweep, so do the loads and stores of the states.
         """
-        if shared := sharing_loads(core, self, reacher):
+        if shared := self._in_phases(core) or sharing_loads(core, self, reacher):
             return shared
         is_wide = self.extent(core) >= _WIDE_SWEEP * self.native
         if core.sweep and (is_wide or core.unrolled) and self.reduces:
@@ -69,6 +70,20 @@ class TileProposer(Proposer):
         if not is_small or not (is_even or self.length(last) >= _LONG_SUM):
             return core
         return replace(core, unrolled={**core.unrolled, last: _TERMS_AT_ONCE})
+
+    def _in_phases(self, core: Core) -> Core | None:
+        """Elements with the same remainder take the same taps, as in a transposed convolution."""
+        vector = core.vector
+        if vector is None or vector not in self.axes or advancing(self.stage) or not self.reduces:
+            return None
+        periods = {period_of(read, vector) for read in self.timer.hot if vector in read.variables}
+        period = max(periods, default=1)
+        is_plain = not (core.short or core.flat or core.sweep or core.packed)
+        step = period * self.native
+        if not is_plain or periods != {period} or not 1 < period <= _MOST_PHASES:
+            return None
+        lanes = max(core.lanes // step, 1) * step
+        return replace(core, lanes=lanes, phases=period) if self.length(vector) > step / 2 else None
 
     def _is_waiting(self, core: Core) -> bool:
         """Whether one row of long, plain sums has too few vectors to hide their latency."""
@@ -108,6 +123,8 @@ class TileProposer(Proposer):
             is_contraction |= row in advancing(stage)
             even = [r for r in moving if reacher.stride(r, vector) < math.inf]
             has_edges = any(r.is_guarded and not (inner and vector in r.indices) for r in even)
+            # A mask that all the rows have in common is worked out once.
+            has_edges &= not self.model.target.has_masked_memory
             if plain.flat or (has_edges and not is_contraction):
                 continue
             for core in cores:

@@ -116,6 +116,7 @@ def _is_plain(stage: Stage, core: Core) -> bool:
     is_even = len(stage.ranges) == 1 and has_even_ranges(stage)
     is_special = stage.order or stage.step or ignored(stage)
     is_elaborate = core.short or core.flat or core.sweep or core.spacing or core.is_contraction
+    is_elaborate = is_elaborate or core.phases > 1
     return is_even and core.vector is not None and not (is_special or is_elaborate)
 
 

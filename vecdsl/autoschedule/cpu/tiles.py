@@ -24,7 +24,7 @@ from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, has_even_ranges, ignored
 from vecdsl.lang.expr import Expr, accesses
-from vecdsl.lang.stages import Reduce, Scatter, Stage, sources
+from vecdsl.lang.stages import Func, Reduce, Scatter, Stage, sources
 from vecdsl.schedule.directives import LARGEST_FACTOR
 from vecdsl.target import Machine
 
@@ -108,7 +108,9 @@ class Tiler:
         """Tiles that take all of an axis along which a recurrence is read, and that axis."""
         stage, core = self._stage, self._core
         axes, free = [axis.var for axis in stage.indices], self._model.independent(stage)
-        for var in paces(stage, self._model) if not (stage.ranges or stage.step) else ():
+        is_plain = not (stage.step or core.packed or core.sweep or ignored(stage))
+        is_plain &= not stage.ranges or (isinstance(stage, Func) and not stage.order)
+        for var in paces(stage, self._model) if is_plain and has_even_ranges(stage) else ():
             before, after = axes[: axes.index(var)], axes[axes.index(var) + 1 :]
             if core.vector in after and not core.spans(var) and {*before, *after} <= {*free}:
                 factors, size = self._thinnest(before), [length(self._whole[v]) for v in after]

@@ -85,9 +85,9 @@ class Timer:
         if (steps := advancing(self._stage)) and not self._ranges:
             after = self._axes[self._axes.index(steps[-1]) + 1 :]
             chains = rows * math.prod(length(self._box[var]) for var in after)
-            outside -= (
-                _SCALAR * sum(steps[-1] not in read.variables for read in self.cold) * (not after)
-            )
+            # What is the same at each step stays in a register.
+            steady = sum(steps[-1] not in read.variables for read in self.cold)
+            outside -= 0 if after else _SCALAR * steady
             waits = max(sum(read.source == read.host for read in self.reads), 1)
             outside = max(outside, (_LATENCY * waits + _FORWARDING) / chains)
         return self._elements * (max(term, self._latency()) * self._terms / self._repeats + outside)
@@ -180,9 +180,8 @@ class Timer:
         if isinstance(self._stage, Scatter):
             # What is the same in all lanes is scalar code, and is not repeated along a row.
             common = min(self._model.common_cost(self._stage.name, [core.vector]), operations)
-            operations -= common * (
-                1 - _SCALAR / math.ceil(length(self._box[core.vector]) / native)
-            )
+            passes = math.ceil(length(self._box[core.vector]) / native)
+            operations -= common * (1 - _SCALAR / passes)
         time = self._pass(self.hot, operations, core, vectors, rows, reacher)
         time *= self._stalling(vectors, math.prod(rows.values()))
         time += GATHER_PER_LANE * core.lanes * self._askew(core.vector, rows, reacher)
