@@ -358,3 +358,18 @@ def test_a_long_chain_of_vectors_of_unlike_widths_stays_within_its_tile(size):
     compiled = scheduled(chain, "\n".join(text)).compile(vd.Spec((size,), "float32"))
     same(compiled(data(1003)), data(1003) + 30)
     assert not any(extents in ((1003,), ("a.shape[0]",)) for extents in buffers(compiled).values())
+
+
+def test_sums_that_only_some_columns_want_can_share_all_their_loops():
+    @vd.kernel
+    def columns(p, x):
+        def column(c):
+            total = lambda i: vd.sum(x.size, lambda k: x[k] * p[i, c])
+            return vd.func(p.shape, lambda i, j: vd.where(j == c, total(i), 0), name=f"f{c}")
+
+        return column(0), column(1)
+
+    loops = "split('k', 32).split('j', 8).reorder('i', 'ko', 'ki', 'jo', 'ji').vectorize('ki')"
+    kernel = scheduled(columns, f"f1.{loops}; f0.{loops}.compute_with('f1', 'ji')")
+    wanted = lambda p, x: tuple(np.where(np.arange(3) == c, p * x.sum(), 0) for c in range(2))
+    agrees(kernel, wanted, [(5, 3), (101,)])

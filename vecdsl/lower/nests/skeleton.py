@@ -137,7 +137,8 @@ def _guarded(conditions: Sequence[Expr], block: Block) -> Block:
     result: list[Statement] = []
     for statement in block:
         if isinstance(statement, Let) and conditions:
-            buffer, dtype = (statement.var.attr, 0), statement.var.dtype
+            # The value may be read from a buffer that has the variable's own label.
+            buffer, dtype = ((*statement.var.attr, "kept"), 0), statement.var.dtype
             held = element(buffer, (), dtype)
             result += [Allocate(buffer, dtype, ()), Store((held,), (const(0, dtype),))]
             result += [*when(conditions, (Store((held,), (statement.value,)),))]
