@@ -44,10 +44,10 @@ def test_a_window_is_right_at_its_borders_and_stays_in_its_array(
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_no_lane_of_a_border_is_gathered(monkeypatch, mode):
+def test_the_lanes_within_a_border_take_one_masked_load(monkeypatch, mode):
     use_machine(monkeypatch, "avx512")
     kernel = scheduled(window(mode, 1)[0], LOOPS.format(16))
-    assert "gather" not in kernel.lower(*open_sizes(data(1, 1))).source
+    assert "masked.load" in kernel.lower(*open_sizes(data(1, 1))).source
 
 
 @each_machine

@@ -1,6 +1,6 @@
 """Load a vector that hangs over the end of a row, where its index is clamped, wrapped or mirrored.
 
-Most of its lanes still lie side by side. They take one masked load, and the rest go one by one:
+Most of its lanes still lie side by side. They take one masked load, and a few more go one by one:
 
     x[max(i - 1, 0)]        x[i - 1] where 0 <= i - 1, and x[max(i - 1, 0)] for each other lane
 """
@@ -23,6 +23,8 @@ from vecdsl.lower.statements import variable
 _ONE_LANE = variable(("one lane",), INT64)
 # Fewer lanes are gathered as quickly, and an index with more parts is no edge's.
 _LEAST_LANES, _MOST_NODES = 8, 256
+# With more than one in so many beyond the border, all the lanes are gathered.
+_LANES_PER_STRAY = 4
 
 
 class Straight(NamedTuple):
@@ -95,20 +97,33 @@ def loaded(
     frame: Frame,
     value: Callable[[Expr], ir.Value],
     afresh: Callable[[Expr], ir.Value],
+    gather: Callable[[], ir.Value],
 ) -> ir.Value:
-    """`afresh` computes a value in code that may not run."""
-    assert frame.lane is not None
-    builder, (wanted, offset) = frame.builder, load.args
+    """`afresh` computes a value in code that may not run, and `gather` loads all lanes there."""
+    builder, (wanted, _), lanes = frame.builder, load.args, frame.lanes
     most = value(rebuild(load, (all_of([wanted, straight.condition]), straight.even)))
-    most = splat(builder, most, frame.lanes)
     others = frame.masked(value(all_of([wanted, negation(straight.condition)])))
+    most, others = (splat(builder, each, lanes) for each in (most, others))
     slot = frame.slot(most.type)
     builder.store(most, slot)
-    with frame.each_lane(splat(builder, others, frame.lanes)) as lane:
-        frame.values[_ONE_LANE] = lane
-        one = afresh(rebuild(load, (TRUE, replaced(offset, {frame.lane: _ONE_LANE}))))
-        here = splat(builder, builder.trunc(lane, I32), frame.lanes)
-        is_here = builder.icmp_unsigned("==", integers(range(frame.lanes), I32), here)
-        held = builder.load(slot, typ=most.type)
-        builder.store(builder.select(is_here, splat(builder, one, frame.lanes), held), slot)
+    count = builder.ctpop(builder.bitcast(others, ir.IntType(lanes)))
+    is_few = builder.icmp_unsigned("<=", count, count.type(max(lanes // _LANES_PER_STRAY, 2)))
+    with builder.if_else(is_few, likely=True) as (few, many):
+        with few:
+            _one_by_one(load, others, slot, frame, afresh)
+        with many:
+            builder.store(splat(builder, gather(), lanes), slot)
     return builder.load(slot, typ=most.type)
+
+
+def _one_by_one(
+    load: Expr, lanes: ir.Value, slot: ir.Value, frame: Frame, afresh: Callable[[Expr], ir.Value]
+) -> None:
+    assert frame.lane is not None
+    builder = frame.builder
+    with frame.each_lane(lanes) as lane:
+        frame.values[_ONE_LANE] = lane
+        one = afresh(rebuild(load, (TRUE, replaced(load.args[1], {frame.lane: _ONE_LANE}))))
+        one, here = (splat(builder, each, frame.lanes) for each in (one, builder.trunc(lane, I32)))
+        is_here = builder.icmp_unsigned("==", integers(range(frame.lanes), I32), here)
+        builder.store(builder.select(is_here, one, builder.load(slot, typ=one.type)), slot)

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from llvmlite import ir
 
@@ -70,6 +71,8 @@ class Evaluation:
         # A load seldom needs its offset as a vector, and a `rare` needs its `yes` in a branch.
         if node.op == "rare" or (node.op == "load" and not any(arg.reads for arg in node.args)):
             return False
+        if node.op == "load" and edges.straightened(node.args[1], self._frame):
+            return False
         is_plain = self._known(node) is None and not self._can_skip(node)
         return is_plain and ramps.differences(node, self._frame) is None
 
@@ -116,16 +119,18 @@ class Evaluation:
             straight = edges.straightened(load.args[1], self._frame)
             if straight is None:
                 return access.load()
-            return edges.loaded(load, straight, self._frame, self.value, self._afresh)
+            afresh, gather = partial(self._afresh, self.value), partial(self._afresh, access.load)
+            return edges.loaded(load, straight, self._frame, self.value, afresh, gather)
         found = gathered(self._frame, self.loader(min(row, key=row.__getitem__)), row)
         self._read.update(found)
         return found[load]
 
-    def _afresh(self, root: Expr) -> ir.Value:
-        """For code that may not run: what it reads is forgotten after it."""
-        self._read = self._read.new_child()
-        found = self.value(root)
-        self._read = self._read.parents
+    def _afresh(self, compute: Callable[..., ir.Value], *arguments: Expr) -> ir.Value:
+        """For code that may not run: what it computes and reads is forgotten after it."""
+        with self._frame.nested():
+            self._read = self._read.new_child()
+            found = compute(*arguments)
+            self._read = self._read.parents
         return found
 
     def _branch(self, select: Expr, at: int) -> ir.Value:
@@ -156,10 +161,7 @@ class Evaluation:
         if usual is not None:
             jump.set_weights([1, 1 << 10])
         builder.position_at_end(taken)
-        with self._frame.nested():
-            self._read = self._read.new_child()
-            computed, last = compute(), builder.block
-            self._read = self._read.parents
+        computed, last = self._afresh(compute), builder.block
         builder.branch(after)
         builder.position_at_end(after)
         result = builder.phi(computed.type)
