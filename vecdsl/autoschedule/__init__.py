@@ -79,9 +79,8 @@ def _with_all_stages(
         for each in worth_joining(model):
             schedule[each.stage].join(each.host)
         left = worth_a_buffer(model)
-        safe = (
-            _prepared(algorithm, left, schedule) if left else with_joins(safe, schedule.directives)
-        )
+        safe = _prepared(algorithm, left, Schedule()) if left else safe
+        safe = with_joins(safe, schedule.directives)
         operands = [each for each in operands if each.stage not in schedule]
         operands = _worth_a_stage(operands, safe, variant, target, steering)
     safe, joins = with_operands(safe, operands), joins_in(schedule.directives)

@@ -86,6 +86,8 @@ class Fuser:
         self._siblings, self._whole, self._layouts = siblings, model.whole(stage), layouts
         self._stage, self._core, self._model, self._free = stage, core, model, free
         self._tiler = Tiler(stage, core, model)
+        # For each tiling, the siblings that can be cut alike.
+        self._alike: dict[object, dict[str, Factors]] = {}
 
     def tiling(self) -> tuple[Tiling, float]:
         """The best, and the cycles that it saves the producers."""
@@ -166,14 +168,17 @@ class Fuser:
         return _SMALL_BATCH / tiling.factors[first] * count >= model.target.cores
 
     def _with_partners(self, tiling: Tiling, products: bool) -> Tiling:
-        is_scatter = self._cuts_ranges(tiling) and not isinstance(self._stage, Func)
+        stage, model = self._stage, self._model
+        is_scatter = self._cuts_ranges(tiling) and not isinstance(stage, Func)
         if (self._core.is_contraction and not products) or advancing(self._stage) or is_scatter:
             return tiling
+        if (key := tuple(tiling.factors.items())) not in self._alike:
+            cuts = {s.name: cut_alike(s, tiling.factors, stage, model) for s in self._siblings}
+            self._alike[key] = {name: factors for name, factors in cuts.items() if factors}
         alike = {
-            each.name: factors
-            for each in self._siblings
-            if (factors := cut_alike(each, tiling.factors, self._stage, self._model))
-            and (products or not is_product(each, factors, self._model))
+            name: factors
+            for name, factors in self._alike[key].items()
+            if products or not is_product(model.stages[name], factors, model)
         }
         if any(self._model.reads_of[name] for name in alike):
             needed = {source for name in alike for source in upstream(name, self._model)}

@@ -25,8 +25,8 @@ from vecdsl.schedule.joins import can_join, long_axes, renaming
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
-# More states would not stay in registers.
-_MOST_STATES = 8
+# So many states stay in registers, or else this share of those.
+_STATES, _SHARE_OF_REGISTERS = 8, 0.375
 # So many elements of a term's producers are looked at, and so many earlier groups.
 _MOST_ELEMENTS, _MOST_GROUPS = 64, 8
 
@@ -72,9 +72,8 @@ def _together(first: _Group, second: _Group, model: Model[Machine]) -> _Group | 
     """An output keeps its shape, so it leads."""
     both = [*first.stages, *second.stages]
     host, *guests = stages = sorted(both, key=lambda each: each.name not in model.outputs)
-    is_few = sum(len(sites.terms(each)) for each in stages) <= max(
-        _MOST_STATES, model.target.vector_registers * 3 // 8
-    )
+    most = max(_STATES, _SHARE_OF_REGISTERS * model.target.vector_registers)
+    is_few = sum(len(sites.terms(each)) for each in stages) <= most
     if is_few and all(_always_fits(each, host, model) for each in guests):
         return _Group(stages, first.elements | second.elements)
     return None

@@ -26,8 +26,6 @@ _CHEAP_UPDATE = 12
 _MOST_CHAINS = 4
 # What it takes to store a vector of a temporary across its rows.
 _TURNED_STORE = 4
-# It takes so many times more if those are the steps of a recurrence, which reads them back.
-_TURNED_STEP = 8
 # More rows read more places at once, and an unusual choice needs a clear gain.
 _DOUBT_PER_ROW, _DOUBT = 0.03, 0.1
 # Lanes along a batch that may not fill them are doubted much more.
@@ -183,7 +181,7 @@ class _Chooser:
             source: axis for source, axis in reacher.wishes.items() if source not in core.packed
         }
         burden = sum(
-            self._turning(source, axis) / (3 if source == name else 1)
+            self._turning(source) / (3 if source == name else 1)
             for source, axis in wishes.items()
             if axis != natural_axis(source, model)
         )
@@ -205,11 +203,9 @@ class _Chooser:
         indices = [index for read in self._own.timer.hot for index in read.indices]
         return any(index.variables & rows and index.variables & terms for index in indices)
 
-    def _turning(self, source: str, axis: int) -> float:
+    def _turning(self, source: str) -> float:
         model, stage = self._model, self._stage
         share: float = math.prod(length(self._box[a.var]) for a in stage.indices)
-        if model.stages[source].axes[axis].var in advancing(model.stages[source]):
-            share *= _TURNED_STEP
         share /= model.evaluations(stage, model.whole(stage), False)
         return _TURNED_STORE * share * math.prod(map(length, model.ends(source))) / self._own.native
 
