@@ -152,3 +152,28 @@ def test_a_short_last_tile_does_not_leave_the_others_masked():
     specs = vd.Spec((6, 441_001), "float32"), vd.Spec((45,), "float32")
     source = filtered.with_schedule(s).lower(*specs).source
     assert source.count('call <32 x float> @"llvm.fma') == 2
+
+
+@pytest.mark.parametrize("shape", [(13, 120, 56, 7), (20, 117, 3, 29)])
+def test_a_sum_over_two_axes_keeps_small_terms_beside_a_large_one(monkeypatch, shape):
+    use_machine(monkeypatch, "avx512", cores=2)
+    x = np.full(shape, 5e-8, np.float32)
+    x[:, 0, 0] = 1
+    got = vd.kernel(lambda x: (x.sum((1, 2)), (x * x).sum((1, 2)))).compile(x)(x)[0]
+    np.testing.assert_allclose(got, x.sum((1, 2), np.float64), rtol=1.5e-5)
+
+
+def test_terms_that_are_unrolled_count_towards_a_block(monkeypatch):
+    use_machine(monkeypatch, "avx512", cores=2)
+
+    @vd.kernel
+    def softmax(x):
+        e = vd.exp(x - x.max((1, 2), keepdims=True))
+        return e / e.sum((1, 2), keepdims=True)
+
+    x = np.full((30, 63, 47, 17), -17, np.float32)
+    x[:, 0, 0] = 0
+    dy, e = np.float32(x == 0), np.exp(x.astype(np.float64))
+    y = e / e.sum((1, 2), keepdims=True)
+    (got,) = vd.vjp(softmax).compile(x, dy)(x, dy)
+    np.testing.assert_allclose(got[:, 1:], (-y * y[:, :1, :1])[:, 1:], rtol=5e-5)

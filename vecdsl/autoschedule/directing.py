@@ -9,6 +9,7 @@ from vecdsl.autoschedule.model import Model
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Stage, loop_names
+from vecdsl.lower.nests.reductions import SHORTEST_BLOCK
 from vecdsl.schedule import Schedule
 from vecdsl.target import Target
 
@@ -40,16 +41,22 @@ class Directing:
         self._open |= {outer} if name in self._open else set()
         return halves
 
-    def _blocked(self, names: list[str], block: int) -> list[str]:
-        """Split a long float sum, since the inner half of a split is summed by itself."""
+    def _blocked(self, names: list[str], block: int, at_once: int = 1) -> list[str]:
+        """Split a long float sum, since the inner half of a split is summed by itself.
+
+        Each step of these loops adds `at_once` terms in a row.
+        """
         if not adds_floats(self._stage):
             return names
-        run = 1
+        run, most = at_once, max(block, SHORTEST_BLOCK * at_once)
         for at, name in reversed(list(enumerate(names))):
-            if name in self._open or run * self._lengths[name] > block:
+            is_last = at == len(names) - 1
+            if name in self._open or run * self._lengths[name] > (most if is_last else block):
                 # The loop inside may be block enough. Splitting it marks it as one.
-                at += run >= block // 8
-                return [*names[:at], *self._split(names[at], block), *names[at + 1 :]]
+                is_enough = not is_last and run >= block // 8
+                factor = most // at_once if is_enough else max(block // run, SHORTEST_BLOCK)
+                at += is_enough
+                return [*names[:at], *self._split(names[at], factor), *names[at + 1 :]]
             run *= self._lengths[name]
         return names
 

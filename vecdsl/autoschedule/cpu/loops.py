@@ -31,7 +31,7 @@ from vecdsl.schedule.widths import natural_lanes
 from vecdsl.target import Machine
 
 # A float sum adds at most this many terms in a row. A tile of a contraction is dearer to add up.
-_BLOCK, _LEAST_BLOCK = 128, 64
+_BLOCK = 128
 # With fewer, adding a tile to memory takes a noticeable share of the time to compute it.
 _FEWEST_TERMS = 32
 _FAR_BLOCK, _SPACED_TERMS = 128, 4
@@ -195,7 +195,7 @@ class Shaper(Directing):
         if picked is None and crosses_far_rows(self._stage, core, self._box, factors, self._model):
             return self._outer_blocks(names, max(STREAMS // at_once, 1))
         block = CONTRACTION_BLOCK if core.is_contraction else _BLOCK
-        return [], self._blocked(names, max(block // at_once, _LEAST_BLOCK))
+        return [], self._blocked(names, block, at_once)
 
     def _spaced(self, name: str, spacing: int) -> list[str]:
         """The loops that `name` becomes, of which the last takes a few terms `spacing` apart."""

@@ -31,7 +31,7 @@ from vecdsl.schedule.directives import ON_GPU
 from vecdsl.schedule.nests import Halved, Loop, Nest
 
 # The inner half of a split at least this long is summed by itself, which keeps rounding small.
-_SHORTEST_BLOCK = 64
+SHORTEST_BLOCK = 64
 _MOST_NARROW_PARTIALS = 16
 _PRIVATE = ("vectorized", *ON_GPU)
 
@@ -274,7 +274,7 @@ def _block_starts(nest: Nest) -> list[int]:
     """The positions at which the inner half of a long split of a range begins."""
     found = []
     for at, split in enumerate(nest.relations):
-        if isinstance(split, Halved) and split.factor >= _SHORTEST_BLOCK:
+        if isinstance(split, Halved) and split.factor >= SHORTEST_BLOCK:
             inside = {split.inner.key}
             for later in nest.relations[at + 1 :]:
                 if isinstance(later, Halved) and later.whole.key in inside:
