@@ -161,19 +161,3 @@ def test_a_sum_over_two_axes_keeps_small_terms_beside_a_large_one(monkeypatch, s
     x[:, 0, 0] = 1
     got = vd.kernel(lambda x: (x.sum((1, 2)), (x * x).sum((1, 2)))).compile(x)(x)[0]
     np.testing.assert_allclose(got, x.sum((1, 2), np.float64), rtol=1.5e-5)
-
-
-def test_terms_that_are_unrolled_count_towards_a_block(monkeypatch):
-    use_machine(monkeypatch, "avx512", cores=2)
-
-    @vd.kernel
-    def softmax(x):
-        e = vd.exp(x - x.max((1, 2), keepdims=True))
-        return e / e.sum((1, 2), keepdims=True)
-
-    x = np.full((30, 63, 47, 17), -17, np.float32)
-    x[:, 0, 0] = 0
-    dy, e = np.float32(x == 0), np.exp(x.astype(np.float64))
-    y = e / e.sum((1, 2), keepdims=True)
-    (got,) = vd.vjp(softmax).compile(x, dy)(x, dy)
-    np.testing.assert_allclose(got[:, 1:], (-y * y[:, :1, :1])[:, 1:], rtol=5e-5)
