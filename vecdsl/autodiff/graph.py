@@ -1,6 +1,5 @@
 """The stages of an algorithm while it is being differentiated."""
 
-import heapq
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from vecdsl.analysis.domains import known_of_sizes, survey
 from vecdsl.analysis.sites import Domain
 from vecdsl.lang.build import rebuild, substitute
 from vecdsl.lang.expr import Expr, evaluate, node, var
+from vecdsl.lang.ordering import producers_first
 from vecdsl.lang.runnable import measured_size, reachable
 from vecdsl.lang.stages import (
     Algorithm,
@@ -117,20 +117,12 @@ def _ordered(stages: dict[str, Stage], outputs: Sequence[Output]) -> list[Stage]
     needed = reachable(stages, [output.stage for output in outputs])
     kept = [stage for stage in stages.values() if stage.name in needed]
     position = {stage.name: at for at, stage in enumerate(kept)}
-    readers: list[list[int]] = [[] for _ in kept]
-    waiting = [0] * len(kept)
-    for at, stage in enumerate(kept):
-        own = (stage.name, *[step.recurrence for step in stage.step])
-        for source in sources(stage):
-            if source in position and source not in own:
-                readers[position[source]].append(at)
-                waiting[at] += 1
-    ready, order = [at for at, count in enumerate(waiting) if not count], []
-    while ready:
-        order.append(at := heapq.heappop(ready))
-        for reader in readers[at]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
+    reads = [
+        (at, position[source])
+        for at, stage in enumerate(kept)
+        for source in sources(stage)
+        if source in position and source not in (stage.name, *[s.recurrence for s in stage.step])
+    ]
+    order = producers_first(len(kept), reads)
     assert len(order) == len(kept)
     return [kept[at] for at in order]

@@ -51,6 +51,11 @@ def literals(condition: Expr) -> list[Expr]:
     return list(found)
 
 
+def is_all_data(condition: Expr) -> bool:
+    """Whether each of its parts reads. Lowering leaves loads their guards only under such a one."""
+    return condition.reads and all(each.reads for each in literals(condition))
+
+
 def guards(roots: Iterable[Expr]) -> dict[Expr, Guard]:
     """The guard of every node under `roots` that reads memory or state.
 

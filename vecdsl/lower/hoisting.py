@@ -15,7 +15,7 @@ from functools import partial
 
 from vecdsl.lang.build import all_of, less, rebuild, substitute
 from vecdsl.lang.expr import Expr, accesses
-from vecdsl.lang.guards import literals
+from vecdsl.lang.guards import is_all_data
 from vecdsl.lower.statements import (
     Block,
     Break,
@@ -52,9 +52,8 @@ def hoisted(block: Block, serials: Iterator[int] | None = None, in_vector: bool 
 
 
 def _steady_loads(loop: For) -> list[Expr]:
-    """Loads keep their guards under a condition on data, but may have lost them under another."""
     match loop.body:
-        case [Break(), If(condition, steps, [])] if all(e.reads for e in literals(condition)):
+        case [Break(), If(condition, steps, [])] if is_all_data(condition):
             is_plain = all(isinstance(each, Store | Check) for each in steps)
             stored = {target.attr for each in steps for target in targets_of(each)}
             loads = dict.fromkeys(load for each in steps for load in loads_of(each))

@@ -6,8 +6,6 @@
 Axes and ranges are paired in order. An axis of length 1 needs no partner.
 """
 
-import heapq
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,9 +16,10 @@ from vecdsl.analysis.sites import Domain, Span
 from vecdsl.errors import ScheduleError
 from vecdsl.lang.build import any_of, rebuild, substitute
 from vecdsl.lang.expr import ONE, ZERO, Expr, evaluate, load, state, walk
+from vecdsl.lang.ordering import producers_first
 from vecdsl.lang.stages import Fold, Func, Output, Reduce, Stage, expressions, sources, transformed
 from vecdsl.schedule.directives import CacheWrite, Directive, Join
-from vecdsl.schedule.refusals import listed, refusal
+from vecdsl.schedule.refusals import refusal, require_stage
 
 _SINGLE = Span(ZERO, ONE)
 
@@ -125,10 +124,9 @@ def _joined(guest: Stage, host: Stage, join: Join, safe: SafeAlgorithm) -> Func:
 def _check_names(
     joins: Mapping[str, Join], directives: Iterable[Directive], safe: SafeAlgorithm
 ) -> None:
-    stages = safe.algorithm.by_name
     for join in joins.values():
-        for name in {join.stage, join.host} - stages.keys():
-            raise refusal(join.line, f"there is no stage {name!r}.", f"Stages: {listed(stages)}")
+        for name in join.stage, join.host:
+            require_stage(name, safe.algorithm.by_name, join.line)
         if join.stage == join.host:
             raise _refusal(join, "name another stage.")
     for each in directives:
@@ -147,22 +145,17 @@ def _order(joins: Mapping[str, Join], safe: SafeAlgorithm) -> list[str]:
     names = list(safe.algorithm.by_name)
     own = {name: at for at, name in enumerate(names)}
     home = own | {name: own[join.host] for name, join in joins.items()}
-    readers, waiting = defaultdict[int, list[int]](list), dict.fromkeys(home.values(), 0)
-    for name, stage in safe.algorithm.by_name.items():
-        # A recurrence is read by itself and by the stages of its steps, which come before it.
-        for source in [each for each in sources(stage) if own.get(each, len(names)) < own[name]]:
-            readers[home[source]].append(home[name])
-            waiting[home[name]] += 1
-    ready, order = sorted(at for at, count in waiting.items() if not count), []
-    while ready:
-        order.append(heapq.heappop(ready))
-        for reader in readers[order[-1]]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
-    if join := next((each for name, each in joins.items() if waiting[home[name]]), None):
+    # A recurrence is read by itself and by the stages of its steps, which come before it.
+    reads = [
+        (home[name], home[source])
+        for name, stage in safe.algorithm.by_name.items()
+        for source in sources(stage)
+        if own.get(source, len(names)) < own[name]
+    ]
+    order = dict.fromkeys(producers_first(len(names), reads))
+    if join := next((each for name, each in joins.items() if home[name] not in order), None):
         raise _refusal(join, "stages that are joined must not need each other's results.")
-    return [names[at] for at in order]
+    return [names[at] for at in order if names[at] not in joins]
 
 
 def _refusal(join: Join, cause: str) -> ScheduleError:

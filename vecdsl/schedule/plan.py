@@ -17,7 +17,7 @@ from vecdsl.schedule.joins import joins_in
 from vecdsl.schedule.nests import Halved, Nest, shaped_by
 from vecdsl.schedule.ordering import check_order
 from vecdsl.schedule.placement import Enclosure, Mode, Options, Place, advancing_loops, at, common
-from vecdsl.schedule.refusals import listed, refusal
+from vecdsl.schedule.refusals import listed, refusal, require_stage
 from vecdsl.schedule.schedule import Schedule, leaving
 from vecdsl.schedule.sharing import ordered_groups, share_loops
 from vecdsl.target import Target
@@ -92,11 +92,11 @@ class _Resolver:
         self._directives: dict[str, list[d.Directive]] = {name: [] for name in self._stages}
         self._mentioned = schedule.mentioned
         for name, line in self._mentioned.items():
-            self._require_stage(name, line)
+            require_stage(name, self._stages, line)
         for directive in schedule.directives:
             self._directives[directive.stage].append(directive)
             if isinstance(directive, d.ComputeAt | d.StoreAt | d.ComputeWith):
-                self._require_stage(directive.host, directive.line)
+                require_stage(directive.host, self._stages, directive.line)
             if isinstance(directive, d.Prefetch) and directive.source not in self._domains:
                 cause = f"there is no array or stage {directive.source!r} to prefetch."
                 raise refusal(directive.line, cause, f"Choices: {listed(self._domains)}")
@@ -167,10 +167,6 @@ class _Resolver:
             if name in self._mentioned and name not in self._inlined:
                 limits.check_loops(nest, [place.loop for place in around[name]])
                 self._check_threads(nest, around[name], name in outputs)
-
-    def _require_stage(self, name: str, line: str) -> None:
-        if name not in self._stages:
-            raise refusal(line, f"there is no stage {name!r}.", f"Stages: {listed(self._stages)}")
 
     def _last(self, name: str, *kinds: type[D]) -> D | None:
         found = [each for each in self._directives[name] if isinstance(each, kinds)]

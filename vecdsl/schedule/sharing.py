@@ -1,10 +1,10 @@
 """`compute_with`: which loops stages share, and an order in which the groups can be computed."""
 
-import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from vecdsl.lang.expr import Expr
+from vecdsl.lang.ordering import producers_first
 from vecdsl.schedule.directives import ComputeWith
 from vecdsl.schedule.nests import Loop, Nest
 from vecdsl.schedule.refusals import refusal
@@ -52,21 +52,11 @@ def ordered_groups(
         by_loop.setdefault(nest.loops[0].counter if nest.loops else name, []).append(name)
     groups = [tuple(names) for names in by_loop.values()]
     number = {name: at for at, group in enumerate(groups) for name in group}
-    readers: list[list[int]] = [[] for _ in groups]
-    waiting = [0] * len(groups)
-    for name in nests:
-        for source in needs[name]:
-            readers[number[source]].append(number[name])
-            waiting[number[name]] += 1
-    ready, order = [at for at, count in enumerate(waiting) if not count], []
-    while ready:
-        order.append(heapq.heappop(ready))
-        for reader in readers[order[-1]]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
+    reads = [(number[name], number[source]) for name in nests for source in needs[name]]
+    order = producers_first(len(groups), reads)
+    waiting = {*range(len(groups))} - {*order}
     for pair in pairs:
-        if pair.stage in number and waiting[number[pair.stage]]:
+        if number.get(pair.stage) in waiting:
             raise refusal(
                 pair.line,
                 f"cannot compute {pair.stage!r} with {pair.host!r}:",

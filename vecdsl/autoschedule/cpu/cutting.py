@@ -53,7 +53,7 @@ def feeds_one_chain(stage: Stage, model: Model[Machine]) -> bool:
     def is_scalar(read: Read) -> bool:
         host = model.stages[read.host]
         is_fold = isinstance(host, Func) and isinstance(host.reduction, Fold) and read.in_terms
-        is_scan = bool(advancing(host)) and not host.ranges and not stage.step
+        is_scan = bool(advancing(host)) and not host.ranges
         if not (is_fold or is_scan) or is_open_ended(host) or host.name in model.per_read:
             return False
         free = math.prod(length(model.whole(host)[var]) for var in model.independent(host))

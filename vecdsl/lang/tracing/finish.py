@@ -1,6 +1,5 @@
 """Turn what a trace recorded into an `Algorithm`."""
 
-import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ from vecdsl.errors import DefinitionError, located
 from vecdsl.lang.build import rebuild
 from vecdsl.lang.embedding import shifted
 from vecdsl.lang.expr import Expr, evaluate, read, state, var
+from vecdsl.lang.ordering import producers_first
 from vecdsl.lang.stages import (
     Algorithm,
     Axis,
@@ -107,21 +107,17 @@ def _reachable(
 
 def _producers_first(stages: Mapping[str, Stage], steps: Mapping[str, list[str]]) -> list[str]:
     """Trace order, except that a stage waits for what it reads, bar the recurrences around it."""
-    readers = lifting.readers_of(stages)
-    waiting = dict.fromkeys(stages, 0)
-    for key in stages:
-        readers[key] = [each for each in readers[key] if each != key and key not in steps[each]]
-        for reader in readers[key]:
-            waiting[reader] += 1
-    ready, order = [(serial_of(key), key) for key in stages if not waiting[key]], []
-    while ready:
-        order.append(heapq.heappop(ready)[1])
-        for reader in readers[order[-1]]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heapq.heappush(ready, (serial_of(reader), reader))
+    keys = sorted(stages, key=serial_of)
+    position = {key: at for at, key in enumerate(keys)}
+    reads = [
+        (position[key], position[source])
+        for key in keys
+        for source in sources(stages[key])
+        if source in position and source != key and source not in steps[key]
+    ]
+    order = producers_first(len(keys), reads)
     assert len(order) == len(stages)
-    return order
+    return [keys[at] for at in order]
 
 
 def _close(

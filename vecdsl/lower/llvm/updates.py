@@ -5,8 +5,8 @@ from llvmlite import ir
 from vecdsl.analysis.costs import cost_of
 from vecdsl.lang.build import apply
 from vecdsl.lang.dtypes import BOOL
-from vecdsl.lang.expr import Expr, walk
-from vecdsl.lang.guards import literals
+from vecdsl.lang.expr import walk
+from vecdsl.lang.guards import is_all_data
 from vecdsl.lower.llvm.abi import I1, I64, POINTER
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame
@@ -20,20 +20,13 @@ _MOST_WASTED_COST = 16
 
 
 def cheap_update_in(branch: If) -> Update | None:
-    """The one statement of a branch on data, if it is better run in vain than jumped over.
-
-    Loads keep their guards under a condition that reads, but may have lost them under any other.
-    """
+    """The one statement of a branch on data, if it is better run in vain than jumped over."""
     match branch:
-        case If(condition, [Update() as update], []) if _is_all_data(condition):
+        case If(condition, [Update() as update], []) if is_all_data(condition):
             own = {*walk(own_expressions(update))} - {*walk([condition])}
             is_cheap = sum(cost_of(each) for each in own if each.reads) <= _MOST_WASTED_COST
             return update if is_cheap else None
     return None
-
-
-def _is_all_data(condition: Expr) -> bool:
-    return condition.reads and all(each.reads for each in literals(condition))
 
 
 class Updater:

@@ -7,6 +7,7 @@ from vecdsl.lang.build import add, apply, cast, floordiv, less, mod, mul
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import ZERO, Expr, const
 from vecdsl.lang.stages import Scatter
+from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
 from vecdsl.lower.nests.combining import identity, wide
 from vecdsl.lower.nests.counting import quotient_up
 from vecdsl.lower.nests.header import Header
@@ -16,7 +17,7 @@ from vecdsl.lower.nests.writes import filled, updates, written
 from vecdsl.lower.statements import Allocate, Block, For, Store, element, variable, when
 
 # The lanes of a sweep run on through rows this short, which no buffer pads.
-_LONGEST_JOINED_ROW = 16
+_LONGEST_JOINED_ROW = LONGEST_UNPADDED_BYTES // INT64.itemsize
 
 
 def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> Skeleton:
