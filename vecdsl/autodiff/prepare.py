@@ -18,6 +18,7 @@ from vecdsl.autodiff.conditions import provided
 from vecdsl.autodiff.graph import Graph
 from vecdsl.autodiff.lengths import longest
 from vecdsl.autodiff.loops import axes_for_states, box_of, point_of, recounted
+from vecdsl.autodiff.shifts import stopped_shifts
 from vecdsl.autodiff.windows import slides, with_offsets
 from vecdsl.lang.build import add, minimum, rebuild, sub, substitute
 from vecdsl.lang.expr import TRUE, ZERO, Expr, accesses, evaluate, read, state, walk
@@ -41,6 +42,9 @@ def prepared(
     graph: Graph, inputs: Collection[object], outputs: Sequence[Output]
 ) -> tuple[list[Stage], set[str], dict[str, Domain]]:
     """The stages that `outputs` need, the names of the active ones, and the domains."""
+    needed = replace(graph.algorithm, stages=tuple(graph.needed(outputs)), outputs=tuple(outputs))
+    for shift in stopped_shifts(needed):
+        graph.add(shift)
     stages = graph.needed(outputs)
     if sliding := [stage for stage in stages if any(map(slides, stage.ranges))]:
         domains = graph.domains(stages)
