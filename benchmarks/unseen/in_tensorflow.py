@@ -1,6 +1,5 @@
 """The programs in TensorFlow's stock ops."""
 
-from functools import partial
 from types import SimpleNamespace
 
 import tensorflow as tf
@@ -8,52 +7,63 @@ from tensorflow import Tensor
 
 from benchmarks.peers.in_tensorflow import vjp
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import REACH
+from benchmarks.unseen.programs import COSINES
 from benchmarks.workload import Function
 
+
+def _swapaxes(x: Tensor, a: int, b: int) -> Tensor:
+    return tf.transpose(x, [{a: b, b: a}.get(axis, axis) for axis in range(len(x.shape))])
+
+
 _LIBRARY = SimpleNamespace(
-    amax=tf.reduce_max,
-    arange=tf.range,
-    clip=lambda x, least, _: tf.maximum(x, least),
-    cos=tf.cos,
+    cumsum=tf.cumsum,
+    einsum=tf.einsum,
     exp=tf.exp,
-    maximum=tf.maximum,
+    log=tf.math.log,
     mean=tf.reduce_mean,
-    minimum=tf.minimum,
     ones_like=tf.ones_like,
-    sin=tf.sin,
+    reshape=tf.reshape,
+    sqrt=tf.sqrt,
     stack=tf.stack,
     sum=tf.reduce_sum,
+    swapaxes=_swapaxes,
+    where=tf.where,
 )
 
 
-def _selective_scan(x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-    a, ys = tf.transpose(a), []
-    h = tf.zeros((x.shape[0], *a.shape), x.dtype)
-    for inputs in zip(*(tf.unstack(each, axis=1) for each in (x, dt, b, c)), strict=True):
-        h, y = programs.scan_step_in(_LIBRARY, a, h, *inputs)
-        ys.append(y)
-    return tf.stack(ys, 1)
+def _wrapped(x: Tensor) -> Tensor:
+    x = tf.concat([x[-1:], x, x[:1]], 0)
+    return tf.concat([x[:, -1:], x, x[:, :1]], 1)
 
 
-def _linear_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    q, k = tf.nn.elu(q) + 1, tf.nn.elu(k) + 1
-    return (q @ tf.matmul(k, v, transpose_a=True)) / (q @ tf.reduce_sum(k, 1)[:, :, None])
+def _up_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    shape = x.shape[0], 2 * x.shape[1], 2 * x.shape[2], w.shape[3]
+    y = tf.nn.conv2d_transpose(x, _swapaxes(w, 2, 3), shape, 2, "VALID")
+    return tf.nn.relu(tf.nn.bias_add(y, bias))
 
 
 FORMULAS: dict[str, Function] = {
-    "box-overlaps": lambda a, b: programs.box_overlaps_in(_LIBRARY, a, b),
-    "detrend": lambda x: programs.detrend_in(_LIBRARY, x),
-    "detrend: products": lambda x: programs.detrend_by_products_in(_LIBRARY, x),
-    "snake-vjp": vjp(partial(programs.snake_in, tf), 2),
-    "snake-vjp: derived": lambda *tensors: programs.snake_vjp_in(_LIBRARY, *tensors),
-    "keypoints-vjp": lambda *tensors: programs.keypoints_vjp_in(_LIBRARY, *tensors),
-    "acoustic-wave": lambda now, *rest: programs.leapfrog(tf.pad(now, [[REACH] * 2] * 3), *rest),
-    "demosaic": lambda raw: programs.demosaic_in(tf, tf.pad(raw, [[1, 1]] * 2, "REFLECT")),
-    "skinning": lambda p, joints, w, bones: programs.skinning_in(
-        tf, p, w, tf.gather(bones, joints)
+    "cielab": lambda rgb: programs.cielab_in(tf, rgb),
+    "cielab: logarithms": lambda rgb: programs.cielab_by_logarithms_in(_LIBRARY, rgb),
+    "swiglu-vjp": vjp(lambda gate, up: tf.nn.silu(gate) * up, 2),
+    "swiglu-vjp: derived": lambda *tensors: programs.swiglu_vjp_by(tf.sigmoid, *tensors),
+    "spectral-shape": lambda *tensors: programs.spectral_shape_in(_LIBRARY, *tensors),
+    "spectral-shape: products": lambda *tensors: programs.spectral_shape_by_products_in(
+        _LIBRARY, *tensors
     ),
-    "skinning: terms": lambda *tensors: programs.skinning_by_terms(tf.gather, *tensors),
-    "selective-scan": _selective_scan,
-    "linear-attention": _linear_attention,
+    "dice-vjp": lambda *tensors: programs.dice_vjp_in(_LIBRARY, tf.sigmoid, *tensors),
+    "shallow-water": lambda *fields: programs.water_step([_wrapped(each) for each in fields]),
+    "block-dct": lambda *tensors: programs.block_dct_in(_LIBRARY, tf.constant(COSINES), *tensors),
+    "block-dct: one product": lambda *tensors: programs.block_dct_by_one_product_in(
+        _LIBRARY, tf.constant(COSINES), *tensors
+    ),
+    "up-convolution": _up_convolution,
+    "up-convolution: product": lambda *tensors: programs.up_convolution_in(
+        _LIBRARY, tf.nn.relu, *tensors
+    ),
+    "volume-rendering": lambda *tensors: programs.volume_rendering_in(_LIBRARY, *tensors),
+    "volume-rendering: sums": lambda *tensors: programs.volume_rendering_by_sums_in(
+        _LIBRARY, *tensors
+    ),
+    "link-scores": lambda *tensors: programs.link_scores_in(_LIBRARY, tf.gather, *tensors),
 }

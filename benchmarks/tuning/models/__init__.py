@@ -1,0 +1,1 @@
+"""Steps from detection, vocoders, pose, seismology, cameras, animation and sequence models."""
