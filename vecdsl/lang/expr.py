@@ -32,6 +32,7 @@ Lowering adds these, which never appear in a traced algorithm:
 | checked             | value, failed, code  |                    | stops the call if failed      |
 | fma, muladd         | a, b, c              |                    | a*b+c: fused, fused if cheap  |
 | rare                | condition, yes, no   |                    | a select that branches to yes |
+| spoiled             | value, other         |                    | one fixed NaN if other is NaN |
 | column              | index                | a row's length     | a load's last index, itself   |
 | shuffle             | value, lane          | (how, width)       | another GPU thread's value    |
 | libm                | operands             | name               | the C library's function      |

@@ -20,6 +20,7 @@ from vecdsl.lang.expr import Expr
 from vecdsl.lower.llvm import avx512
 from vecdsl.lower.llvm.abi import I32
 from vecdsl.lower.llvm.division import divided
+from vecdsl.lower.llvm.extremes import spoiled
 from vecdsl.lower.llvm.instructions import (
     alike,
     external,
@@ -79,6 +80,8 @@ def _float(builder: ir.IRBuilder, node: Expr, args: list[ir.Value], machine: Mac
             return builder.fadd(builder.fmul(*args[:2]), args[2])
         case op if op in avx512.INSTRUCTIONS:
             return avx512.instruction(builder, node, args)
+        case "spoiled":
+            return spoiled(builder, args[0], args[1], 8 * node.dtype.itemsize, machine)
         case "libm":
             return _each_lane(builder, node.attr + ("f" if node.dtype == FLOAT32 else ""), args)
     name = {"abs": "fabs", "muladd": "fma"}.get(node.op, node.op)

@@ -116,7 +116,8 @@ class Body:
             case Free(buffer):
                 self._allocator.free(buffer)
             case Check(failed, code):
-                stops, number = alike(builder, frame.masked(value(failed)), value(code))
+                stops, number = alike(builder, value(failed), value(code))
+                stops = frame.masked(stops) if lanes_of(stops) else stops
                 worst = across(builder, "smax", builder.select(stops, number, like(number, 0)))
                 status = builder.add(worst, I32(self.first_failure - 1))
                 # A check hardly ever fails, but the condition under which it counts often does.

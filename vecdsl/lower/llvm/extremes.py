@@ -11,6 +11,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from vecdsl.lang.expr import Expr
+from vecdsl.lower.llvm import avx512
 from vecdsl.lower.llvm.instructions import alike, fenced, lanes_of, like, widened
 from vecdsl.target import Machine
 
@@ -53,6 +54,8 @@ def tested(builder: ir.IRBuilder, tree: Extreme, bits: int, machine: Machine) ->
     if not tree.untested:
         return tree.plain
     plain, *leaves = alike(builder, tree.plain, *tree.untested)
+    if len(leaves) == 1 and lanes_of(plain) and machine.has_avx512:
+        return avx512.fixed_up(builder, plain, leaves[0], bits // 8)
     pairs = zip(leaves[::2], [*leaves[1::2], leaves[-1]], strict=False)
     tests = [builder.fcmp_unordered("uno", a, b) for a, b in pairs]
     if not lanes_of(plain):
@@ -64,3 +67,14 @@ def tested(builder: ir.IRBuilder, tree: Extreme, bits: int, machine: Machine) ->
     else:
         marks = [builder.sext(reduce(builder.or_, tests), whole)]
     return builder.bitcast(reduce(builder.or_, marks, builder.bitcast(plain, whole)), plain.type)
+
+
+def spoiled(
+    builder: ir.IRBuilder, value: ir.Value, leaf: ir.Value, bits: int, machine: Machine
+) -> ir.Value:
+    """`value` unless `leaf` is NaN. The NaN that it is then has the same bits at any width."""
+    if machine.has_avx512:
+        return avx512.fixed_up(builder, value, leaf, bits // 8)
+    whole = widened(ir.IntType(bits), lanes_of(value))
+    mark = builder.sext(builder.fcmp_unordered("uno", leaf, leaf), whole)
+    return builder.bitcast(builder.or_(builder.bitcast(value, whole), mark), value.type)

@@ -57,6 +57,6 @@ def skeleton_of(
         support, reduce = support_of(stage.reduction)
         header = Header(stage, nest, region, support)
         chunks = min(_CHUNKS_PER_CORE * machine.cores, _MOST_CHUNKS)
-        skeleton = reduction(header, reduce, chunks, late)
+        skeleton = reduction(header, reduce, chunks, late, not isinstance(machine, Gpu))
     end_early(skeleton, header, is_finished)
     return skeleton

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from vecdsl.lang.build import all_of, any_of, apply, at_most, cast, equal, less, select
-from vecdsl.lang.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_float, limits
+from vecdsl.lang.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, is_float, limits
 from vecdsl.lang.expr import FALSE, Expr, const, node
 from vecdsl.lang.stages import Accumulator, Combiner
 
@@ -37,6 +37,7 @@ def combined(
     state: Sequence[Expr],
     terms: Sequence[Expr],
     in_order: bool = False,
+    on_cpu: bool = False,
 ) -> tuple[Expr, ...]:
     """`in_order` says that no term's position is earlier than that which the state holds."""
     terms = [cast(term, held.dtype) for term, held in zip(terms, state, strict=True)]
@@ -44,7 +45,9 @@ def combined(
     for each in accumulators:
         at = len(found)
         held, term = state[at], terms[at]
-        if len(each.terms) == 2:
+        if len(each.terms) == 2 and in_order and on_cpu and term.dtype in (FLOAT32, FLOAT64):
+            found += _searched(each.combiner, state[at : at + 2], terms[at : at + 2])
+        elif len(each.terms) == 2:
             wins = _wins(each.combiner, (term, terms[at + 1]), (held, state[at + 1]), in_order)
             found += [select(wins, term, held), select(wins, terms[at + 1], state[at + 1])]
         elif each.combiner == "add" and is_float(term.dtype):
@@ -52,6 +55,19 @@ def combined(
         else:
             found.append(apply(each.combiner, held, term))
     return tuple(found)
+
+
+def _searched(combiner: Combiner, state: Sequence[Expr], terms: Sequence[Expr]) -> list[Expr]:
+    """A search of floats in order, in which no term waits for the last one's comparisons.
+
+    The position moves if the best value's bits do. Those of a NaN are always the same.
+    """
+    (held, there), (term, here) = state, terms
+    better = less(held, term) if combiner == "argmax" else less(term, held)
+    best = node("spoiled", (select(better, term, held), term), held.dtype)
+    whole = INT32 if held.dtype == FLOAT32 else INT64
+    is_same = equal(*[node("bitcast", (each,), whole) for each in (best, held)])
+    return [best, select(is_same, there, here)]
 
 
 def _added(held: Expr, term: Expr) -> Expr:

@@ -47,8 +47,10 @@ class _Level:
     identities: tuple[Expr, ...]
 
 
-def reduction(header: Header, reduce: Reduce, chunks: int, late: Reduce | None) -> Skeleton:
-    return _Builder(header, reduce, chunks, late).skeleton()
+def reduction(
+    header: Header, reduce: Reduce, chunks: int, late: Reduce | None, on_cpu: bool
+) -> Skeleton:
+    return _Builder(header, reduce, chunks, late).skeleton(on_cpu)
 
 
 class _Builder:
@@ -62,7 +64,7 @@ class _Builder:
         threaded = [at for at, loop in enumerate(loops) if loop.ranges and loop.kind == "parallel"]
         self._chunked, self._demoted = threaded[:1], threaded[1:]
 
-    def skeleton(self) -> Skeleton:
+    def skeleton(self, on_cpu: bool) -> Skeleton:
         header, late, counted = self._header, self._late, self._counted
         starts = [header.first, *sorted({*self._chunked, *self._inner_runs()})]
         levels = [
@@ -73,7 +75,8 @@ class _Builder:
         state = self._state(levels[-1], self._count)
         nest = self._counting.nest
         in_order = bool(counted) and nest.runs_in_order(nest.origins[-1])
-        skeleton = header.skeleton((Store(state, combined(self._parts, state, terms, in_order)),))
+        taken = combined(self._parts, state, terms, in_order, on_cpu)
+        skeleton = header.skeleton((Store(state, taken),))
         for at in self._demoted:
             skeleton.layers[at].kind = "serial"
         for at, (outer, level) in zip(starts[1:], pairwise(levels), strict=True):
