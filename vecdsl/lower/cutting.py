@@ -7,12 +7,24 @@ LLVM takes the masked loads and stores of such a vector apart lane by lane. Runs
                                             vectorized for x in 0..5 of 16: ... a[x + 32] ...
 """
 
+import math
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 
+from vecdsl.analysis.costs import is_function
 from vecdsl.lang.build import add, maximum, minimum, sub, substitute
-from vecdsl.lang.expr import ZERO, const
-from vecdsl.lower.statements import Block, For, Statement, rewritten, with_blocks
+from vecdsl.lang.dtypes import FLOAT32
+from vecdsl.lang.expr import ZERO, const, walk
+from vecdsl.lower.statements import (
+    Block,
+    For,
+    Statement,
+    own_expressions,
+    rewritten,
+    statements,
+    with_blocks,
+)
 from vecdsl.target import Machine
 
 
@@ -20,17 +32,30 @@ def cut(block: Block, machine: Machine) -> Block:
     result: list[Statement] = []
     for statement in block:
         if isinstance(statement, For) and statement.kind == "vectorized":
-            result += _parts(statement, machine)
+            result += _parts(statement, _widths(statement, machine))
         else:
             result.append(with_blocks(statement, partial(cut, machine=machine)))
     return tuple(result)
 
 
-def _parts(loop: For, machine: Machine) -> list[For]:
-    width, parts = loop.width & -loop.width, []
-    if width == loop.width or width < machine.vector_bytes // 8:
+def _widths(loop: For, machine: Machine) -> list[int]:
+    """LLVM drops the registers that a row's end leaves empty, but not where a function branches."""
+    width, least = loop.width & -loop.width, machine.vector_bytes // FLOAT32.itemsize
+    if width < loop.width:
+        return [width] * (loop.width // width) if 2 * width >= least else [loop.width]
+    used = math.ceil(loop.stop.attr / least) if loop.stop.op == "const" else width
+    if 0 < used < width // least:
+        roots = [root for each in statements(loop.body) for root in own_expressions(each)]
+        if any(map(is_function, walk(roots))):
+            return [least << bit for bit in reversed(range(used.bit_length())) if used >> bit & 1]
+    return [width]
+
+
+def _parts(loop: For, widths: list[int]) -> list[For]:
+    if widths == [loop.width]:
         return [loop]
-    for first in map(const, range(0, loop.width, width)):
+    parts = []
+    for first, width in zip(map(const, accumulate(widths, initial=0)), widths, strict=False):
         start = maximum(sub(loop.start, first), ZERO)
         stop = minimum(sub(loop.stop, first), const(width))
         if start.op != "const" or stop.op != "const" or start.attr < stop.attr:

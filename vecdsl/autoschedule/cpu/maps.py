@@ -115,7 +115,11 @@ class MapProposer(Proposer):
         while count > 1 and (
             self.bulk(False) * count > MOST_COPIED_COST
             or count * self.native > MOST_LANES
-            or -extent % (count * self.native) > extent / 16 + -extent % self.native
+            or (
+                -extent % (count * self.native) > extent / 16 + -extent % self.native
+                # The vectors beyond a known end are left out.
+                and not (is_row and count <= MOST_VECTORS)
+            )
             or (not self.is_fixed(plain.vector) and count > MOST_VECTORS and extent < _LONG_ROW)
         ):
             count //= 2

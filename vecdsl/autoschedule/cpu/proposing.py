@@ -56,8 +56,7 @@ class Proposer(ABC):
     def packed_once(self, plain: Core, counts: Iterable[int], reacher: Reacher) -> Iterator[Core]:
         """Cores of `counts` vectors, if a turned copy of a small source would help them."""
         stage = self.stage
-        is_free = isinstance(stage, Func) and not (stage.step or stage.order)
-        if is_free and (names := turned_once(plain, stage, self.model, reacher)):
+        if isinstance(stage, Func) and (names := turned_once(plain, stage, self.model, reacher)):
             for count in counts:
                 yield replace(self.fitted(plain, count), packed=names, packed_once=names)
 

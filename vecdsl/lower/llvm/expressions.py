@@ -20,6 +20,7 @@ from vecdsl.lower.llvm.instructions import (
     any_lane,
     constant,
     lanes_of,
+    like,
     register_type,
     widened,
 )
@@ -181,7 +182,10 @@ class Evaluation:
             for n, a in enumerate(node.args)
         )
         operands = alike(builder, *operands)
-        lanes = lanes_of(operands[0])
+        lanes, mask = lanes_of(operands[0]), self._frame.mask
+        if lanes and mask is not None and node.op in _SLOW_AT_ZERO:
+            # The lanes that are not running have loaded zeros.
+            operands = [builder.select(mask, operands[0], like(operands[0], 1)), *operands[1:]]
         parts = [str(each.attr) if each.op == "const" else each.dtype.name for each in formal]
         name = ".".join(["math", node.op, node.dtype.name, *parts, f"x{lanes}"])
         function = builder.module.globals.get(name)
@@ -204,3 +208,4 @@ class Evaluation:
 _NEVER_EXPANDED = frozenset(
     ("add", "sub", "mul", "muladd", "select", "min", "max", "lt", "le", "and")
 )
+_SLOW_AT_ZERO = frozenset(("log", "log2", "log10", "pow"))
