@@ -21,7 +21,7 @@ from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.cpu.windows import sharing_loads
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Read
-from vecdsl.autoschedule.traits import advancing, has_even_ranges
+from vecdsl.autoschedule.traits import advancing, drops_points, has_even_ranges
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, is_open_ended
 from vecdsl.schedule.widths import MOST_LANES
@@ -34,8 +34,9 @@ _SMALL_TILE, _BULKY = 16, 8
 _TERMS_AT_ONCE, _LONG_SUM = 4, 128
 # A sweep's states stay in the first cache. It is wide from so many vectors.
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
-# A scatter works out this many places before it goes to them.
-_SCATTERED_LANES = 16
+# A scatter works out this many places before it goes to them. More hide a function's latency, or
+# the wrong guess at the end of a loop over the points that count.
+_SCATTERED_LANES, _MORE_SCATTERED_LANES = 16, 64
 _MOST_PHASES = 8
 
 
@@ -109,7 +110,8 @@ class TileProposer(Proposer):
             yield replace(cores[0], unrolled=corners)
             return
         widest = MOST_COPIED_COST / (math.prod(inner.values()) * self.bulk(True)) * self.native
-        widest *= not any(map(reacher.is_apart, timer.hot))
+        # A fold's look-ups wait for each other, so more vectors hide them.
+        widest *= isinstance(self._reduction, Fold) or not any(map(reacher.is_apart, timer.hot))
         for core in [
             each for each in cores if each is cores[0] or not inner or each.lanes <= widest
         ]:
@@ -147,10 +149,15 @@ class TileProposer(Proposer):
                         yield replace(tall, sweep=sweep)
 
     def _most_vectors(self, plain: Core) -> int:
-        if plain.short or (is_open_ended(self.stage) and not isinstance(self._reduction, Fold)):
+        is_ragged = is_open_ended(self.stage) and not isinstance(self._reduction, Fold)
+        ends = [end for each in self.stage.ranges for end in (each.start, each.stop)]
+        is_alike = plain.vector in self.axes and all(plain.vector not in e.variables for e in ends)
+        if plain.short or (is_ragged and not is_alike):
             return 1
         if isinstance(self.stage, Scatter):
-            return max(_SCATTERED_LANES // self.native, 1) if plain.vector in self.ranges else 1
+            waits = drops_points(self.stage) or self.stage.name in self.model.with_functions
+            lanes = _MORE_SCATTERED_LANES if waits else _SCATTERED_LANES
+            return max(lanes // self.native, 1) if plain.vector in self.ranges else 1
         if isinstance(self._reduction, Fold) and self.timer.waits_long(self.state_registers):
             return MOST_VECTORS
         room = self.model.target.vector_registers // 2 // self.state_registers
