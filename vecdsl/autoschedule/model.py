@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -28,6 +28,7 @@ from vecdsl.lang.dtypes import DType, is_float
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Range, Scatter, Stage
 from vecdsl.lower import arguments
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.variant import DENSE, Variant
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine, Target
@@ -277,16 +278,25 @@ class Model(Generic[T_co]):
         ]
 
     def bytes_read(self, read: Read, box: Box) -> int:
-        """An index that data shifts covers a stretch for each shift, wherever that may be."""
+        """An index from data covers a row, a cache line or a stretch for each of its values."""
         lengths = list(map(length, self.footprint(read, box)))
+        size = self.element_bytes(read.source)
         for at, index in enumerate(read.indices):
-            if index.reads and computed_with((index,)):
+            if index.reads:
                 shifts = dict.fromkeys(accesses([index]), (0.0, 0.0))
                 low, high = spread(index, self.sizes, {**box, **shifts})
-                moving = {var for each in shifts for var in each.variables} & box.keys()
+                if not computed_with((index,)):
+                    low, high = 1, max(CACHE_LINE // size, 1) if index is read.indices[-1] else 1
+                own = {var for each in shifts for var in each.variables}
+                moving = self.moving_with(read.host, own) & box.keys()
                 most = (high - low + 1) * math.prod(length(box[var]) for var in moving)
                 lengths[at] = int(min(lengths[at], most))
-        return self.element_bytes(read.source) * math.prod(lengths)
+        return size * math.prod(lengths)
+
+    def moving_with(self, name: str, variables: Set[Expr]) -> set[Expr]:
+        """`variables`, and the axes of the stage along which data moves the ranges among them."""
+        starts = [r.start for r in self.stages[name].ranges if r.var in variables and r.start.reads]
+        return {*variables, *[var for start in starts for var in start.variables]}
 
     def evaluations(self, stage: Stage, box: Box, in_terms: bool) -> int:
         ranges = [each.var for each in stage.ranges if in_terms]

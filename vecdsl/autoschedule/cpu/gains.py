@@ -116,7 +116,9 @@ def cost_of_parts(
     """The cycles that a reduction's parts lose by going again through more than the cache holds."""
     reads = {read.source: read for read in model.reads_by[stage.name] if read.in_terms}
     cut = {axis.var for axis in stage.indices if length(part[axis.var]) < length(whole[axis.var])}
-    shared = [read for read in reads.values() if cut - read.variables]
+    shared = [
+        read for read in reads.values() if cut - model.moving_with(stage.name, read.variables)
+    ]
     far = [read for read in shared if model.bytes_read(read, whole) > model.target.l2_bytes]
     return _rereading(far, part, parts, model, whole)
 

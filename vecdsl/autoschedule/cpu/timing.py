@@ -138,7 +138,7 @@ class Timer:
             inner, passes = dict(box), 1
             for var in self._axes:
                 count = math.ceil(length(box[var]) / core.span(var))
-                if var in read.variables:
+                if var in model.moving_with(read.host, read.variables):
                     inner[var] = (sum(box[var]) // 2,) * 2
                 elif var not in ignored(self._stage) and self._overflows(read, inner):
                     passes *= count

@@ -69,7 +69,8 @@ class _Chooser:
         self._own = (TileProposer if stage.ranges else MapProposer)(stage, box, model)
 
     def cores(self) -> list[Core]:
-        own, found = self._own, [self._scalar()]
+        own, scalar = self._own, self._scalar()
+        found = [replace(scalar, time=scalar.time + own.timer.rereading(scalar))]
         long, terms = ([*filter(own.is_long, each)] for each in (own.axes, own.ranges))
         for var in reversed([*long, *self._orderless(terms)]):
             doubt = 0 if var in (*long[-1:], *own.ranges) else _DOUBT
