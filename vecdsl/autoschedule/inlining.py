@@ -58,7 +58,7 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
         return True
     if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
-    repeats, own = _repeats(stage, model), model.remembered(_chain_costs)[stage.name]
+    repeats, own = _repeats(stage, model), chain_cost(stage, model)
     near, far = _STORES[type(model.target)]
     if all(is_map(model.stages[read.host]) for read in reads):
         near = max(near, _UNDER_A_MAP)
@@ -92,8 +92,12 @@ def _is_second_operand(view: Stage, model: Model[Target]) -> bool:
     )
 
 
+def chain_cost(stage: Stage, model: Model[Target]) -> float:
+    """What a map costs with the maps that only it reads, which would be repeated with it."""
+    return model.remembered(_chain_costs)[stage.name]
+
+
 def _chain_costs(model: Model[Target]) -> dict[str, float]:
-    """What each map costs with the maps that only it reads, which would be repeated with it."""
     stages, costs = model.stages, dict[str, float]()
     loads = {name: accesses(sites.results(s)) for name, s in stages.items() if is_map(s)}
     readers = Counter(source for stage in stages.values() for source in sources(stage))

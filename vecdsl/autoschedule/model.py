@@ -381,8 +381,10 @@ class Model(Generic[T_co]):
         host = self.stages[read.host]
         is_plain = is_map(host) or isinstance(host, Scatter)
         if read in self.reads_by[read.host]:
-            # Several pieces need it.
-            self.choosers.pop(read, None)
+            # Several pieces need it. Those along a last axis are unrolled, and share it.
+            is_last = is_map(host) and bool(host.axes) and chooser is host.axes[-1].var
+            if not is_last or self.choosers.get(read) is not chooser:
+                self.choosers.pop(read, None)
         elif chooser and isinstance(self.target, Machine) and is_plain:
             is_axis = chooser in self.whole(host) and self.is_fixed(host, chooser)
             if is_axis and length(self.whole(host)[chooser]) <= _MOST_PIECES:

@@ -11,11 +11,12 @@ from collections.abc import Container
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import FUNCTION, cost_of, is_function
 from vecdsl.autoschedule.boxes import length
+from vecdsl.autoschedule.inlining import chain_cost
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, cost, has_even_ranges
 from vecdsl.lang.dtypes import is_float
-from vecdsl.lang.expr import Expr, evaluate, walk
-from vecdsl.lang.stages import Fold, Func, Reduce, Stage, is_open_ended
+from vecdsl.lang.expr import Expr, accesses, evaluate, walk
+from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
@@ -61,6 +62,23 @@ def feeds_one_chain(stage: Stage, model: Model[Machine]) -> bool:
 
     is_dear = cost(sites.results(stage)) >= _DEAR_IN_A_CHAIN
     return is_dear and not stage.step and all(map(is_scalar, model.reads_of[stage.name]))
+
+
+def feeds_updates(stage: Stage, model: Model[Machine]) -> bool:
+    """Whether a dear map would wait behind the updates of a scatter into a few bins."""
+    read, *others = model.reads_of[stage.name]
+    host = model.stages[read.host]
+    if others or not isinstance(host, Scatter) or host.step or host.indices or read.is_guarded:
+        return False
+    if not is_map(stage) or read.indices != tuple(each.var for each in host.ranges):
+        return False
+    places = accesses([index for write in host.writes for index in write.index])
+    is_one_by_one = any(host.ranges[-1].var in each.variables for each in places)
+    bins = model.target.cores * math.prod(map(length, model.ends(host.name)))
+    # Otherwise it is not cut into tiles, and the map would be stored whole.
+    is_cut = all(each.combiner != "set" for each in host.writes) and has_even_ranges(host)
+    is_cut &= bins < model.evaluations(host, model.whole(host), True)
+    return is_one_by_one and is_cut and chain_cost(stage, model) >= _DEAR_IN_A_CHAIN
 
 
 def _pays_to_cut(stage: Stage, model: Model[Machine]) -> bool:
