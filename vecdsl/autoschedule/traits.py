@@ -44,13 +44,15 @@ def drops_points(stage: Stage) -> bool:
 
 def pieces_of(stage: Stage) -> dict[Expr, Expr]:
     """If a stage is a stack or scatters one, the reads that are its pieces, and what chooses."""
-    value, found = stage.writes[0].value if isinstance(stage, Scatter) else stage.values[0], []
+    value = stage.writes[0].value if isinstance(stage, Scatter) else stage.values[0]
     chooser = value.args[0].variables if value.op == "select" else frozenset()
-    while value.op == "select" and not value.args[0].reads and value.args[0].variables == chooser:
-        found.append(value.args[1])
-        value = value.args[2]
-    loads = [e for e in (*found, value) if e.op == "load" and e.variables.isdisjoint(chooser)]
-    return {load: axis for load in loads for axis in chooser} if len(chooser) == 1 and found else {}
+
+    def is_choice(e: Expr) -> bool:
+        return e.op == "select" and not e.args[0].reads and e.args[0].variables == chooser
+
+    found = walk([value], is_choice) if len(chooser) == 1 else []
+    loads = [e for e in found if e.op == "load" and e.variables.isdisjoint(chooser)]
+    return {load: axis for load in loads for axis in chooser}
 
 
 def computed_with(roots: tuple[Expr, ...]) -> set[Expr]:

@@ -111,6 +111,7 @@ class Timer:
             others *= (math.ceil(count_of_rows / n) / count_of_rows + 1 / n) / 2
         masked = self._masking(extent * count, native) / passes
         term = self._term(core, vectors, rows, native, reacher) + masked * len(self.hot)
+        term += self._unturned(core, vectors, rows, reacher)
         if vector in self._ranges:
             across = math.log2(min(core.lanes, native)) * (1 + self._combining) + vectors
             across *= _WAITING * math.sqrt(self._combining) * isinstance(self._stage, Func)
@@ -194,6 +195,16 @@ class Timer:
             time += _FORWARDING * (is_run and length(self._box[core.vector]) < core.lanes <= native)
             time += _GUESSING * (not is_run and drops_points(self._stage))
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
+
+    def _unturned(
+        self, core: Core, vectors: int, rows: Mapping[Expr, int], reacher: Reacher
+    ) -> float:
+        """A tile with some rows missing gathers the terms that a whole one would turn."""
+        counts = [length(self._box[var]) / n for var, n in rows.items() if self._ranges]
+        share = sum(1 / math.ceil(count) for count in counts if count % 1)
+        reads = [read for read in self.hot if read.source not in core.packed] if share else []
+        lost = [sum(reacher.reach(r, rows)) - sum(reacher.reach(r, core.unrolled)) for r in reads]
+        return share * vectors * sum(lost)
 
     def _askew(self, vector: Expr, rows: Mapping[Expr, int], reacher: Reacher) -> int:
         """The loads that gather because each lane counts from the start of its own range."""

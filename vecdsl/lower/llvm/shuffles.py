@@ -2,12 +2,14 @@
 
 Seen as one list, a block of 2**n rows is transposed by interleaving its two halves n times, however
 long the rows are. If there are 2**m columns, putting the even elements first m times does it too.
+Three columns are dealt out in one such step, with two shuffles for each vector.
 
 AVX2's quick shuffles stay within each half of a register. So there the halves hold different rows,
 which are put together as they are loaded, and each is transposed by itself.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from llvmlite import ir
 
@@ -15,6 +17,7 @@ from vecdsl.lower.llvm.instructions import joined, lanes_of, shuffled
 from vecdsl.target import Machine
 
 _HALF_BYTES = 16
+_BY_THREES = {3: [3], 6: [3, 2]}
 
 # Gives so many elements of a row, from a column on: (row, column, count).
 Reader = Callable[[int, int, int], ir.Value]
@@ -65,13 +68,17 @@ def transposed(
     builder: ir.IRBuilder, vectors: list[ir.Value], rows: int, columns: int, section: int
 ) -> list[ir.Value]:
     """The vectors' first sections make up one block, their second ones another, and so on."""
-    half, count = rows * columns // 2, min(n for n in (rows, columns) if n.bit_count() == 1)
+    count = min(n for n in (rows, columns) if n.bit_count() == 1)
+    radices, other = [2] * (count.bit_length() - 1), rows * columns // count
+    if other in _BY_THREES and sum(_BY_THREES[other]) - len(_BY_THREES[other]) < len(radices):
+        count, radices = other, _BY_THREES[other]
 
-    def source(at: int) -> int:
-        return at // 2 + at % 2 * half if count == rows else at % half * 2 + at // half
+    def source(radix: int, at: int) -> int:
+        part = rows * columns // radix
+        return at // radix + at % radix * part if count == rows else at % part * radix + at // part
 
-    for _ in range(count.bit_length() - 1):
-        vectors = _permuted(builder, vectors, source, section)
+    for radix in radices:
+        vectors = _permuted(builder, vectors, partial(source, radix), section)
     return vectors
 
 
@@ -81,9 +88,13 @@ def _permuted(
     lanes, result = lanes_of(vectors[0]), []
     for first in range(0, section * len(vectors), section):
         places = [divmod(source(at), section) for at in range(first, first + section)]
-        used = sorted({vector for vector, _ in places})
-        assert len(used) <= 2
-        picks = [used.index(vector) * lanes + lane for vector, lane in places]
-        picks = [start + each for start in range(0, lanes, section) for each in picks]
-        result.append(shuffled(builder, vectors[used[0]], picks, vectors[used[-1]]))
+        own, *others = sorted({vector for vector, _ in places})
+        value, held = vectors[own], [lane for _, lane in places]
+        for other in others or [own]:
+            picks = [
+                lanes + n if v == other else at for (v, n), at in zip(places, held, strict=True)
+            ]
+            picks = [start + each for start in range(0, lanes, section) for each in picks]
+            value, held = shuffled(builder, value, picks, vectors[other]), [*range(section)]
+        result.append(value)
     return result
