@@ -5,6 +5,7 @@ from collections import Counter
 
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import hull, length
+from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.traits import cost
 from vecdsl.lang.expr import Expr, accesses, indices_of, walk
@@ -54,7 +55,7 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     own = cost(sites.results(stage))
     if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
         return _repeats(stage, model) <= _MOST_READS_OF_EDGES
-    if own <= 1:
+    if own <= 1 or _is_a_term_product(stage, model):
         return True
     if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
@@ -64,6 +65,23 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
         near = max(near, _UNDER_A_MAP)
     is_near = len({read.host for read in reads}) == 1
     return repeats * own <= own + repeats + (near if is_near else far)
+
+
+def _is_a_term_product(stage: Stage, model: Model[Target]) -> bool:
+    """Whether it is a square that sums take as their term, so that each adds it in one step."""
+    (value, *others), reads = sites.results(stage), model.reads_of[stage.name]
+    is_square = value.op == "mul" and value.args[0] is value.args[1] and value.args[0].op == "load"
+    hosts = [model.stages[read.host] for read in reads]
+    terms = [term for host in hosts for term in sites.terms(host)]
+    is_whole_term = any(each.op == "load" and each.attr[0] == stage.name for each in terms)
+    is_summed = all(read.in_terms for read in reads) and all(map(adds_floats, hosts))
+    return (
+        is_square
+        and not others
+        and is_summed
+        and is_whole_term
+        and value.args[0].attr[0] not in model.stages
+    )
 
 
 def _is_second_operand(view: Stage, model: Model[Target]) -> bool:

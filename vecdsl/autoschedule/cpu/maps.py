@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from vecdsl.analysis.costs import FUNCTION
 from vecdsl.autoschedule.boxes import element_bytes
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import turned_by_strips
@@ -115,6 +116,7 @@ class MapProposer(Proposer):
         while count > 1 and (
             self.bulk(False) * count > MOST_COPIED_COST
             or count * self.native > MOST_LANES
+            or (count > MOST_VECTORS and cost >= 2 * FUNCTION)
             or (
                 -extent % (count * self.native) > extent / 16 + -extent % self.native
                 # The vectors beyond a known end are left out.

@@ -72,8 +72,11 @@ class _Chooser:
         own, scalar = self._own, self._scalar()
         found = [replace(scalar, time=scalar.time + own.timer.rereading(scalar))]
         long, terms = ([*filter(own.is_long, each)] for each in (own.axes, own.ranges))
+        laid = self._layouts.get(self._stage.name)
+        usual = [var for var in long if laid is not None and var is self._stage.axes[laid].var]
+        usual = usual or long[-1:]
         for var in reversed([*long, *self._orderless(terms)]):
-            doubt = 0 if var in (*long[-1:], *own.ranges) else _DOUBT
+            doubt = 0 if var in (*usual, *own.ranges) else _DOUBT
             doubt += _DOUBT_OF_A_BATCH * self._is_short_batch(var, long)
             found.append(self._best(Core(var, own.native), doubt))
         if flat := self._flat(terms if own.ranges else long):
