@@ -16,7 +16,7 @@ from vecdsl.lang.expr import ZERO, Expr, const, var
 from vecdsl.lang.stages import Range, Scatter
 
 # A schedule that does not unroll them works out all the writes for each.
-_MOST_WRITES = 8
+_MOST_WRITES = 12
 
 
 def merged(scatters: Iterable[Scatter]) -> Iterator[Scatter]:

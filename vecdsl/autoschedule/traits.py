@@ -1,14 +1,15 @@
 """What a stage tells by itself, with no sizes and no readers: its axes' roles, and its cost."""
 
+import math
 from collections import Counter
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import cost_of, is_function
 from vecdsl.lang.build import negation
 from vecdsl.lang.dtypes import is_float
-from vecdsl.lang.expr import FALSE, Expr, walk
+from vecdsl.lang.expr import FALSE, Expr, evaluate, walk
 from vecdsl.lang.guards import literals
-from vecdsl.lang.stages import Func, Scatter, Stage, used_by_terms
+from vecdsl.lang.stages import Func, Reduce, Scatter, Stage, used_by_terms
 
 
 def advancing(stage: Stage) -> list[Expr]:
@@ -31,6 +32,14 @@ def has_even_ranges(stage: Stage) -> bool:
     return not any(end.variables or end.reads for end in ends)
 
 
+def ends_alike(stage: Stage, var: Expr | None) -> bool:
+    """Whether it is a plain reduction whose ranges are the same all along its axis `var`."""
+    ends = [end for each in stage.ranges for end in (each.start, each.stop)]
+    is_plain = isinstance(stage, Func) and isinstance(stage.reduction, Reduce)
+    is_axis = any(axis.var is var for axis in stage.axes)
+    return is_plain and is_axis and all(var not in end.variables for end in ends)
+
+
 def drops_points(stage: Stage) -> bool:
     """Whether data decides which of a scatter's points count. A test that raises is no choice."""
     for write in stage.writes if isinstance(stage, Scatter) else ():
@@ -40,6 +49,25 @@ def drops_points(stage: Stage) -> bool:
         if any(each.reads for each in {*literals(condition)} - {*literals(negation(failed))}):
             return True
     return False
+
+
+def has_one_target(stage: Scatter, var: Expr) -> bool:
+    """Whether the points along a range go to the same element, and can be combined first."""
+    places = [index for write in stage.writes for index in write.index]
+    is_range = any(each.var is var for each in stage.ranges)
+    is_combined = all(write.combiner != "set" for write in stage.writes)
+    return is_range and is_combined and all(var not in index.variables for index in places)
+
+
+def waited_for(stage: Stage) -> float:
+    """The cost of the functions that lie between a recurrence's last step and its next."""
+
+    def rule(node: Expr, args: tuple[float, ...]) -> float:
+        if node.op == "load" and node.attr[0] == stage.name:
+            return 0
+        return max(args, default=-math.inf) + cost_of(node) * (cost_of(node) > 1)
+
+    return max(0, *evaluate(sites.results(stage), rule))
 
 
 def pieces_of(stage: Stage) -> dict[Expr, Expr]:

@@ -1,4 +1,4 @@
-"""Load once what a loop that lanes leave one by one would load under a new mask at each step.
+"""Load once what a loop would load under a mask at each step, as one that lanes leave does.
 
 Runs on flat loops, while loads still have their guards.
 
@@ -14,9 +14,10 @@ from dataclasses import replace
 from functools import partial
 
 from vecdsl.lang.build import all_of, less, rebuild, substitute
-from vecdsl.lang.expr import Expr, accesses
+from vecdsl.lang.expr import Expr, accesses, const
 from vecdsl.lang.guards import is_all_data
 from vecdsl.lower.statements import (
+    Allocate,
     Block,
     Break,
     Check,
@@ -25,12 +26,19 @@ from vecdsl.lower.statements import (
     Let,
     Statement,
     Store,
+    element,
+    is_straight_vector,
     loads_of,
     rewritten,
+    statements,
     targets_of,
     variable,
+    when,
     with_blocks,
 )
+from vecdsl.lower.turning import is_run
+
+_MOST_HELD = 16
 
 
 def hoisted(block: Block, serials: Iterator[int] | None = None, in_vector: bool = False) -> Block:
@@ -44,6 +52,8 @@ def hoisted(block: Block, serials: Iterator[int] | None = None, in_vector: bool 
                 result.append(Let(name, rebuild(load, (all_of([runs, wanted]), offset))))
             body = rewritten(statement.body, partial(substitute, replacements=names))
             result.append(replace(statement, body=body))
+        elif not in_vector and isinstance(statement, For) and _has_partial_vectors(statement):
+            result += _with_lanes_held(statement, serials)
         else:
             is_inside = in_vector or (isinstance(statement, For) and statement.kind == "vectorized")
             inner = partial(hoisted, serials=serials, in_vector=is_inside)
@@ -64,3 +74,37 @@ def _steady_loads(loop: For) -> list[Expr]:
                 if load.attr not in stored
             ]
     return []
+
+
+def _has_partial_vectors(loop: For) -> bool:
+    vectors = [each for each in loop.body if is_straight_vector(each)]
+    is_plain = loop.kind == "serial" and len(vectors) == len(loop.body)
+    return is_plain and any(each.stop is not const(each.width) for each in vectors)
+
+
+def _with_lanes_held(loop: For, serials: Iterator[int]) -> Block:
+    """LLVM leaves in the loop what a partial vector gathers, though it is the same at each step."""
+    stored = {target.attr for each in statements(loop.body) for target in targets_of(each)}
+    held, body = dict[tuple[object, Expr], Expr](), list[Statement]()
+    rooms, loading = list[Statement](), list[Statement]()
+    for lanes in [each for each in loop.body if isinstance(each, For)]:
+        moved = {}
+        for load in dict.fromkeys(
+            e for s in lanes.body if isinstance(s, Store) for e in loads_of(s)
+        ):
+            is_steady = all(loop.var not in e.variables for e in (load, lanes.start, lanes.stop))
+            is_steady &= accesses([load]) == [load] and load.attr not in stored
+            if not is_steady or is_run(load.args[1], lanes.var):
+                continue
+            if (lanes.lanes, load) not in held and len(held) < _MOST_HELD:
+                buffer = (load.attr[0], "steady", next(serials)), load.attr[1]
+                own = held[lanes.lanes, load] = element(buffer, [lanes.var], load.dtype)
+                rooms.append(Allocate(buffer, load.dtype, (const(lanes.width),)))
+                loading.append(replace(lanes, body=(Store((own,), (load,)),)))
+            moved[load] = held.get((lanes.lanes, load), load)
+        body.append(
+            replace(lanes, body=rewritten(lanes.body, partial(substitute, replacements=moved)))
+        )
+    if not held:
+        return (loop,)
+    return when([less(loop.start, loop.stop)], (*rooms, *loading, replace(loop, body=tuple(body))))

@@ -57,8 +57,8 @@ class _Family:
 
 def turned(block: Block, machine: Machine) -> Block:
     result: list[Statement] = []
-    for is_run, group in itertools.groupby(block, _is_plain_vector):
-        if is_run:
+    for is_plain, group in itertools.groupby(block, _is_plain_vector):
+        if is_plain:
             result += _Run([each for each in group if isinstance(each, For)], machine).block()
         else:
             result += [with_blocks(each, partial(turned, machine=machine)) for each in group]
@@ -124,7 +124,7 @@ class _Run:
     def _line(self, access: Expr, lane: Expr) -> tuple[Term, Term] | None:
         """The first lane's offset and the stride, if the lanes are evenly spaced and apart."""
         wanted, offset = access.args
-        if wanted is not TRUE or offset.reads or access.dtype == BOOL or _is_run(offset, lane):
+        if wanted is not TRUE or offset.reads or access.dtype == BOOL or is_run(offset, lane):
             return None
         first, second = (self._scope.term(replaced(offset, {lane: const(n)})) for n in range(2))
         stride, whole = second - first, self._scope.term(offset)
@@ -169,7 +169,7 @@ def _reading(loop: For, moved: Mapping[Expr, Expr]) -> For:
     return replace(loop, body=tuple(old if isinstance(old, Fetch) else new for old, new in pairs))
 
 
-def _is_run(offset: Expr, lane: Expr) -> bool:
+def is_run(offset: Expr, lane: Expr) -> bool:
     """A quick test for what most offsets are: the same in all lanes, or one further in each."""
     while offset.op in ("add", "sub") and lane in offset.variables:
         moving = [each for each in offset.args if lane in each.variables]

@@ -23,7 +23,7 @@ from vecdsl.autoschedule.cpu.vectors import is_one_row
 from vecdsl.autoschedule.directing import Directing
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
-from vecdsl.autoschedule.traits import advancing, ignored
+from vecdsl.autoschedule.traits import advancing, ends_alike, ignored
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage, is_open_ended
 from vecdsl.schedule import Schedule
@@ -112,7 +112,7 @@ class Shaper(Directing):
         inside = [*sweep, *copies.values(), *filter(None, [self._phases])]
         if core.vector in self._ranges:
             order = [*outer, *ranges, *inside, *lanes, *last]
-        elif is_open_ended(stage):
+        elif is_open_ended(stage) and (core.short or not ends_alike(stage, core.vector)):
             order = [*outer, *inside, *lanes, *ranges, *last]
         else:
             order = [*outer, *ranges, *last, *inside, *lanes]

@@ -11,7 +11,7 @@ from vecdsl.autoschedule.cpu.packing import turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
 from vecdsl.autoschedule.model import stepped
-from vecdsl.autoschedule.traits import advancing
+from vecdsl.autoschedule.traits import advancing, waited_for
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.schedule.widths import MOST_LANES
@@ -23,6 +23,7 @@ _LONG_ROW = 1 << 16
 # A reshape's rows this long are taken one at a time.
 _LEAST_RUN = 8
 _ROUND_ROW_BYTES = 1024
+_FEW_STEPS = 4
 
 
 class MapProposer(Proposer):
@@ -62,10 +63,23 @@ class MapProposer(Proposer):
             guarded *= not (var in steps and self.model.target.has_masked_memory)
             if copies * (self.bulk(False) + 2 * guarded * self.native) <= MOST_COPIED_COST:
                 yield replace(self.fitted(plain, 1), unrolled={var: copies})
+            if var in steps and waited_for(self.stage):
+                yield from self._hiding_a_chain(plain, var)
         if steps and not plain.flat and (rows := self._rows_by_turns(core)):
             yield replace(core, unrolled=rows)
         if is_apart and not plain.flat and (item := self.small_item(plain.vector)):
             yield replace(self.fitted(plain, 1), unrolled=item)
+
+    def _hiding_a_chain(self, plain: Core, step: Expr) -> Iterator[Core]:
+        """More vectors of a batch and fewer steps at once, as long as each core has some."""
+        copies, is_whole = (
+            min(self.copies(step), _FEW_STEPS),
+            self.box == self.model.whole(self.stage),
+        )
+        most = self.extent(plain) // (self.model.target.cores if is_whole else 1) / self.native
+        for count in 2, MOST_VECTORS:
+            if count <= most and count * copies * self.bulk(False) <= MOST_COPIED_COST:
+                yield replace(self.fitted(plain, count), unrolled={step: copies})
 
     def _rows_by_turns(self, core: Core) -> dict[Expr, int]:
         """A recurrence's step on one short row waits for the last, so a few rows take turns."""

@@ -88,6 +88,9 @@ class Reacher:
         if self._short:
             ((var, count),) = self._short.items()
             inner = self.stride(read, var)
+            if self._lanes // math.gcd(self._lanes, count) % period_of(read, self._vector):
+                # Each vector would start at another place in the period.
+                return self._window(read, math.inf)
             is_run = (inner, stride) == (1, count) or (stride == 0 and inner < math.inf)
             pitch = stride / count + inner * count / self._lanes
             return Reach() if is_run else self._window(read, pitch)

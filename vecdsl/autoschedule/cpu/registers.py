@@ -10,6 +10,7 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import packed, turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import (
     FEW_TERMS,
+    MOST_AT_ONCE,
     MOST_COPIED_COST,
     MOST_ROWS,
     MOST_VECTORS,
@@ -21,7 +22,13 @@ from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.cpu.windows import sharing_loads
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Read
-from vecdsl.autoschedule.traits import advancing, drops_points, has_even_ranges
+from vecdsl.autoschedule.traits import (
+    advancing,
+    drops_points,
+    ends_alike,
+    has_even_ranges,
+    has_one_target,
+)
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, is_open_ended
 from vecdsl.schedule.widths import MOST_LANES
@@ -47,8 +54,14 @@ class TileProposer(Proposer):
         yield from self.packed_once(plain, counts, reacher)
         if isinstance(self.stage, Func) and has_even_ranges(self.stage) and not self.stage.order:
             for core in [self.fitted(plain, count) for count in counts]:
+                few = self._few_terms(plain.vector) if core.lanes <= self.native else {}
                 yield from turned_by_strips(
-                    core, self.stage, self.box, self.model, reacher, self.native
+                    replace(core, unrolled=few),
+                    self.stage,
+                    self.box,
+                    self.model,
+                    reacher,
+                    self.native,
                 )
 
     def finished(self, core: Core, reacher: Reacher) -> Core:
@@ -150,18 +163,20 @@ class TileProposer(Proposer):
 
     def _most_vectors(self, plain: Core) -> int:
         is_ragged = is_open_ended(self.stage) and not isinstance(self._reduction, Fold)
-        ends = [end for each in self.stage.ranges for end in (each.start, each.stop)]
-        is_alike = plain.vector in self.axes and all(plain.vector not in e.variables for e in ends)
-        if plain.short or (is_ragged and not is_alike):
+        if plain.short or (is_ragged and not ends_alike(self.stage, plain.vector)):
             return 1
         if isinstance(self.stage, Scatter):
+            assert plain.vector is not None
+            if has_one_target(self.stage, plain.vector):
+                return MOST_VECTORS
             waits = drops_points(self.stage) or self.stage.name in self.model.with_functions
             lanes = _MORE_SCATTERED_LANES if waits else _SCATTERED_LANES
             return max(lanes // self.native, 1) if plain.vector in self.ranges else 1
         if isinstance(self._reduction, Fold) and self.timer.waits_long(self.state_registers):
             return MOST_VECTORS
         room = self.model.target.vector_registers // 2 // self.state_registers
-        return max(min(MOST_VECTORS, room), 1)
+        # Each pass over a range that data ends takes a wrong guess, and looks up its rows again.
+        return max(min(MOST_AT_ONCE if is_ragged else MOST_VECTORS, room), 1)
 
     def _whole_items(
         self, vector: Expr, terms: Mapping[Expr, int], reacher: Reacher
@@ -243,12 +258,15 @@ class TileProposer(Proposer):
 
     def _inner_terms(self, vector: Expr, reacher: Reacher) -> dict[Expr, int]:
         """The ranges to unroll: all if the terms are few, or else one by which reads are turned."""
+        return self._few_terms(vector) or self._turned_terms(self.timer.hot, vector, reacher)
+
+    def _few_terms(self, vector: Expr | None) -> dict[Expr, int]:
         cost = self.terms * self.bulk(True)
         is_few = self.terms <= FEW_TERMS and cost <= _CHEAP_TERM * FEW_TERMS * self._sums
-        if is_few and vector in self.axes and all(map(self.is_fixed, self.ranges)):
-            # A fold's loops keep their order, so none may be left outside.
-            return {v: self.length(v) for v in self.ranges if self.is_long(v) or not self.reduces}
-        return self._turned_terms(self.timer.hot, vector, reacher)
+        if not (is_few and vector in self.axes and all(map(self.is_fixed, self.ranges))):
+            return {}
+        # A fold's loops keep their order, so none may be left outside.
+        return {v: self.length(v) for v in self.ranges if self.is_long(v) or not self.reduces}
 
     def _turned_terms(self, reads: list[Read], vector: Expr, reacher: Reacher) -> dict[Expr, int]:
         ranges = self.ranges if self.reduces else self.ranges[-1:]

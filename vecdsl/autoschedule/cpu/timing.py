@@ -9,7 +9,7 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import GATHER_PER_LANE, Reach, Reacher
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import advancing, drops_points, ignored
+from vecdsl.autoschedule.traits import advancing, drops_points, has_one_target, ignored, waited_for
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended
@@ -33,6 +33,8 @@ _LAST_GATHER = 6
 _LATER_POSITION, _ANY_POSITION = 5, 9
 # A function's steps are hidden by so many vectors.
 _IN_FLIGHT = 4
+# So many times its cost is what a function takes, if nothing else can run meanwhile.
+_WAIT_IN_FUNCTIONS = 4
 # The share of time that it loses with half as many, and with more, which spill.
 _STALL, _SPILLING = 0.11, 0.1
 # Chains this short overlap with those of the next elements.
@@ -127,7 +129,10 @@ class Timer:
         outside += masked * len(self.cold) * height
         if advancing(self._stage) and not self._ranges and self.is_one_chain(core):
             wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING
-            outside = max(outside, _LATENCY * core.copies(advancing(self._stage)) + wait)
+            step = _LATENCY + _WAIT_IN_FUNCTIONS * waited_for(self._stage)
+            outside = max(outside, step * core.copies(advancing(self._stage)) + wait)
+        if is_open_ended(self._stage) and not isinstance(self._stage, Scatter):
+            outside += _GUESSING
         return others / extent * passes * (self._terms * term / self._repeats + outside)
 
     def rereading(self, core: Core) -> float:
@@ -140,7 +145,7 @@ class Timer:
             for var in self._axes:
                 count = math.ceil(length(box[var]) / core.span(var))
                 if var in model.moving_with(read.host, read.variables):
-                    inner[var] = (sum(box[var]) // 2,) * 2
+                    inner = dict(tile_of(inner, {var: core.span(var)}))
                 elif var not in ignored(self._stage) and self._overflows(read, inner):
                     passes *= count
             time += (passes - 1) * model.bytes_read(read, box) / _BYTES_PER_INSTRUCTION
@@ -187,14 +192,22 @@ class Timer:
         time *= self._stalling(vectors, math.prod(rows.values()))
         time += GATHER_PER_LANE * core.lanes * self._askew(core.vector, rows, reacher)
         if isinstance(self._stage, Scatter):
-            is_run = self._writes_runs(self._stage, core, reacher)
-            # Where masks are vectors, it takes longer to check indices and take them apart.
-            lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)
-            time += vectors * (2 if is_run else lane * native)
-            # A short row's masked store holds up the next load of it, or of its neighbour.
-            time += _FORWARDING * (is_run and length(self._box[core.vector]) < core.lanes <= native)
-            time += _GUESSING * (not is_run and drops_points(self._stage))
+            time += self._updating(self._stage, core, vectors, native, reacher)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
+
+    def _updating(
+        self, stage: Scatter, core: Core, vectors: int, native: int, reacher: Reacher
+    ) -> float:
+        assert core.vector is not None
+        if has_one_target(stage, core.vector):
+            return vectors + 2 * math.log2(native) + _UPDATE
+        if self._writes_runs(stage, core, reacher):
+            # A short row's masked store holds up the next load of it, or of its neighbour.
+            is_short = length(self._box[core.vector]) < core.lanes <= native
+            return 2 * vectors + _FORWARDING * is_short
+        # Where masks are vectors, it takes longer to check indices and take them apart.
+        lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)
+        return vectors * lane * native + _GUESSING * drops_points(stage)
 
     def _unturned(
         self, core: Core, vectors: int, rows: Mapping[Expr, int], reacher: Reacher

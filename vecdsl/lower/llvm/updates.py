@@ -4,17 +4,19 @@ from llvmlite import ir
 
 from vecdsl.analysis.costs import cost_of
 from vecdsl.lang.build import apply
-from vecdsl.lang.dtypes import BOOL
+from vecdsl.lang.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from vecdsl.lang.expr import walk
 from vecdsl.lang.guards import is_all_data
 from vecdsl.lower.llvm.abi import I1, I64, POINTER
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame
-from vecdsl.lower.llvm.instructions import across, opaque
+from vecdsl.lower.llvm.instructions import across, opaque, shuffled, splat
 from vecdsl.lower.llvm.lanes import LaneReader
+from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.statements import If, Update, own_expressions, variable
 
 _MOST_UNROLLED_LANES = 32
+_COMBINED_TYPES = (FLOAT32, FLOAT64, INT32, INT64)
 # So many operations take about as long as a branch that is guessed wrong one time in four.
 _MOST_WASTED_COST = 16
 
@@ -41,6 +43,10 @@ class Updater:
             if self._update.combiner != "set":
                 value = self._combined(self._evaluation.loader(self._update.target).load(), value)
             access.store(value)
+            return
+        if self._is_to_one_element():
+            place = access.address(self._evaluation.value(self._update.target.args[1]))
+            self._one(place, self._across_lanes())
             return
         (offset, constant), mask = access.offsets(), frame.mask
         first = access.address(I64(constant))
@@ -71,6 +77,27 @@ class Updater:
         bits = opaque(builder, builder.sext(condition, I64))
         chosen = builder.add(other, builder.and_(builder.sub(own, other), bits))
         self._one(builder.inttoptr(chosen, POINTER), access.for_memory(self._value))
+
+    def _is_to_one_element(self) -> bool:
+        update, frame = self._update, self._frame
+        is_plain = update.combiner != "set" and update.value.dtype in _COMBINED_TYPES
+        return is_plain and frame.lanes > 1 and not frame.varies(update.target)
+
+    def _across_lanes(self) -> ir.Value:
+        """The values of the lanes that are running, combined half with half."""
+        frame, builder, lanes = self._frame, self._builder, self._frame.lanes
+        nothing = identity(self._update.combiner, self._update.value.dtype)
+        value, blank = (
+            splat(builder, e, lanes) for e in (self._value, self._evaluation.value(nothing))
+        )
+        if frame.mask is not None:
+            value = builder.select(frame.mask, value, blank)
+        count = 1 << (lanes - 1).bit_length()
+        value = shuffled(builder, value, [min(at, lanes) for at in range(count)], blank)
+        while count := count // 2:
+            halves = [shuffled(builder, value, range(at, at + count)) for at in (0, count)]
+            value = self._combined(*halves)
+        return builder.extract_element(value, I64(0))
 
     def _one(self, address: ir.Value, stored: ir.Value) -> None:
         access, result = self._access, self._held(stored)
