@@ -21,6 +21,8 @@ from vecdsl.schedule.nests import Halved, Loop, Nest, loop_variable
 from vecdsl.target import Gpu, Target
 
 MOST_LANES = 256
+# A longer loop that no split has made is vectorized in strips.
+MOST_UNSPLIT_VECTORS = 4
 MOST_UNROLLED = 256
 _UNROLLED_WHOLE, _UNROLLED_STRIP = 32, 8
 USUAL_THREADS = 256
@@ -76,7 +78,7 @@ def width_for(loop: Loop, length: float, factors: Sequence[int], lanes: int) -> 
     is_even = length % lanes == 0 and len(loop.indices) > 1
     if (length in factors or is_even) and length <= MOST_LANES:
         return int(length)
-    if length > (MOST_LANES if factors else 4 * lanes):
+    if length > (MOST_LANES if factors else MOST_UNSPLIT_VECTORS * lanes):
         return lanes
     rounded = min(1 << (int(length) - 1).bit_length(), math.ceil(length / lanes) * lanes)
     return min(rounded, max(factors, default=rounded))

@@ -27,7 +27,7 @@ from vecdsl.autoschedule.traits import advancing, ends_alike, ignored
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage, is_open_ended
 from vecdsl.schedule import Schedule
-from vecdsl.schedule.widths import natural_lanes
+from vecdsl.schedule.widths import MOST_UNSPLIT_VECTORS, natural_lanes
 from vecdsl.target import Machine
 
 # A float sum adds at most this many terms in a row. A tile of a contraction is dearer to add up.
@@ -167,6 +167,8 @@ class Shaper(Directing):
         if vector is None:
             return [], []
         self._fuse_flat(core, vector)
+        if core.lanes > MOST_UNSPLIT_VECTORS * natural_lanes(self._stage, self._model.target):
+            self._open.add(self._rest[vector])
         whole = self._inner_part(vector, core.sweep or core.lanes)
         *sweep, lanes = self._split(whole, core.lanes) if core.sweep else [whole]
         if core.phases > 1:

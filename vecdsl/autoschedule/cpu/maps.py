@@ -23,7 +23,7 @@ _LONG_ROW = 1 << 16
 # A reshape's rows this long are taken one at a time.
 _LEAST_RUN = 8
 _ROUND_ROW_BYTES = 1024
-_FEW_STEPS = 4
+_FEW_STEPS, _LEAST_PASSES = 4, 8
 
 
 class MapProposer(Proposer):
@@ -53,7 +53,7 @@ class MapProposer(Proposer):
     def _maps(self, plain: Core, count: int, reacher: Reacher) -> Iterator[Core]:
         assert plain.vector is not None
         is_apart = any(map(reacher.is_apart, self.timer.cold))
-        core = self.fitted(plain, 1 if is_apart or plain.short else count)
+        core = self.fitted(plain, self._short_at_once(plain) or (1 if is_apart else count))
         yield self._in_step(core) or core
         steps = advancing(self.stage)[-1:]
         across = steps * (plain.vector in self.model.independent(self.stage))
@@ -64,22 +64,31 @@ class MapProposer(Proposer):
             if copies * (self.bulk(False) + 2 * guarded * self.native) <= MOST_COPIED_COST:
                 yield replace(self.fitted(plain, 1), unrolled={var: copies})
             if var in steps and waited_for(self.stage):
-                yield from self._hiding_a_chain(plain, var)
+                yield from self._hiding_a_chain(plain, {var: min(copies, _FEW_STEPS)})
+        if across and not is_apart and self.timer.is_one_chain(core):
+            yield from self._hiding_a_chain(plain, {})
         if steps and not plain.flat and (rows := self._rows_by_turns(core)):
             yield replace(core, unrolled=rows)
         if is_apart and not plain.flat and (item := self.small_item(plain.vector)):
             yield replace(self.fitted(plain, 1), unrolled=item)
 
-    def _hiding_a_chain(self, plain: Core, step: Expr) -> Iterator[Core]:
-        """More vectors of a batch and fewer steps at once, as long as each core has some."""
-        copies, is_whole = (
-            min(self.copies(step), _FEW_STEPS),
-            self.box == self.model.whole(self.stage),
-        )
+    def _short_at_once(self, plain: Core) -> int:
+        """0 unless lanes run through short rows. Their vectors are taken one after another."""
+        if not plain.short or self.model.cost(self.stage.name, False) < FUNCTION:
+            return int(bool(plain.short))
+        lanes = plain.lanes * math.prod(plain.short.values())
+        room = MOST_COPIED_COST / self.bulk(False) * self.native
+        most = min(MOST_LANES, room) / lanes, self.extent(plain) / plain.lanes / _LEAST_PASSES
+        return next((count for count in (MOST_VECTORS, 2) if count <= min(most)), 1)
+
+    def _hiding_a_chain(self, plain: Core, steps: dict[Expr, int]) -> Iterator[Core]:
+        """More vectors of a batch for a recurrence's `steps`, as long as each core has some."""
+        is_whole = self.box == self.model.whole(self.stage)
         most = self.extent(plain) // (self.model.target.cores if is_whole else 1) / self.native
+        bulk = math.prod(steps.values()) * self.bulk(False)
         for count in 2, MOST_VECTORS:
-            if count <= most and count * copies * self.bulk(False) <= MOST_COPIED_COST:
-                yield replace(self.fitted(plain, count), unrolled={step: copies})
+            if count <= most and count * bulk <= MOST_COPIED_COST:
+                yield replace(self.fitted(plain, count), unrolled=steps)
 
     def _rows_by_turns(self, core: Core) -> dict[Expr, int]:
         """A recurrence's step on one short row waits for the last, so a few rows take turns."""

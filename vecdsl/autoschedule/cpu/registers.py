@@ -129,6 +129,8 @@ class TileProposer(Proposer):
             each for each in cores if each is cores[0] or not inner or each.lanes <= widest
         ]:
             yield replace(core, unrolled=inner, sweep=0 if inner else self._sweep(core, reacher))
+        if isinstance(self._reduction, Fold) and inner and cores[-1].lanes > widest:
+            yield cores[-1]
         rows_of = (
             self._rows(vector, plain.short, inner, reacher) if is_even and self.reduces else ()
         )
