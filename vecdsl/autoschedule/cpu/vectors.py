@@ -86,7 +86,9 @@ class _Chooser:
         if len(long) > 1 and self._is_short(long[-1]) and not (flat and not self._own.ranges):
             count = self._own.length(long[-1])
             lanes = self._own.native // math.gcd(self._own.native, count)
-            found.append(self._best(Core(long[-2], lanes, short={long[-1]: count}), _DOUBT))
+            # Fewer rows would make no whole vectors, and each lane would divide to find its place.
+            if own.length(long[-2]) >= lanes or not own.is_fixed(long[-2]):
+                found.append(self._best(Core(long[-2], lanes, short={long[-1]: count}), _DOUBT))
         found.sort(key=lambda core: core.time + core.burden)
         if self._model.steering:
             return steered_cores(found, self._stage, self._box, self._model, self._own.native)
