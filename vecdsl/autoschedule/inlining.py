@@ -26,6 +26,9 @@ _THIN, _SMALL_BOX, _HUGE_BOX = 32, 1024, 1 << 30
 _LARGE_BUFFER = 64 << 20
 # An expression much larger than this takes longer to compile than it could save.
 _MOST_COST = 2000
+# A stack's unrolled pieces are one vector wide. With more work they wait, and loops of their own,
+# which take several vectors at once, are faster.
+_MOST_IN_PIECES = 128
 # So many uses of each element pay for a copy of a product's operand.
 _LEAST_REUSE = 96
 
@@ -60,6 +63,10 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
     repeats, own = _repeats(stage, model), chain_cost(stage, model)
+    for read in model.shared.intersection(reads):
+        pieces, choosing = 1 / model.share(read), cost(sites.results(model.stages[read.host]))
+        if own + pieces * (model.cost(read.host, False) - choosing) > _MOST_IN_PIECES:
+            repeats += pieces - 1
     near, far = _STORES[type(model.target)]
     if all(is_map(model.stages[read.host]) for read in reads):
         near = max(near, _UNDER_A_MAP)

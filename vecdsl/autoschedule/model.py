@@ -73,6 +73,9 @@ class Model(Generic[T_co]):
         self.per_read: dict[str, int] = {}
         # For a read in one piece of a stack, the axis that chooses the piece.
         self.choosers: dict[Read, Expr] = {}
+        # Those that several pieces have in common, and the stacks in which one has been inlined.
+        self.shared: set[Read] = set()
+        self.unrolling: set[str] = set()
         # For a stack, what more an element costs if its lanes must compute all the pieces.
         self.unchosen: dict[tuple[str, Expr], float] = defaultdict(float)
         # The variables that a stage computes with, other than in the indices of its reads.
@@ -128,6 +131,7 @@ class Model(Generic[T_co]):
             self._costs[read.host, read.in_terms] += (own - 1) * self.share(read)
             if chooser := self.choosers.get(read):
                 self.unchosen[read.host, chooser] += (own - 1) * (1 - self.share(read))
+                self.unrolling |= {read.host} if read in self.shared and own > 1 else set()
             point = dict(zip([axis.var for axis in stage.axes], read.indices, strict=True))
             self.operands[read.host] |= {v for own in operands for v in point[own].variables}
             for access in loads:
@@ -135,6 +139,7 @@ class Model(Generic[T_co]):
                 is_guarded = read.is_guarded or access.args[0] is not TRUE
                 new = Read(read.host, access.attr[0], indices, read.in_terms, is_guarded)
                 self._add(new, chooser or (point.get(pieces[access]) if access in pieces else None))
+                self.shared |= {new} if read in self.shared else set()
 
     def share(self, read: Read) -> float:
         """Of its host's elements, those for which a read counts."""
@@ -383,7 +388,9 @@ class Model(Generic[T_co]):
         if read in self.reads_by[read.host]:
             # Several pieces need it. Those along a last axis are unrolled, and share it.
             is_last = is_map(host) and bool(host.axes) and chooser is host.axes[-1].var
-            if not is_last or self.choosers.get(read) is not chooser:
+            if is_last and self.choosers.get(read) is chooser:
+                self.shared.add(read)
+            else:
                 self.choosers.pop(read, None)
         elif chooser and isinstance(self.target, Machine) and is_plain:
             is_axis = chooser in self.whole(host) and self.is_fixed(host, chooser)

@@ -29,10 +29,15 @@ _FEW_STEPS, _LEAST_PASSES = 4, 8
 class MapProposer(Proposer):
     def candidates(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
         count = self._at_once(plain)
-        yield from self._maps(plain, count, reacher)
-        yield from self.packed_once(plain, [count], reacher)
         core = self.fitted(plain, count)
-        yield from turned_by_strips(core, self.stage, self.box, self.model, reacher, self.native)
+        found = [*self._maps(plain, count, reacher), *self.packed_once(plain, [count], reacher)]
+        found += turned_by_strips(core, self.stage, self.box, self.model, reacher, self.native)
+        if self.stage.name not in self.model.unrolling or plain.spans(last := self.axes[-1]):
+            yield from found
+        else:
+            # In a loop, each piece would work out again what they have in common.
+            pieces = {last: self.length(last)}
+            yield from (replace(e, unrolled=pieces) for e in found if e.unrolled.keys() <= {last})
 
     def finished(self, core: Core, reacher: Reacher) -> Core:
         """Turned squares fill whole lines, if rows at a round pitch would push out half a one."""
