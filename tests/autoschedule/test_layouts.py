@@ -141,3 +141,35 @@ def test_items_that_a_reduction_reads_again_and_again_are_turned_once(monkeypatc
     compiled = vd.kernel(lambda x: spread(x)).compile(x)
     same(compiled(x), spread(x, np.abs))
     assert 'cache_read("x"' in str(compiled.schedule)
+
+
+@each_machine
+def test_a_recurrence_reads_a_small_table_from_a_turned_copy(monkeypatch, machine):
+    use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def states(x, a):
+        @vd.recurrence((*x.shape, a.shape[1]), x.dtype, over="t")
+        def h(h, n, t, d, s):
+            last = vd.where(t > 0, h[n, t - 1, d, s], 0)
+            return vd.exp(-vd.abs(x[n, t, d] * a[d, s])) * last + x[n, t, d]
+
+        return h.sum(3)
+
+    arrays = data(6, 41, 168), data(168, 16)
+    assert "a_cache" in states.lower(*arrays).loops
+    np.testing.assert_allclose(states(*arrays), states.reference(*arrays), rtol=1e-5, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda a, b: a[:, :, None] * b[:, None], [(2001, 11), (2001, 13)]),
+        (lambda x: vd.func((50, 111, 20), lambda n, i, c: x[n, i // 3, c]), [(50, 37, 20)]),
+    ],
+    ids=["fewer rows than lanes", "out of step with a quotient"],
+)
+def test_short_rows_are_not_fused_where_lanes_would_divide(function, shapes):
+    kernel, arrays = vd.kernel(function), [data(*shape) for shape in shapes]
+    assert 'into="lanes"' not in str(kernel.lower(*arrays).schedule)
+    same(kernel(*arrays), kernel.reference(*arrays))

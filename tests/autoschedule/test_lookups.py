@@ -5,7 +5,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import each_machine, largest_buffer, spec, use_machine
+from lower.scheduled import agrees, each_machine, largest_buffer, spec, use_machine
 
 
 @vd.kernel
@@ -78,3 +78,17 @@ def test_a_table_of_colours_gives_all_its_channels_to_one_look_up(monkeypatch, m
     compiled = kernel.compile(table, ids)
     same(compiled(table, ids), sum(table[ids + k] * (k + 1) for k in range(8)))
     assert "unrolled for f.c" in compiled.loops
+
+
+def test_a_dear_bin_is_worked_out_for_a_tile_before_its_updates():
+    @vd.kernel
+    def counts(x):
+        bins = (vd.sqrt(vd.abs(x)) * 4).astype(np.int32).named("bins")
+        return vd.scatter(32, x.size, lambda k: (bins[k], 1), name="y")
+
+    def numpy(x):
+        return np.bincount((np.sqrt(np.abs(x)) * 4).astype(np.int32), minlength=32)
+
+    compiled = agrees(counts, numpy, [(300_007,)], [(5,)])
+    assert "compute_at" in str(compiled.schedule)
+    assert "bins[" in compiled.loops

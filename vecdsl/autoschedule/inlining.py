@@ -28,7 +28,7 @@ _LARGE_BUFFER = 64 << 20
 _MOST_COST = 2000
 # A stack's unrolled pieces are one vector wide. With more work they wait, and loops of their own,
 # which take several vectors at once, are faster.
-_MOST_IN_PIECES = 128
+_MOST_IN_PIECES = 100
 # So many uses of each element pay for a copy of a product's operand.
 _LEAST_REUSE = 96
 
