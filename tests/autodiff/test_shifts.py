@@ -38,6 +38,12 @@ def weighted(x):
     return (e @ vd.sin(x)) * (1 / e.sum(1, keepdims=True))
 
 
+def picked(x):
+    most = x.max(1)
+    first = vd.func(4, lambda i: most[vd.argmax(4, lambda k: x[i, k])])
+    return first - vd.func(4, lambda i: most[vd.argmin(4, lambda k: x[i, k])])
+
+
 def counts_ties(function, x):
     cotangent = np.ones_like(vd.kernel(function).reference(x))
     return any(name.endswith("ties") for name in vjp(function).stages(x, cotangent))
@@ -80,6 +86,7 @@ def test_a_maximum_that_cancels_costs_nothing(function):
         filled=lambda x: normalized(vd.where(x > 0, vd.exp(x - top(x)), 0.5)),
         summed=lambda x: (x - (m := top(x))).sum(1, keepdims=True) + m,
         reciprocal=lambda x: 1 / (m := top(x)) + m,
+        picked=picked,
         scanned=lambda x: vd.ops.cumsum(vd.exp(x - top(x)), 1),
     ),
 )

@@ -5,7 +5,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import agrees, each_machine, largest_buffer, spec, use_machine
+from lower.scheduled import agrees, each_machine, largest_buffer, scheduled, spec, use_machine
 
 
 @vd.kernel
@@ -92,3 +92,5 @@ def test_a_dear_bin_is_worked_out_for_a_tile_before_its_updates():
     compiled = agrees(counts, numpy, [(300_007,)], [(5,)])
     assert "compute_at" in str(compiled.schedule)
     assert "bins[" in compiled.loops
+    # In the user's loops it would have no tile, and be stored whole.
+    assert "bins[" not in scheduled(counts, "y.parallel('k')").lower(spec(300_007)).loops

@@ -139,8 +139,7 @@ def _through(e: Expr, args: tuple[_Change, ...]) -> _Change:
 
 def _scaled(change: _Growth, product: Expr, args: tuple[_Change, ...]) -> _Change:
     other, power = product.args[1 if args[0] else 0], -1 if product.op == "div" else 1
-    # A state means something else in another stage.
-    if (power < 0 and args[1]) or any(each.op == "state" for each in walk([other])):
+    if power < 0 and args[1]:
         raise _UnknownError
     if other.op == "const" and other.attr and isfinite(other.attr):
         return replace(change, times=change.times * Fraction(other.attr) ** power)
@@ -148,6 +147,9 @@ def _scaled(change: _Growth, product: Expr, args: tuple[_Change, ...]) -> _Chang
 
 
 def _product(factors: Sequence[tuple[Expr, int]]) -> frozenset[tuple[Expr, int]]:
+    # A state means something else in another stage.
+    if any(each.op == "state" for each in walk([factor for factor, _ in factors])):
+        raise _UnknownError
     powers = Counter[Expr]()
     for factor, power in factors:
         powers[factor] += power

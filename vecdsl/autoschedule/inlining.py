@@ -6,7 +6,7 @@ from collections import Counter
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import hull, length
 from vecdsl.autoschedule.directing import adds_floats
-from vecdsl.autoschedule.model import Model
+from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import cost
 from vecdsl.lang.expr import Expr, accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Stage, is_open_ended, sources
@@ -58,7 +58,7 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     own = cost(sites.results(stage))
     if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
         return _repeats(stage, model) <= _MOST_READS_OF_EDGES
-    if own <= 1 or _is_a_term_product(stage, model):
+    if own <= 1 or _is_a_summed_square(stage, model):
         return True
     if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
@@ -74,21 +74,21 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     return repeats * own <= own + repeats + (near if is_near else far)
 
 
-def _is_a_term_product(stage: Stage, model: Model[Target]) -> bool:
-    """Whether it is a square that sums take as their term, so that each adds it in one step."""
+def _is_a_summed_square(stage: Stage, model: Model[Target]) -> bool:
+    """Whether it squares a dense argument for sums, which each add that in one instruction."""
     (value, *others), reads = sites.results(stage), model.reads_of[stage.name]
-    is_square = value.op == "mul" and value.args[0] is value.args[1] and value.args[0].op == "load"
-    hosts = [model.stages[read.host] for read in reads]
-    terms = [term for host in hosts for term in sites.terms(host)]
-    is_whole_term = any(each.op == "load" and each.attr[0] == stage.name for each in terms)
-    is_summed = all(read.in_terms for read in reads) and all(map(adds_floats, hosts))
-    return (
-        is_square
-        and not others
-        and is_summed
-        and is_whole_term
-        and value.args[0].attr[0] not in model.stages
-    )
+    if others or value.op != "mul" or (root := value.args[0]) is not value.args[1]:
+        return False
+    point = tuple(axis.var for axis in stage.axes)
+    if root.op != "load" or indices_of(root) != point or root.attr[0] in model.stages:
+        return False
+
+    def is_a_term(read: Read) -> bool:
+        host = model.stages[read.host]
+        loads = [term.attr[0] for term in sites.terms(host) if term.op == "load"]
+        return read.in_terms and adds_floats(host) and stage.name in loads
+
+    return model.is_dense(root.attr[0]) and all(map(is_a_term, reads))
 
 
 def _is_second_operand(view: Stage, model: Model[Target]) -> bool:

@@ -39,6 +39,8 @@ class Cutter:
     def cuts(self, stage: Stage) -> bool:
         """Ask once about each map that would otherwise be inlined, readers first."""
         host = next(iter(self._model.reads_of[stage.name])).host
+        if host not in self._theirs and _feeds_updates(stage, self._model):
+            return True
         whole = self._wholes.get(host, host)
         is_allowed = host not in self._theirs and self._pieces[whole] < _MOST_PIECES
         if not (is_allowed and _pays_to_cut(stage, self._model)):
@@ -64,7 +66,7 @@ def feeds_one_chain(stage: Stage, model: Model[Machine]) -> bool:
     return is_dear and not stage.step and all(map(is_scalar, model.reads_of[stage.name]))
 
 
-def feeds_updates(stage: Stage, model: Model[Machine]) -> bool:
+def _feeds_updates(stage: Stage, model: Model[Machine]) -> bool:
     """Whether a dear map would wait behind the updates of a scatter into a few bins."""
     read, *others = model.reads_of[stage.name]
     host = model.stages[read.host]

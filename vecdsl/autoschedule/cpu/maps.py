@@ -37,7 +37,8 @@ class MapProposer(Proposer):
         else:
             # In a loop, each piece would work out again what they have in common.
             pieces = {last: self.length(last)}
-            yield from (replace(e, unrolled=pieces) for e in found if e.unrolled.keys() <= {last})
+            yield from (replace(each, unrolled=pieces) for each in found if not each.unrolled)
+            yield from (each for each in found if each.unrolled.items() >= pieces.items())
 
     def finished(self, core: Core, reacher: Reacher) -> Core:
         """Turned squares fill whole lines, if rows at a round pitch would push out half a one."""

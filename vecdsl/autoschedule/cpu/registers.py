@@ -165,12 +165,14 @@ class TileProposer(Proposer):
 
     def _most_vectors(self, plain: Core) -> int:
         is_ragged = is_open_ended(self.stage) and not isinstance(self._reduction, Fold)
-        if plain.short or (is_ragged and not ends_alike(self.stage, plain.vector)):
+        assert plain.vector is not None
+        # A row whose length is a guess may be far shorter than one vector.
+        is_known = self.is_fixed(plain.vector)
+        if plain.short or (is_ragged and not (is_known and ends_alike(self.stage, plain.vector))):
             return 1
         if isinstance(self.stage, Scatter):
-            assert plain.vector is not None
             if has_one_target(self.stage, plain.vector):
-                return MOST_VECTORS
+                return MOST_VECTORS if is_known else 1
             waits = drops_points(self.stage) or self.stage.name in self.model.with_functions
             lanes = _MORE_SCATTERED_LANES if waits else _SCATTERED_LANES
             return max(lanes // self.native, 1) if plain.vector in self.ranges else 1

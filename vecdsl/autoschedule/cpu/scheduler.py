@@ -8,7 +8,7 @@ from itertools import pairwise
 from vecdsl.autoschedule.boxes import Box, tile_of
 from vecdsl.autoschedule.cpu.copies import Copier
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.cutting import Cutter, feeds_one_chain, feeds_updates
+from vecdsl.autoschedule.cpu.cutting import Cutter, feeds_one_chain
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
 from vecdsl.autoschedule.cpu.operands import late_operands
@@ -46,11 +46,8 @@ class CpuScheduler(Scheduler[Machine]):
         self._copier = Copier(model, self._schedule)
 
     def _pays_to_inline(self, stage: Stage) -> bool:
-        model = self._model
-        if not super()._pays_to_inline(stage):
-            return False
-        is_apart = feeds_one_chain(stage, model) or feeds_updates(stage, model)
-        return not (is_apart or self._cutter.cuts(stage))
+        pays = super()._pays_to_inline(stage) and not feeds_one_chain(stage, self._model)
+        return pays and not self._cutter.cuts(stage)
 
     def _schedule_stages(self, kept: list[Stage], free: set[str]) -> None:
         model, given = self._model, self.given

@@ -76,5 +76,8 @@ def spoiled(
     if machine.has_avx512:
         return avx512.fixed_up(builder, value, leaf, bits // 8)
     whole = widened(ir.IntType(bits), lanes_of(value))
-    mark = builder.sext(builder.fcmp_unordered("uno", leaf, leaf), whole)
-    return builder.bitcast(builder.or_(builder.bitcast(value, whole), mark), value.type)
+    is_nan = builder.fcmp_unordered("uno", leaf, leaf)
+    if not lanes_of(value):
+        return builder.select(is_nan, builder.bitcast(whole(-1), value.type), value)
+    marked = builder.or_(builder.bitcast(value, whole), builder.sext(is_nan, whole))
+    return builder.bitcast(marked, value.type)
