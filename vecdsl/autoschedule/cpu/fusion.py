@@ -33,14 +33,14 @@ from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr
-from vecdsl.lang.stages import Func, Stage
+from vecdsl.lang.stages import Func, Scatter, Stage
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.target import Machine
 
 # In cycles: the least work for threads and for a row.
 LEAST_FOR_THREADS, _LEAST_FOR_A_ROW = 20_000, 32
-# A large item of a batch is a tile by itself, if that loses at most this share.
-_SLIGHT_LOSS = 0.02
+# Along a guessed length a tile has about so much work, if that loses at most this share.
+_ENOUGH_FOR_A_TILE, _SLIGHT_LOSS = (2 * LEAST_FOR_THREADS - 1, 16 * LEAST_FOR_THREADS), 0.02
 # A run-time batch of such items is counted on to have so many.
 _SMALL_BATCH = 4
 # So much of a row hides the wait for one reduction of it, and so many waits count.
@@ -116,22 +116,31 @@ class Fuser:
         work = model.total_work([self._stage.name, *best[0].members, *best[0].partners])
         is_cut = self._tiler.count(best[0].factors) > 1 or best[0].pace is not None
         is_worth_it = work >= LEAST_FOR_THREADS and is_cut
-        best = self._item_by_item(*best, work) if is_worth_it else (Tiling(), -self._core.burden)
+        unshared = Tiling(), -self._core.burden
+        best = self._for_a_small_batch(*best, work) if is_worth_it else unshared
         return self._steered(*best) if model.steering else best
 
-    def _item_by_item(self, tiling: Tiling, saved: float, work: float) -> tuple[Tiling, float]:
-        """A batch of large items may be much smaller than guessed, so each is a tile of its own."""
-        var = next(iter(tiling.factors), None)
-        if var is None or self._cuts_ranges(tiling):
+    def _for_a_small_batch(self, tiling: Tiling, saved: float, work: float) -> tuple[Tiling, float]:
+        """A length may be much smaller than guessed, so a tile has little more than enough work."""
+        var = next((v for v in tiling.factors if not self._model.is_fixed(self._stage, v)), None)
+        is_shared = self._cuts_ranges(tiling) and (tiling.partners or self._core.is_contraction)
+        if var is None or tiling.pace or is_shared or isinstance(self._stage, Scatter):
             return tiling, saved
-        is_few = self._model.may_be_few(self._stage, var, [*tiling.members, *tiling.partners])
-        if not is_few or tiling.factors[var] == 1 or self._core.spans(var) or tiling.pace:
-            return tiling, saved
-        single = Tiling({**tiling.factors, var: 1})
-        if tiling.partners:
-            single = self._with_partners(single, self._has_products(tiling))
-        found = self._trial(single, self._free)
-        return found if found[1] >= saved - _SLIGHT_LOSS * work else (tiling, saved)
+        factor, each = tiling.factors[var], work / self._tiler.count(tiling.factors)
+        for enough in _ENOUGH_FOR_A_TILE:
+            smaller = self._tiler.rounded(var, max(int(factor * enough / each), 1))
+            if 2 * smaller > factor:
+                break
+            other = Tiling({**tiling.factors, var: smaller})
+            if tiling.partners:
+                other = self._with_partners(other, self._has_products(tiling))
+            found, gain = self._trial(other, self._free)
+            if (
+                gain >= saved - _SLIGHT_LOSS * work
+                and found.members.keys() >= tiling.members.keys()
+            ):
+                return found, gain
+        return tiling, saved
 
     def _steered(self, chosen: Tiling, saved: float) -> tuple[Tiling, float]:
         factors = steered_factors(chosen.factors, self._stage, self._core, self._model)

@@ -81,7 +81,7 @@ class Tiler:
                         * _WIDEST_CORE
                     )
                     block = {axes[-2]: _BLOCK_ROWS, axes[-1]: width}
-                    yield {var: self._rounded(var, block.get(var, 1)) for var in axes}
+                    yield {var: self.rounded(var, block.get(var, 1)) for var in axes}
 
     def for_products(self) -> Iterator[Factors]:
         """Tiles that products can share: items of a batch, or rows that suit any register tile."""
@@ -132,7 +132,7 @@ class Tiler:
                 lanes = model.target.vector_bytes // element_bytes(source)
                 most = max(length(self._whole[free[-1]]) // model.target.cores // lanes, 1)
                 for count in {min(n, most) for n in (1, 2, 4)}:
-                    yield self._thinnest(free) | {free[-1]: self._rounded(free[-1], count * lanes)}
+                    yield self._thinnest(free) | {free[-1]: self.rounded(free[-1], count * lanes)}
 
     def strips(self) -> Iterator[Factors]:
         """Tiles that take all of one axis, along which a producer may reduce, and fit in cache."""
@@ -151,7 +151,7 @@ class Tiler:
                 machine.l2_bytes // 4 // column, length(self._whole[axes[-1]]) // machine.cores
             )
             if width * element_bytes(stage) >= _LEAST_STRIP_BYTES:
-                yield {**self._thinnest(axes[:at]), axes[-1]: self._rounded(axes[-1], width)}
+                yield {**self._thinnest(axes[:at]), axes[-1]: self.rounded(axes[-1], width)}
 
     def across(self) -> Iterator[Factors]:
         """Tiles that take all of the axes along which a producer reduces or advances.
@@ -258,7 +258,7 @@ class Tiler:
                 factors |= self._evenly(after, parts) if parts > 1 else {}
             elif axes[-1] in factors:
                 least = _LEAST_STRIP_BYTES // 2 // element_bytes(stage)
-                factors[axes[-1]] = self._rounded(axes[-1], max(factors[axes[-1]], least))
+                factors[axes[-1]] = self.rounded(axes[-1], max(factors[axes[-1]], least))
             is_batch = free[0] is axes[0] and free[0] is not self._core.vector
             if is_batch and model.may_be_few(stage, free[0]):
                 factors |= self._thinnest(free[:1])
@@ -308,7 +308,7 @@ class Tiler:
         parts = math.prod(length(self._whole[var]) for var in free) // (2 * model.target.cores)
         width = min(model.target.l2_bytes // 2 // column, parts, length(self._whole[axes[-1]]))
         factors = self._thinnest(free)
-        return factors | {axes[-1]: self._rounded(axes[-1], max(width // strip, 1) * strip)}
+        return factors | {axes[-1]: self.rounded(axes[-1], max(width // strip, 1) * strip)}
 
     def _shares(self) -> bool:
         """Whether threads can share the reduction. Each must clear and add a copy of a scatter."""
@@ -344,16 +344,16 @@ class Tiler:
         size, factors = int(max(min(math.prod(lengths) // count, most), 1)), {}
         for at, var in enumerate(variables):
             row = math.prod(lengths[at + 1 :])
-            factors[var] = self._rounded(var, max(size // row, 1))
+            factors[var] = self.rounded(var, max(size // row, 1))
             size = max(size // factors[var], 1)
             if _ROUNDING * size >= row or var in self._core.flat:
                 break
         return factors
 
     def _thinnest(self, variables: list[Expr]) -> dict[Expr, int]:
-        return {var: self._rounded(var, 1) for var in variables}
+        return {var: self.rounded(var, 1) for var in variables}
 
-    def _rounded(self, var: Expr, factor: int) -> int:
+    def rounded(self, var: Expr, factor: int) -> int:
         """Along the lanes, a tile also suits the wider cores that its producers may have."""
         step = self._core.span(var)
         if var is self._core.vector and factor > step:
