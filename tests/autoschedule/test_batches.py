@@ -73,3 +73,9 @@ def test_lanes_do_not_run_along_an_open_batch_of_images(monkeypatch):
     lowered = stem.lower(spec(None, 229, 229, 3), spec(7, 7, 3, 24))
     assert "vectorized for y." in lowered.loops
     assert "vectorized for y.b" not in lowered.loops
+
+
+def test_a_tile_of_a_guessed_length_has_little_more_than_enough_work():
+    kernel = vd.kernel(lambda x: vd.sin(x).sum(1).named("y"))
+    text = str(kernel.lower(vd.Spec((None, 200), "float32")).schedule)
+    assert 8 <= int(re.search(r'split\("i0", (\d+)\)', text)[1]) <= 128

@@ -27,6 +27,7 @@ from vecdsl.autoschedule.traits import advancing, ends_alike, ignored
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Stage, is_open_ended
 from vecdsl.schedule import Schedule
+from vecdsl.schedule.plan import is_map
 from vecdsl.schedule.widths import MOST_UNSPLIT_VECTORS, natural_lanes
 from vecdsl.target import Machine
 
@@ -37,6 +38,8 @@ _FEWEST_TERMS = 32
 _FAR_BLOCK, _SPACED_TERMS = 128, 4
 # The most elements in a tile of rows that are fused at any length.
 _LONGEST_RUN = 1 << 14
+# A row of fewer vectors does not pay for a loop of its own.
+_LEAST_PASSES = 8
 # The terms that all the elements of a tile take in before the next, where 0 is all of them.
 _BLOCKS = (0, 64, 128, 256, 512)
 
@@ -229,7 +232,19 @@ class Shaper(Directing):
             ) and var in self._model.independent(self._stage)
             return (0 if is_ahead else 2), 0
         is_turned = var in core.unrolled and not self._ranges
-        return int(var in core.sharing or is_turned), 0
+        is_last = var is core.vector and self._goes_row_by_row(core)
+        return int(var in core.sharing or is_turned or is_last), 0
+
+    def _goes_row_by_row(self, core: Core) -> bool:
+        """Whether a map's lanes run along its buffer's rows, and no later axis reuses its loads."""
+        stage, model, axes = self._stage, self._model, [axis.var for axis in self._stage.axes]
+        if not is_map(stage) or stage.name in model.outputs or core.vector not in axes:
+            return False
+        later = {var for var in axes[axes.index(core.vector) :] if length(self._box[var]) > 1}
+        reads = [read for read in model.reads_by[stage.name] if core.vector in read.variables]
+        is_plain = not (core.unrolled or core.packed or core.short)
+        is_long = length(self._box[core.vector]) >= _LEAST_PASSES * core.lanes
+        return is_plain and is_long and all(later <= read.variables for read in reads)
 
     def _nearness(self, var: Expr) -> float:
         """Greatest for the range along which the terms' reads move least, which goes innermost."""
