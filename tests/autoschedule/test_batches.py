@@ -75,7 +75,8 @@ def test_lanes_do_not_run_along_an_open_batch_of_images(monkeypatch):
     assert "vectorized for y.b" not in lowered.loops
 
 
-def test_a_tile_of_a_guessed_length_has_little_more_than_enough_work():
+def test_a_tile_of_a_guessed_length_has_little_more_than_enough_work(monkeypatch):
+    use_machine(monkeypatch, "avx2", cores=2)
     kernel = vd.kernel(lambda x: vd.sin(x).sum(1).named("y"))
     text = str(kernel.lower(vd.Spec((None, 200), "float32")).schedule)
     assert 8 <= int(re.search(r'split\("i0", (\d+)\)', text)[1]) <= 128
