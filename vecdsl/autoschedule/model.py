@@ -131,7 +131,8 @@ class Model(Generic[T_co]):
             self._costs[read.host, read.in_terms] += (own - 1) * self.share(read)
             if chooser := self.choosers.get(read):
                 self.unchosen[read.host, chooser] += (own - 1) * (1 - self.share(read))
-                self.unrolling |= {read.host} if read in self.shared and own > 1 else set()
+                if read in self.shared and own > 1:
+                    self.unrolling.add(read.host)
             point = dict(zip([axis.var for axis in stage.axes], read.indices, strict=True))
             self.operands[read.host] |= {v for own in operands for v in point[own].variables}
             for access in loads:
@@ -139,7 +140,8 @@ class Model(Generic[T_co]):
                 is_guarded = read.is_guarded or access.args[0] is not TRUE
                 new = Read(read.host, access.attr[0], indices, read.in_terms, is_guarded)
                 self._add(new, chooser or (point.get(pieces[access]) if access in pieces else None))
-                self.shared |= {new} if read in self.shared else set()
+                if read in self.shared:
+                    self.shared.add(new)
 
     def share(self, read: Read) -> float:
         """Of its host's elements, those for which a read counts."""

@@ -7,7 +7,7 @@ from vecdsl.analysis import sites
 from vecdsl.analysis.costs import cost_of, is_function
 from vecdsl.lang.build import negation
 from vecdsl.lang.dtypes import is_float
-from vecdsl.lang.expr import FALSE, Expr, evaluate, walk
+from vecdsl.lang.expr import FALSE, Expr, accesses, evaluate, walk
 from vecdsl.lang.guards import literals
 from vecdsl.lang.stages import Func, Reduce, Scatter, Stage, used_by_terms
 
@@ -57,6 +57,12 @@ def has_one_target(stage: Scatter, var: Expr) -> bool:
     is_range = any(each.var is var for each in stage.ranges)
     is_combined = all(write.combiner != "set" for write in stage.writes)
     return is_range and is_combined and all(var not in index.variables for index in places)
+
+
+def picks_places(stage: Scatter, var: Expr | None) -> bool:
+    """Whether data sends each point along `var` to a place of its own."""
+    places = accesses([index for write in stage.writes for index in write.index])
+    return any(var in each.variables for each in places)
 
 
 def waited_for(stage: Stage) -> float:

@@ -13,9 +13,9 @@ from vecdsl.analysis.costs import FUNCTION, cost_of, is_function
 from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.inlining import chain_cost
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import advancing, cost, has_even_ranges
+from vecdsl.autoschedule.traits import advancing, cost, has_even_ranges, picks_places
 from vecdsl.lang.dtypes import is_float
-from vecdsl.lang.expr import Expr, accesses, evaluate, walk
+from vecdsl.lang.expr import Expr, evaluate, walk
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
@@ -74,8 +74,7 @@ def _feeds_updates(stage: Stage, model: Model[Machine]) -> bool:
         return False
     if not is_map(stage) or read.indices != tuple(each.var for each in host.ranges):
         return False
-    places = accesses([index for write in host.writes for index in write.index])
-    is_one_by_one = any(host.ranges[-1].var in each.variables for each in places)
+    is_one_by_one = picks_places(host, host.ranges[-1].var)
     bins = model.target.cores * math.prod(map(length, model.ends(host.name)))
     # Otherwise it is not cut into tiles, and the map would be stored whole.
     is_cut = all(each.combiner != "set" for each in host.writes) and has_even_ranges(host)

@@ -41,7 +41,7 @@ from vecdsl.target import Machine
 LEAST_FOR_THREADS, _LEAST_FOR_A_ROW = 20_000, 32
 # Along a guessed length a tile has about so much work, if that loses at most this share.
 _ENOUGH_FOR_A_TILE, _SLIGHT_LOSS = (2 * LEAST_FOR_THREADS - 1, 16 * LEAST_FOR_THREADS), 0.02
-# A run-time batch of such items is counted on to have so many.
+# A run-time batch of large items is counted on to have so many.
 _SMALL_BATCH = 4
 # So much of a row hides the wait for one reduction of it, and so many waits count.
 _HIDING_BYTES, _MOST_WAITS = 256, 2

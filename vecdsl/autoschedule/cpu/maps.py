@@ -11,7 +11,7 @@ from vecdsl.autoschedule.cpu.packing import turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
 from vecdsl.autoschedule.model import stepped
-from vecdsl.autoschedule.traits import advancing, waited_for
+from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.schedule.widths import MOST_LANES
@@ -59,7 +59,8 @@ class MapProposer(Proposer):
     def _maps(self, plain: Core, count: int, reacher: Reacher) -> Iterator[Core]:
         assert plain.vector is not None
         is_apart = any(map(reacher.is_apart, self.timer.cold))
-        core = self.fitted(plain, self._short_at_once(plain) or (1 if is_apart else count))
+        count = self._short_at_once(plain) if plain.short else 1 if is_apart else count
+        core = self.fitted(plain, count)
         yield self._in_step(core) or core
         steps = advancing(self.stage)[-1:]
         across = steps * (plain.vector in self.model.independent(self.stage))
@@ -69,7 +70,7 @@ class MapProposer(Proposer):
             guarded *= not (var in steps and self.model.target.has_masked_memory)
             if copies * (self.bulk(False) + 2 * guarded * self.native) <= MOST_COPIED_COST:
                 yield replace(self.fitted(plain, 1), unrolled={var: copies})
-            if var in steps and waited_for(self.stage):
+            if var in steps and self.timer.waited_for:
                 yield from self._hiding_a_chain(plain, {var: min(copies, _FEW_STEPS)})
         if across and not is_apart and self.timer.is_one_chain(core):
             yield from self._hiding_a_chain(plain, {})
@@ -79,9 +80,9 @@ class MapProposer(Proposer):
             yield replace(self.fitted(plain, 1), unrolled=item)
 
     def _short_at_once(self, plain: Core) -> int:
-        """0 unless lanes run through short rows. Their vectors are taken one after another."""
-        if not plain.short or self.model.cost(self.stage.name, False) < FUNCTION:
-            return int(bool(plain.short))
+        """For lanes that run through short rows, whose vectors are taken one after another."""
+        if self.model.cost(self.stage.name, False) < FUNCTION:
+            return 1
         lanes = plain.lanes * math.prod(plain.short.values())
         room = MOST_COPIED_COST / self.bulk(False) * self.native
         most = min(MOST_LANES, room) / lanes, self.extent(plain) / plain.lanes / _LEAST_PASSES

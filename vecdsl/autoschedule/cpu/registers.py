@@ -174,7 +174,7 @@ class TileProposer(Proposer):
             if has_one_target(self.stage, plain.vector):
                 return MOST_VECTORS if is_known else 1
             waits = drops_points(self.stage) or self.stage.name in self.model.with_functions
-            waits &= not is_ragged and (is_known or self.ranges == [plain.vector])
+            waits &= is_known or self.ranges == [plain.vector]
             lanes = _MORE_SCATTERED_LANES if waits else _SCATTERED_LANES
             return max(lanes // self.native, 1) if plain.vector in self.ranges else 1
         if isinstance(self._reduction, Fold) and self.timer.waits_long(self.state_registers):

@@ -22,8 +22,8 @@ from vecdsl.autoschedule.cpu.sources import (
 )
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import advancing, has_even_ranges, ignored
-from vecdsl.lang.expr import Expr, accesses
+from vecdsl.autoschedule.traits import advancing, has_even_ranges, ignored, picks_places
+from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Scatter, Stage, sources
 from vecdsl.schedule.directives import LARGEST_FACTOR
 from vecdsl.target import Machine
@@ -318,8 +318,7 @@ class Tiler:
                 # In order, the last write wins, which is the one that the gradient goes to.
                 return False
             size = math.prod(map(length, model.ends(stage.name)))
-            places = accesses([index for write in stage.writes for index in write.index])
-            is_one_by_one = any(self._core.vector in each.variables for each in places)
+            is_one_by_one = picks_places(stage, self._core.vector)
             copies = size * model.target.cores
             copies *= _COPY_OVER_VECTOR if self._core.vector and not is_one_by_one else 1
             is_known = all(model.is_fixed(stage, each.var) for each in stage.ranges)

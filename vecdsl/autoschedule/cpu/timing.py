@@ -61,6 +61,7 @@ class Timer:
         self.cold = [read for read in self.reads if not read.in_terms]
         if isinstance(stage, Func):
             self.cold.append(Read(stage.name, stage.name, tuple(self._axes), False, False))
+        self.waited_for = waited_for(stage) if advancing(stage) else 0
         self._combining = _combining(stage, _ANY_POSITION)
         self._in_terms = max(model.cost(stage.name, True) - len(self.hot) - 1, 0)
         self._in_terms += _combining(stage, _LATER_POSITION)
@@ -129,7 +130,7 @@ class Timer:
         outside += masked * len(self.cold) * height
         if advancing(self._stage) and not self._ranges and self.is_one_chain(core):
             wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING
-            step = _LATENCY + _WAIT_IN_FUNCTIONS * waited_for(self._stage)
+            step = _LATENCY + _WAIT_IN_FUNCTIONS * self.waited_for
             outside = max(outside, step * core.copies(advancing(self._stage)) + wait)
         if is_open_ended(self._stage) and not isinstance(self._stage, Scatter):
             outside += _GUESSING
