@@ -46,12 +46,14 @@ from vecdsl.lower.statements import (
     when,
     with_blocks,
 )
-from vecdsl.lower.wishes import each_case, wishes
+from vecdsl.lower.wishes import each_case, has_columns, wishes
 
 _LONGEST_SHORT_LOOP = 16
 _LEAST_SHARE = 0.4
 # Each split copies a body that may hold splits of its own, so a large one is left whole.
 _MOST_STATEMENTS = 96
+# An edge gathers what a whole tile turns, which shows in a loop of up to so many tiles.
+_MOST_TILES_FOR_AN_EDGE = 100
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class _Wish:
 class _Place:
     """`fastest` is the variable of the vectorized loop around here, or else of the innermost.
 
-    The loops over the variables in `whole` are too large to split.
+    The loops over the variables in `whole` are too large to split. Those in `short` have so few
+    iterations that their edges count.
     """
 
     scope: Scope
@@ -74,6 +77,10 @@ class _Place:
     fastest: Expr | None = None
     in_vector: bool = False
     whole: frozenset[Expr] = frozenset()
+    short: frozenset[Expr] = frozenset()
+
+    def assuming(self, *conditions: Expr) -> "_Place":
+        return replace(self, scope=assuming(self.scope, all_of(conditions)))
 
     def value(self, expr: Expr) -> int:
         return guess(expr, self.sample)
@@ -107,8 +114,7 @@ def _block(block: Block, place: _Place) -> tuple[Block, list[_Wish]]:
         if isinstance(statement, For):
             parts, more = _loop(statement, place)
         elif isinstance(statement, If):
-            inner = replace(place, scope=assuming(place.scope, statement.condition))
-            then, more = _block(statement.then, inner)
+            then, more = _block(statement.then, place.assuming(statement.condition))
             parts = (replace(statement, then=then),)
         elif isinstance(statement, Let):
             sample = {**place.sample, statement.var: UNKNOWN_DATA}
@@ -122,13 +128,8 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
     if not place.in_vector and (pieces := in_pieces(loop, place.scope, place.sample)):
         return (pieces,), []
     if not place.in_vector and (choice := choice_of_rows(loop, place.scope, place.sample)):
-        then, otherwise = (
-            _block(block, replace(place, scope=assuming(place.scope, condition)))[0]
-            for block, condition in (
-                (choice.then, choice.condition),
-                (choice.otherwise, negation(choice.condition)),
-            )
-        )
+        then, _ = _block(choice.then, place.assuming(choice.condition))
+        otherwise, _ = _block(choice.otherwise, place.assuming(negation(choice.condition)))
         return (If(choice.condition, then, otherwise),), []
     start, stop = place.value(loop.start), place.value(loop.stop)
     inner = _Place(
@@ -137,6 +138,7 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
         place.fastest if place.in_vector else loop.var,
         place.in_vector or loop.kind == "vectorized",
         place.whole | {loop.var} if _is_large(loop.body) and loop.kind != "block" else place.whole,
+        place.short | {loop.var} if stop - start <= _MOST_TILES_FOR_AN_EDGE else place.short,
     )
     body, found = _block(loop.body, inner)
     plain, loop = loop.body, replace(loop, body=body)
@@ -150,7 +152,7 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
     if loop.kind == "block":
         return (_split_blocks(loop, plain, terms, place, inner),), []
     if own and not _is_better_outside(loop, own, place, inner.scope):
-        return _split(loop, terms, place, inner), []
+        return _split_by_turns(loop, terms, place, inner) or _split(loop, terms, place, inner), []
     return (loop,), [_Wish(term, inner.scope) for term in terms]
 
 
@@ -256,6 +258,25 @@ class _Steady:
         else:
             return False
         return True
+
+
+def _split_by_turns(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:
+    """If a tile is turned, its edges along this loop and along outer ones get separate versions."""
+    if loop.kind != "serial" or not inner.short or not has_columns(loop.body):
+        return ()
+    part = _Steady(loop, terms, place, inner)
+    wanted, own = all_of(part.invariant), [term for term in terms if loop.var in term.variables]
+    is_often_unmet = not place.short.isdisjoint(wanted.variables)
+    if not 0 < len(part.invariant) < len(part.granted):
+        return ()
+    if not is_often_unmet and loop.var not in inner.short:
+        return ()
+
+    def version(condition: Expr) -> Block:
+        outside, within = place.assuming(condition), inner.assuming(condition)
+        return _split(replace(loop, body=simplified(loop.body, within.scope)), own, outside, within)
+
+    return (If(wanted, version(wanted), version(negation(wanted)) if is_often_unmet else (loop,)),)
 
 
 def _split(loop: For, terms: list[Term], place: _Place, inner: _Place) -> Block:

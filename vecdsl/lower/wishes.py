@@ -8,7 +8,7 @@ from vecdsl.index.terms import Term
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of
 from vecdsl.lang.guards import literals
-from vecdsl.lower.statements import For, If, Statement, own_expressions
+from vecdsl.lower.statements import Block, For, If, Statement, own_expressions, statements
 
 
 def wishes(statement: Statement, scope: Scope, fastest: Expr | None) -> Iterator[Term]:
@@ -24,6 +24,22 @@ def wishes(statement: Statement, scope: Scope, fastest: Expr | None) -> Iterator
     for index in dict.fromkeys(index for each in loads for index in indices_of(each)):
         if index.dtype == INT64 and fastest is not None and fastest in index.variables:
             yield from to_be_linear(scope.term(index), scope, fastest)
+
+
+def has_columns(block: Block, unrolled: frozenset[Expr] = frozenset()) -> bool:
+    """Whether lanes run across the rows of an array, and unrolled copies along them."""
+    for each in block:
+        if isinstance(each, For) and each.kind == "vectorized":
+            roots = [root for inner in statements(each.body) for root in own_expressions(inner)]
+            for *row, last in [indices_of(e) for e in accesses(roots) if indices_of(e)]:
+                if last.variables & unrolled and any(each.var in at.variables for at in row):
+                    return True
+        elif isinstance(each, For):
+            if has_columns(each.body, unrolled | {each.var} if each.kind == "unrolled" else unrolled):
+                return True
+        elif isinstance(each, If) and has_columns(each.then, unrolled):
+            return True
+    return False
 
 
 def _to_hold(condition: Expr, scope: Scope) -> Iterator[Term]:
