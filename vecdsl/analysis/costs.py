@@ -1,5 +1,6 @@
 """Roughly what operations cost, in simple vector instructions."""
 
+from vecdsl.lang.dtypes import FLOAT32, FLOAT64
 from vecdsl.lang.expr import FLOAT_FUNCTIONS, Expr
 
 # The least cost of a function.
@@ -16,12 +17,15 @@ _COSTS = {
     "state": 0,
 }
 _EASY_POWER, _GREATEST_EASY_EXPONENT = 16, 256
+_MILD_POWER, _GREATEST_MILD_EXPONENT = 36, 2.5
 
 
 def cost_of(node: Expr) -> int:
     """Not counting its operands."""
     if node.op == "pow" and is_easy_exponent(node.args[1]):
         return _EASY_POWER
+    if node.op == "pow" and is_mild_exponent(node.args[1]):
+        return _MILD_POWER
     return _COSTS.get(node.op, 1)
 
 
@@ -31,6 +35,14 @@ def is_function(node: Expr) -> bool:
 
 
 def is_easy_exponent(exponent: Expr) -> bool:
-    """Whether a power takes only products, and at most one root and one quotient."""
+    """Whether a power takes only products, and at most two roots and one quotient."""
     is_small = exponent.op == "const" and 0 < abs(exponent.attr) <= _GREATEST_EASY_EXPONENT
-    return is_small and not 2 * exponent.attr % 1
+    # With no wider type to work in, more roundings than these could add up to too much.
+    may_be_quarters = is_small and (exponent.dtype != FLOAT64 or -0.5 < exponent.attr < 1.5)
+    return is_small and not (4 if may_be_quarters else 2) * exponent.attr % 1
+
+
+def is_mild_exponent(exponent: Expr) -> bool:
+    """Whether a power takes a logarithm and an exponential, but no wider type."""
+    is_small = exponent.op == "const" and 0 < abs(exponent.attr) <= _GREATEST_MILD_EXPONENT
+    return is_small and exponent.dtype == FLOAT32 and not is_easy_exponent(exponent)

@@ -115,10 +115,25 @@ def test_power_is_within_one_ulp(dtype):
     assert_accurate(power, np.power, bases, exponents, ulps=1)
 
 
+BY_PRODUCTS = [5, 6, 13, 255, -2, -3, -12]
+BY_ROOTS = [1.5, -0.5, -1.5, 100.5, -7.5, 0.25, 0.75, -0.25, -0.75, 1.25, -2.75]
+MILD = [2.4, 1 / 2.2, 1 / 3, -2.49, 1e-3, -0.1]
+
+
+@pytest.mark.parametrize("exponent", [0.75, -0.75])
+def test_powers_by_two_roots_are_within_four_ulp_at_every_float32(exponent):
+    """Their roundings could add up to more, and repeat after four doublings."""
+    kernel = vd.kernel(lambda x: x**exponent)
+    for first in 2 ** np.arange(4, dtype=np.float32):
+        x = (first.view(np.int32) + np.arange(1 << 23, dtype=np.int32)).view(np.float32)
+        exact = x.astype(np.float64) ** exponent
+        assert (abs(kernel(x) - exact) <= 4 * np.spacing(exact.astype(np.float32))).all()
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("exponent", [5, 6, 13, 255, -2, -3, -12, 1.5, -0.5, -1.5, 100.5, -7.5])
+@pytest.mark.parametrize("exponent", [*BY_PRODUCTS, *BY_ROOTS, *MILD])
 def test_power_with_a_constant_exponent_is_within_four_ulp(exponent, dtype):
-    expected = lambda x: np.power(x, np.full_like(x, exponent))
+    expected = lambda x: np.power(x, np.full_like(x, np.array(exponent, dtype)))
     assert_accurate(vd.kernel(lambda x: x**exponent), expected, arguments(dtype))
 
 

@@ -51,7 +51,7 @@ def outside(x: Formula, high: float = math.inf) -> Formula:
     return x.unsigned - least >= _bits_of(high, x) - least
 
 
-def _log1p_reduced(f: Formula) -> Formula:
+def log1p_reduced(f: Formula) -> Formula:
     if f.dtype != FLOAT64:
         terms = coefficients.LOG1P[f.width]
         pairs = [horner(f, terms[k : k + 2]) for k in range(0, len(terms), 2)]
@@ -63,17 +63,17 @@ def _log1p_reduced(f: Formula) -> Formula:
 
 
 def _natural(f: Formula, e: Formula, unit: float) -> Formula:
-    return muladd(e, unit * math.log(2), _log1p_reduced(f))
+    return muladd(e, unit * math.log(2), log1p_reduced(f))
 
 
 def _binary(f: Formula, e: Formula, unit: float) -> Formula:
-    return muladd(_log1p_reduced(f), 1 / math.log(2), e * unit)
+    return muladd(log1p_reduced(f), 1 / math.log(2), e * unit)
 
 
 def _decimal(f: Formula, e: Formula, unit: float) -> Formula:
     # Powers of ten come out exact because the only sizeable rounding is the last.
     high, low = coefficients.LOG10_2_SHORT[f.width]
-    return muladd(e, unit * high, muladd(_log1p_reduced(f), math.log10(math.e), e * (unit * low)))
+    return muladd(e, unit * high, muladd(log1p_reduced(f), math.log10(math.e), e * (unit * low)))
 
 
 def _anywhere(x: Formula, combine: Callable[[Formula, Formula, float], Formula]) -> Formula:

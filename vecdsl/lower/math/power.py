@@ -3,13 +3,16 @@
 The exponential magnifies the logarithm's error up to a thousandfold, so float32 works in float64
 and float64 in double words. Both err by less than half a unit before their last rounding when
 the result is representable, so such results are exact. A constant exponent that is a multiple of
-one half takes only a few products, in the same wider types.
+one quarter takes only roots and a few products, in the same wider types. Any other small constant
+magnifies the error so little that float32 is enough.
 """
 
 import math
+from functools import reduce
+from operator import mul
 from typing import TypeVar
 
-from vecdsl.analysis.costs import is_easy_exponent
+from vecdsl.analysis.costs import is_easy_exponent, is_mild_exponent
 from vecdsl.lang.dtypes import FLOAT64
 from vecdsl.lang.formula import Formula, copysign, select, sqrt, trunc
 from vecdsl.lower.math import coefficients
@@ -23,8 +26,8 @@ from vecdsl.lower.math.blocks import (
     rare,
 )
 from vecdsl.lower.math.double_word import DoubleWord, exact_sum
-from vecdsl.lower.math.exponential import scale
-from vecdsl.lower.math.logarithm import outside, split
+from vecdsl.lower.math.exponential import LN2, scale
+from vecdsl.lower.math.logarithm import log1p_reduced, outside, split, split_normal
 
 _Wide = TypeVar("_Wide", Formula, DoubleWord)
 # Between 2 to the minus this and 2 to this, both words of a product are normal numbers.
@@ -44,6 +47,16 @@ def _single_power(a: Formula, y: Formula) -> Formula:
     n, biased = nearest_integer(t, offset=t.bias)
     reduced = polynomial(t - n, (1, *coefficients.POW_EXP2[32]))
     return (reduced * power_of_two(biased, t)).cast(a.dtype)
+
+
+def _mild_power(a: Formula, y: float) -> Formula:
+    """For an `a` that is normal, and whose power is too. Products of short numbers are exact."""
+    f, e, unit = split_normal(a)
+    short, logarithm, (high, low) = round(y * 256) / 256, log1p_reduced(f), coefficients.LN2_SHORT[32]
+    n, biased = nearest_integer(muladd(e, y * unit, logarithm * (y / LN2)), offset=a.bias)
+    left = muladd(e, short * unit, -n)
+    r = muladd(logarithm, y, left * high) + muladd(e, (y - short) * unit * LN2, left * low)
+    return polynomial(r, (1, *coefficients.EXP[32])) * power_of_two(biased, a)
 
 
 def _double_word_log2(a: Formula) -> DoubleWord:
@@ -86,9 +99,15 @@ def _special_cases(x: Formula, y: Formula, magnitude: Formula) -> Formula:
 
 
 def float_power(x: Formula, y: Formula) -> Formula:
+    exponent = y.expr.attr
+    if is_mild_exponent(y.expr):
+        most = 2.0 ** min((x.bias - 3) / abs(exponent), x.bias - 1)
+        is_usual = (x > 1 / most) & (x < most)
+        # Zeros are common, as black is in an image.
+        usual = select(x.equals(0), 0 if exponent > 0 else math.inf, _mild_power(x, exponent))
+        return rare(~(is_usual | x.equals(0)), _any_power(x, y), usual)
     if not is_easy_exponent(y.expr):
         return _any_power(x, y)
-    exponent = y.expr.attr
     if x.dtype != FLOAT64:
         # Under a root, -0 and -inf count as positive.
         base = select(x.equals(-math.inf), math.inf, x + 0.0) if exponent % 1 else x
@@ -112,9 +131,11 @@ def _repeated(factor: _Wide, count: int) -> _Wide | None:
 
 
 def _finished(whole: Formula | None, base: Formula, exponent: float) -> Formula:
-    """The power in float64, given that for the whole part of the exponent's magnitude."""
-    root = sqrt(base).cast(FLOAT64)
-    power = root if whole is None else whole * root if exponent % 1 else whole
+    """The power, given that in float64 for the whole part of the exponent's magnitude."""
+    half, quarters = sqrt(base), int(abs(exponent) % 1 * 4)
+    roots = [half] * (quarters >= 2) + [sqrt(half)] * (quarters % 2)
+    factors = roots if whole is None else [whole, *[each.cast(FLOAT64) for each in roots]]
+    power = reduce(mul, factors)
     return 1 / power if exponent < 0 else power
 
 
