@@ -5,7 +5,8 @@ be evaluated, without leaving a buffer: each read has become a load whose predic
 could not be proved. A bound that sizes decide is checked once per call. Any other becomes a fault.
 A stage with a shape raises its faults. One without may be computed at points that nobody reads, so
 it hands them to its readers, in one more component for each of its own. So does one that is read
-only where data chooses, as `x[ids]` is in `where(ids >= 0, x[ids], 0)`.
+only where data chooses, as `x[ids]` is in `where(ids >= 0, x[ids], 0)`. One whose every point
+counts for a stage that raises is as good as shaped.
 
     y(i) = x(i - 1) if i > 0 else 0        y(i) = select(i > 0, load(x, i - 1 if 0 <= i - 1), 0)
     z(i) = x(ids(i))                       z(i) = checked(load(x, j if 0 <= j < n), j < 0 or j >= n)
@@ -18,6 +19,7 @@ from vecdsl.analysis import sites
 from vecdsl.analysis.accesses import Failure, inside, obligations
 from vecdsl.analysis.domains import Survey, Use, known_of_sizes, survey
 from vecdsl.analysis.faults import SOUND, Fault, chosen, first_of
+from vecdsl.analysis.raising import raising
 from vecdsl.analysis.scope import Scope
 from vecdsl.analysis.sites import Domain, Site
 from vecdsl.analysis.witnesses import Witness, witness
@@ -97,24 +99,10 @@ def _safe(algorithm: Algorithm, scalars: Collection[str]) -> SafeAlgorithm:
     return SafeAlgorithm(safe, found.domains, checks, failures, sizes, endless)
 
 
-def _chosen_by_data(algorithm: Algorithm, found: Survey) -> set[str]:
-    """The plain funcs that count only where a condition on data holds."""
-    always, chosen = {output.stage for output in algorithm.outputs}, set()
-    for stage in reversed(algorithm.stages):
-        if stage.name not in always and isinstance(stage, Func) and not (stage.order or stage.step):
-            chosen.add(stage.name)
-            continue
-        for site in found.sites[stage.name]:
-            for access, guard in site.accesses.items():
-                if not any(each.reads for each in guard.conditions):
-                    always.add(access.attr[0])
-    return chosen
-
-
 class _Rewriter:
     def __init__(self, algorithm: Algorithm, found: Survey, sizes: Scope, faulty: set[str]) -> None:
         self._algorithm, self._found, self._sizes = algorithm, found, sizes
-        self._optional = _chosen_by_data(algorithm, found)
+        self._raising = raising(algorithm, found, sizes)
         self.endless: set[str] = set()
         self._witnesses: list[Witness] = []
         self.faulty = faulty
@@ -140,9 +128,7 @@ class _Rewriter:
         return replace(stage, values=tuple(values), reduction=reduction)
 
     def _raises(self, stage: Func) -> bool:
-        return self._found.is_shaped(stage) and (
-            stage.name not in self._optional or is_open_ended(stage)
-        )
+        return stage.name in self._raising
 
     def _may_not_end(self, terms: Site) -> bool:
         stage = terms.stage

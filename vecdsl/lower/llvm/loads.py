@@ -41,7 +41,8 @@ class Loader(Access):
         """The start of their row or else of the buffer, the lanes' places in it, and its length."""
         offset = self._offset
         row, column = offset.args if offset.op == "add" else (ZERO, offset)
-        if column.op == "column" and self._load.args[0] is TRUE and not self._frame.varies(row):
+        is_safe = self._load.args[0] is TRUE or self._memory.count
+        if column.op == "column" and is_safe and not self._frame.varies(row):
             return row, column, column.attr
         return ZERO, offset, self._memory.count or 0
 
@@ -98,7 +99,12 @@ class Loader(Access):
             rest, constant = less_a_constant(place, True)
             offsets = splat(builder, self._value(rest), frame.lanes)
             places = builder.add(offsets, like(offsets, constant))
-            table = self.address(self._value(start))
+            first = self._value(start)
+            if start is not ZERO and self._load.args[0] is not TRUE:
+                # The guard may be all that keeps the row inside the buffer.
+                last = builder.sub(self._memory.elements, I64(count))
+                first = builder.select(builder.icmp_unsigned("<", first, last), first, last)
+            table = self.address(first)
             return self._zero_unless(mask, looked_up(frame, table, count, self._type, size, places))
         if frame.machine.has_masked_memory and self._load.dtype.itemsize >= WORD:
             places, size = self._addresses(), I32(self._load.dtype.itemsize)
