@@ -41,7 +41,9 @@ def _reads_all(use: Use, stage: Func, found: Survey, sizes: Scope) -> bool:
     for index, own in zip(use.access.args, domain.spans, strict=True):
         if (span := loops.pop(index, None)) is None:
             return False
-        needed += [equal(a, b) for a, b in ((span.start, own.start), (span.stop, own.stop)) if a and b]
+        needed += [
+            equal(a, b) for a, b in ((span.start, own.start), (span.stop, own.stop)) if a and b
+        ]
     needed += [less(span.start, span.stop) for span in loops.values() if span.start and span.stop]
     return all(known.simplify(each) is TRUE for each in needed)
 

@@ -35,7 +35,9 @@ def has_columns(block: Block, unrolled: frozenset[Expr] = frozenset()) -> bool:
                 if last.variables & unrolled and any(each.var in at.variables for at in row):
                     return True
         elif isinstance(each, For):
-            if has_columns(each.body, unrolled | {each.var} if each.kind == "unrolled" else unrolled):
+            if has_columns(
+                each.body, unrolled | {each.var} if each.kind == "unrolled" else unrolled
+            ):
                 return True
         elif isinstance(each, If) and has_columns(each.then, unrolled):
             return True

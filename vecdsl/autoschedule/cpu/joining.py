@@ -5,13 +5,14 @@ The gradients of a model's parameters are such sums, as are the components of a 
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import cost_of
-from vecdsl.analysis.domains import known_of_sizes
+from vecdsl.analysis.domains import Survey, known_of_sizes, survey
 from vecdsl.analysis.scope import Scope
+from vecdsl.analysis.sites import Domain, Span
 from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.cpu.proposing import FEW_TERMS
 from vecdsl.autoschedule.inlining import is_view
@@ -29,6 +30,9 @@ from vecdsl.target import Machine
 _STATES, _SHARE_OF_REGISTERS = 8, 0.375
 # So many elements of a term's producers are looked at, and so many earlier groups.
 _MOST_ELEMENTS, _MOST_GROUPS = 64, 8
+# Products of fewer arrays have larger register tiles by themselves, which save as many loads.
+_LEAST_OPERANDS = 3
+_POLYNOMIAL = frozenset(("load", "add", "sub", "mul", "neg"))
 
 # An array or a stage and indices into it, or no name and a costly expression.
 _Element: TypeAlias = tuple[str, tuple[Expr, ...]]
@@ -38,7 +42,7 @@ class _Group(NamedTuple):
     """`elements` are what one term of the `stages` needs."""
 
     stages: list[Func]
-    elements: set[_Element]
+    elements: set[Hashable]
 
 
 def worth_joining(model: Model[Machine]) -> list[Join]:
@@ -48,7 +52,7 @@ def worth_joining(model: Model[Machine]) -> list[Join]:
         levels[name] = max([levels.get(source, 0) for source in sources(stage)], default=0)
         if isinstance(stage, Func) and stage.ranges and can_join(stage, safe):
             levels[name] += 1
-            if sites.is_shaped(stage) and (safe.readers[name] or name in model.outputs):
+            if safe.readers[name] or name in model.outputs:
                 lengths = [n for n in map(length, model.whole(stage).values()) if n > 1]
                 alike[levels[name], *lengths].append(stage)
     groups = [g for stages in alike.values() if len(stages) > 1 for g in _groups(stages, model)]
@@ -85,7 +89,9 @@ def _always_fits(guest: Func, host: Func, model: Model[Machine]) -> bool:
     if guest.name not in traced or host.name not in traced:
         return False
     is_output = guest.name in model.outputs
-    ours, theirs = (_ends(traced[each.name], is_output) for each in (guest, host))
+    if not all(_domain(traced[each.name], model).is_bounded for each in (guest, host)):
+        return False
+    ours, theirs = (_ends(traced[each.name], is_output, model) for each in (guest, host))
     return (
         len(ours) == len(theirs)
         and renaming(guest, host, model.safe) is not None
@@ -100,13 +106,25 @@ def _known_of_sizes(model: Model[Machine]) -> Scope:
     return known_of_sizes(model.variant.algorithm)
 
 
-def _ends(stage: Stage, with_single_axes: bool) -> tuple[Expr, ...]:
-    axes = [axis for axis in stage.axes if with_single_axes or axis.extent is not ONE]
-    names = {each.var: var(str(at)) for at, each in enumerate(axes)}
-    return substitute([*[axis.extent or ZERO for axis in axes], *sites.header(stage)], names)
+def _domain(traced: Stage, model: Model[Machine]) -> Domain:
+    if sites.is_shaped(traced):
+        return Domain(tuple(Span(ZERO, axis.extent) for axis in traced.axes))
+    return model.remembered(_survey).domains[traced.name]
 
 
-def _elements(stage: Func, model: Model[Machine]) -> set[_Element]:
+def _survey(model: Model[Machine]) -> Survey:
+    return survey(model.variant.algorithm, model.remembered(_known_of_sizes))
+
+
+def _ends(traced: Stage, with_single_axes: bool, model: Model[Machine]) -> tuple[Expr, ...]:
+    pairs = zip(traced.axes, _domain(traced, model).spans, strict=True)
+    spans = {axis.var: span for axis, span in pairs if with_single_axes or span != Span(ZERO, ONE)}
+    ends = [end for span in spans.values() for end in (span.start, span.stop) if end]
+    names = {each: var(str(at)) for at, each in enumerate(spans)}
+    return substitute([*ends, *sites.header(traced)], names)
+
+
+def _elements(stage: Func, model: Model[Machine]) -> set[Hashable]:
     """What differs for each term of each result, through maps. Variables are named by position.
 
     There is none if indices mask the terms, since by itself the reduction skips those. A map under
@@ -119,11 +137,14 @@ def _elements(stage: Func, model: Model[Machine]) -> set[_Element]:
     whole = model.whole(stage)
     wanted = {names[own] for own in loops if length(whole[own]) > 1}
     nodes = walk(substitute(sites.terms(stage), names))
-    found: set[_Element] = {("", (e,)) for e in nodes if cost_of(e) > 1 and wanted <= e.variables}
+    found: set[Hashable] = {("", (e,)) for e in nodes if cost_of(e) > 1 and wanted <= e.variables}
     pending = deque(_reads(sites.terms(stage), names))
     is_long = math.prod(length(whole[each.var]) for each in stage.ranges) > FEW_TERMS
     if _is_masked(sites.terms(stage), model):
         return set()
+    operands = _operands(sites.terms(stage), names, model)
+    if len({name for name, _ in operands}) >= _LEAST_OPERANDS:
+        found.add(operands)
     while pending and len(found) < _MOST_ELEMENTS:
         name, indices = element = pending.popleft()
         source, used = model.stages.get(name), indices
@@ -134,9 +155,29 @@ def _elements(stage: Func, model: Model[Machine]) -> set[_Element]:
             found.add(element)
             is_window = any(len(index.variables) > 1 for index in indices)
             if source and is_map(source) and (is_view(source) or not (is_window and is_long)):
-                point = dict(zip([axis.var for axis in source.axes], indices, strict=True))
-                pending += _reads(sites.results(source), point)
+                pending += _reads(sites.results(source), _point(source, indices))
     return found
+
+
+def _operands(
+    roots: tuple[Expr, ...], point: Mapping[Expr, Expr], model: Model[Machine]
+) -> frozenset[_Element]:
+    """All that a sum of products reads, through maps. A complex one's two parts read the same."""
+    found, pending = set[_Element](), [(roots, point)]
+    for at, (values, place) in enumerate(pending):
+        nodes = [each for each in walk(values, lambda e: e.op != "load") if each.reads]
+        if at > _MOST_ELEMENTS or any(each.op not in _POLYNOMIAL for each in nodes):
+            return frozenset()
+        for name, indices in _reads(values, place):
+            if (source := model.stages.get(name)) and is_map(source):
+                pending.append((sites.results(source), _point(source, indices)))
+            else:
+                found.add((name, indices))
+    return frozenset(found)
+
+
+def _point(stage: Stage, indices: Sequence[Expr]) -> dict[Expr, Expr]:
+    return dict(zip([axis.var for axis in stage.axes], indices, strict=True))
 
 
 def _is_masked(terms: tuple[Expr, ...], model: Model[Machine]) -> bool:

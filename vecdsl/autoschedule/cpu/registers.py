@@ -7,7 +7,7 @@ from dataclasses import replace
 from vecdsl.analysis.estimates import guess
 from vecdsl.autoschedule.boxes import middle
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.packing import packed, turned_by_strips
+from vecdsl.autoschedule.cpu.packing import packed, turned_by_strips, turned_once
 from vecdsl.autoschedule.cpu.proposing import (
     FEW_TERMS,
     MOST_AT_ONCE,
@@ -129,11 +129,13 @@ class TileProposer(Proposer):
             each for each in cores if each is cores[0] or not inner or each.lanes <= widest
         ]:
             yield replace(core, unrolled=inner, sweep=0 if inner else self._sweep(core, reacher))
-        if isinstance(self._reduction, Fold) and inner and cores[-1].lanes > widest:
+        waits = isinstance(self._reduction, Fold) or stage.name in self.model.with_functions
+        if waits and inner and cores[-1].lanes > widest:
             yield cores[-1]
         rows_of = (
             self._rows(vector, plain.short, inner, reacher) if is_even and self.reduces else ()
         )
+        small = turned_once(plain, stage, self.model, reacher) if rows_of else ()
         for row in rows_of:
             moving = [read for read in timer.hot if reacher.moves(read)]
             is_contraction = vector in self.axes and all(row not in r.variables for r in moving)
@@ -151,6 +153,12 @@ class TileProposer(Proposer):
                     # A small window's weights stay in cache, and strips would cut up its rows.
                     if is_contraction or not inner or any(map(reacher.is_apart, moving)):
                         tall = packed(tall, stage, self.box, self.model, reacher, self.native)
+                    if once := [name for name in small if name not in tall.packed]:
+                        tall = replace(
+                            tall,
+                            packed=(*tall.packed, *once),
+                            packed_once=(*tall.packed_once, *once),
+                        )
                     copies = rows * math.prod(inner.values()) * core.lanes / self.native
                     is_bulky = copies * self.bulk(True) > MOST_COPIED_COST / 4
                     few = {} if is_contraction or is_bulky else inner

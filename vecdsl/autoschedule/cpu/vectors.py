@@ -165,23 +165,7 @@ class _Chooser:
         assert plain.vector is not None
         reads = [*timer.hot, *timer.cold]
         reacher = Reacher(model, self._layouts, plain.vector, self._own.native, plain.short, reads)
-        timed = []
-        for core in self._own.candidates(plain, reacher):
-            time = (
-                core.time + timer.vectors(core, self._own.native, reacher) + timer.rereading(core)
-            )
-            time += timer.striping(core, reacher)
-            rows = {var: n for var, n in core.unrolled.items() if var not in self._own.ranges}
-            if self._own.ranges and rows and not core.is_contraction:
-                time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), MOST_ROWS)
-                time *= 1 - _SHARED_ROWS * self._shares_rows(core)
-            elif self._own.ranges and rows.keys() & {*self._own.axes[:-2]}:
-                time *= 1 + _DOUBT_PER_ROW * (
-                    len(self._own.axes) - 2 - self._own.axes.index(next(iter(rows)))
-                )
-            time *= 1 + _SPILLING * self._spills(core)
-            is_odd = (core.lanes // self._own.native).bit_count() > 1
-            timed.append((time * (1 + _DOUBT_PER_ROW * is_odd), core))
+        timed = [(self._time(each, reacher), each) for each in self._own.candidates(plain, reacher)]
         time, core = min(timed, key=lambda each: each[0])
         wishes = {
             source: axis for source, axis in reacher.wishes.items() if source not in core.packed
@@ -192,8 +176,26 @@ class _Chooser:
             if axis != natural_axis(source, model)
         )
         doubt /= 3 if core.is_contraction else 1
-        core = self._own.finished(core, reacher)
+        rough, core = core, self._own.finished(core, reacher)
+        if core.unrolled.keys() - rough.unrolled.keys() - {*self._own.ranges}:
+            time = min(time, self._time(core, reacher))
         return replace(core, time=time * (1 + doubt), wishes=wishes, burden=burden)
+
+    def _time(self, core: Core, reacher: Reacher) -> float:
+        timer = self._own.timer
+        time = core.time + timer.vectors(core, self._own.native, reacher) + timer.rereading(core)
+        time += timer.striping(core, reacher)
+        rows = {var: n for var, n in core.unrolled.items() if var not in self._own.ranges}
+        if self._own.ranges and rows and not core.is_contraction:
+            time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), MOST_ROWS)
+            time *= 1 - _SHARED_ROWS * self._shares_rows(core)
+        elif self._own.ranges and rows.keys() & {*self._own.axes[:-2]}:
+            time *= 1 + _DOUBT_PER_ROW * (
+                len(self._own.axes) - 2 - self._own.axes.index(next(iter(rows)))
+            )
+        time *= 1 + _SPILLING * self._spills(core)
+        is_odd = (core.lanes // self._own.native).bit_count() > 1
+        return time * (1 + _DOUBT_PER_ROW * is_odd)
 
     def _spills(self, core: Core) -> bool:
         """Whether a register tile leaves no room for the terms that are turned for it."""

@@ -16,8 +16,8 @@ from vecdsl.autoschedule.traits import advancing, has_even_ranges
 from vecdsl.lang.expr import Expr
 from vecdsl.schedule.widths import MOST_LANES
 
-# With more operations in a term, its load is hidden.
-_MOST_OPERATIONS = 2
+# With more operations for each state, a term's load is hidden.
+_MOST_OPERATIONS, _MOST_STATES = 2, 2
 # A side of a window is unrolled whole, or else in pieces.
 _LEAST_SIDE, _LONGEST_SIDE, _PIECE = 4, 8, 4
 # The rows, by the vectors in each and by whether the side is longer than a piece.
@@ -33,12 +33,16 @@ def sharing_loads(core: Core, own: Proposer, reacher: Reacher) -> Core | None:
     stage = own.stage
     is_plain = own.reduces and not (stage.step or advancing(stage))
     is_plain &= has_even_ranges(stage)
-    is_cheap = own.timer.operations <= _MOST_OPERATIONS and own.state_registers == 1
+    states = own.state_registers
+    is_cheap = own.timer.operations <= _MOST_OPERATIONS * states and states <= _MOST_STATES
     vector = core.vector
     is_elaborate = core.is_contraction or core.short or core.flat or core.packed_once
     if vector is None or vector not in own.axes or is_elaborate or not (is_plain and is_cheap):
         return None
-    if any(reacher.is_apart(read) or _has_twin(read, own) for read in own.timer.hot):
+    if any(
+        reacher.is_apart(read) or _has_twin(read, own)
+        for read in filter(reacher.moves, own.timer.hot)
+    ):
         return None
     # A window's weights stay in cache, and strips would cut up its rows.
     core = replace(core, sweep=0, packed=(), sharing=(), copying=0)
@@ -56,14 +60,17 @@ def _down_rows(core: Core, own: Proposer) -> Core | None:
     rows = [var for var in own.axes if var is not core.vector and own.length(var) >= 2 * _PIECE]
     pairs = [(row, var) for row in rows for var in own.ranges if _slides(row, var, own)]
     pairs = [(row, var) for row, var in pairs if own.length(var) >= _LEAST_SIDE]
-    if not pairs or not core.unrolled.keys().isdisjoint(own.ranges):
+    if not pairs:
         return None
     row, var = pairs[-1]
+    is_lone = core.unrolled.keys() == {var} and own.length(var) > _LONGEST_SIDE
+    if not is_lone and not core.unrolled.keys().isdisjoint(own.ranges):
+        return None
     side = own.length(var) if own.length(var) <= _LONGEST_SIDE else _PIECE
     # Half of the registers keep the loads for the next terms.
     room, extent = own.model.target.vector_registers // 2, own.extent(core)
     vectors = min((2, 1), key=lambda n: math.ceil(extent / own.native / n) * (n + _BROADCASTING))
-    height = min(room // vectors, _ROWS[vectors, side > _PIECE])
+    height = min(room // vectors // own.state_registers, _ROWS[vectors, side > _PIECE])
     fitted = own.fitted(replace(core, lanes=own.native), vectors)
     return replace(fitted, unrolled={row: height, var: side})
 
