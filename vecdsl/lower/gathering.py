@@ -9,10 +9,10 @@ while loads still have their guards: of those with the same guard, each is safe 
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from vecdsl.lang.build import replaced, substitute
 from vecdsl.lang.dtypes import INT64
@@ -33,8 +33,11 @@ from vecdsl.lower.statements import (
     with_blocks,
     with_expressions,
 )
-from vecdsl.lower.turning import LONGEST_DENSE_ROW
 
+T = TypeVar("T")
+
+# So many adjacent elements are gathered at once.
+MOST_COLUMNS = 4
 _LANE = variable(("lane",), INT64)
 
 
@@ -55,6 +58,15 @@ def gathered(block: Block, serials: Iterator[int] | None = None) -> Block:
         else:
             result += [with_blocks(each, partial(gathered, serials=serials)) for each in group]
     return tuple(result)
+
+
+def rows_of(columns: Mapping[T, int]) -> Iterator[dict[T, int]]:
+    """Groups of neighbours, with how far each lies after its group's first."""
+    while columns:
+        first = min(columns.values())
+        row = {each: at - first for each, at in columns.items() if at < first + MOST_COLUMNS}
+        yield from [row] if any(row.values()) else []
+        columns = {each: at for each, at in columns.items() if each not in row}
 
 
 def _is_straight(statement: Statement) -> bool:
@@ -87,9 +99,8 @@ class _Run:
                     key = load.attr, wanted, row, loop.stop, loop.width
                     rows[key].append(_Use(at, n, load, column))
         for uses in rows.values():
-            columns = {use.column for use in uses}
-            if 0 < max(columns) - min(columns) < min(2 * len(columns), LONGEST_DENSE_ROW):
-                yield uses
+            for part in rows_of({use: use.column for use in uses}):
+                yield list(part)
 
     def _share(self, uses: Sequence[_Use]) -> Iterator[Allocate]:
         """The first statement keeps what the others need, in the buffers that are given."""

@@ -13,7 +13,7 @@ from vecdsl.lang.expr import ZERO, Expr, walk
 from vecdsl.lang.sizes import stand_ins
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
-from vecdsl.lower.llvm.neighbours import MOST_COLUMNS
+from vecdsl.lower.gathering import MOST_COLUMNS
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, pieces
 from vecdsl.lower.turning import LONGEST_DENSE_ROW, LONGEST_SHUFFLED_STRIDE
 from vecdsl.schedule.widths import natural_lanes

@@ -4,7 +4,7 @@ A gather takes about as long for a few adjacent elements in each lane as for one
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from llvmlite import ir
 
 from vecdsl.lang.dtypes import BOOL
 from vecdsl.lang.expr import TRUE, Expr, accesses
+from vecdsl.lower.gathering import MOST_COLUMNS, rows_of
 from vecdsl.lower.llvm.abi import I32, I64
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import joined, like, memory_type, widened
@@ -20,7 +21,6 @@ from vecdsl.lower.llvm.memory import Access
 from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
 from vecdsl.lower.llvm.shuffles import columns_of, section_of
 
-MOST_COLUMNS = 4
 _LONGEST_WORD = 8
 
 # Loads whose offsets differ by constants, and how far each lies after the first.
@@ -38,15 +38,7 @@ def rows_in(roots: Sequence[Expr], frame: Frame) -> dict[Expr, Row]:
         if is_plain and lane_pattern(offset, frame) is None:
             rest, constant = less_a_constant(offset, memory.is_small)
             families[load.attr, rest][load] = constant
-    rows = [row for family in families.values() for row in _cut(family) if any(row.values())]
-    return {load: row for row in rows for load in row}
-
-
-def _cut(family: Row) -> Iterator[Row]:
-    while family:
-        first = min(family.values())
-        yield {load: at - first for load, at in family.items() if at < first + MOST_COLUMNS}
-        family = {load: at for load, at in family.items() if at >= first + MOST_COLUMNS}
+    return {load: row for family in families.values() for row in rows_of(family) for load in row}
 
 
 def gathered(frame: Frame, first: Access, row: Row) -> dict[Expr, ir.Value]:
