@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vecdsl.autoschedule.boxes import Box, hull, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
-from vecdsl.autoschedule.cpu.reaches import Reacher
+from vecdsl.autoschedule.cpu.reaches import LEAST_TURNERS, Reacher
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.expr import Expr
@@ -19,8 +19,6 @@ from vecdsl.target import Machine
 _LEAST_REUSE, _LEAST_REUSE_IF_APART, _LEAST_REUSE_AT_ROOT = 4, 1.5, 32
 # What it takes to bring a vector of a narrow strip of wide rows into the first cache.
 _FETCH, _FEW_STRIPS = 2, 2
-# To store a turned copy and load it again costs about as much as turning it once more.
-_LEAST_TURNERS = 3
 # So many rows at a multiple of this pitch crowd the first cache, and so many strips pay for a copy.
 _ROUND_BYTES, _LEAST_COLLIDING, _LEAST_STRIPS = 512, 48, 12
 # The memory of a larger temporary is not kept between calls.
@@ -137,7 +135,7 @@ def turned_for_all(
         return read.indices.index(vector) if is_plain else None
 
     for source, own in reads.items():
-        if len({read.host for read in own}) < _LEAST_TURNERS:
+        if len({read.host for read in own}) < LEAST_TURNERS:
             continue
         axis, *others = {*map(axis_of, own)}
         size = max(model.bytes_read(read, boxes[read.host]) for read in own)

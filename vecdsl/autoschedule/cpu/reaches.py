@@ -22,6 +22,8 @@ from vecdsl.target import WORD, Machine
 GATHER_PER_LANE, _SHIFTING = 2.5, 4
 # Memory is slower when many rows are read at once.
 _FAR_ROWS = 1.5
+# To store a turned copy and load it again costs about as much as turning it once more.
+LEAST_TURNERS, _LARGEST_ITEM = 3, 1024
 
 
 class Reach(NamedTuple):
@@ -107,6 +109,8 @@ class Reacher:
         if column is None:
             return self._turned(read, stride, beside)
         turned, machine = self._turned(read, stride, unrolled[column]), self._model.target
+        if (turners := self._model.remembered(_turners)[read.source]) >= LEAST_TURNERS:
+            return Reach(1 + turned.loads / turners, turned.shuffles / turners)
         is_far = stride > LONGEST_DENSE_ROW and self._model.size(read.source) > machine.l2_bytes
         return Reach(*[each * (_FAR_ROWS if is_far else 1) for each in turned])
 
@@ -171,6 +175,16 @@ class Reacher:
 
     def _moves(self, index: Expr) -> bool:
         return self._vector in index.variables or not index.variables.isdisjoint(self._short)
+
+
+def _turners(model: Model[Machine]) -> Counter[str]:
+    """For each argument of small items, how many stages read it alike and could share a copy."""
+    found = Counter[str]()
+    for name in model.inputs:
+        reads, item = model.reads_of[name], math.prod(map(length, model.ends(name)[1:]))
+        is_alike = len({read.indices for read in reads}) == 1
+        found[name] = len(reads) * (is_alike and item <= _LARGEST_ITEM)
+    return found
 
 
 def period_of(read: Read, var: Expr) -> int:
