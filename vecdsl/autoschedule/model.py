@@ -44,13 +44,17 @@ _LARGE_ITEM = 20_000
 
 @dataclass(frozen=True)
 class Read:
-    """`host` reads `source`, perhaps through inlined stages. `indices` use the host's variables."""
+    """`host` reads `source`, perhaps through inlined stages. `indices` use the host's variables.
+
+    If it `is_guarded`, `in_guard` has those of them that the guard uses.
+    """
 
     host: str
     source: str
     indices: tuple[Expr, ...]
     in_terms: bool
     is_guarded: bool
+    in_guard: frozenset[Expr] = frozenset()
 
     @cached_property
     def variables(self) -> frozenset[Expr]:
@@ -116,8 +120,10 @@ class Model(Generic[T_co]):
             self._costs[stage.name, in_terms] += cost(roots)
             self.operands[stage.name] |= computed_with(roots)
             for access in accesses(roots):
-                indices, is_guarded = indices_of(access), access.args[0] is not TRUE
-                read = Read(stage.name, access.attr[0], indices, in_terms, is_guarded)
+                source, indices, guard = access.attr[0], indices_of(access), access.args[0]
+                read = Read(
+                    stage.name, source, indices, in_terms, guard is not TRUE, guard.variables
+                )
                 self._add(read, pieces.get(access))
 
     def inline(self, stage: Stage) -> None:
@@ -138,7 +144,8 @@ class Model(Generic[T_co]):
             for access in loads:
                 indices = tuple(self._moved(read, index, point) for index in indices_of(access))
                 is_guarded = read.is_guarded or access.args[0] is not TRUE
-                new = Read(read.host, access.attr[0], indices, read.in_terms, is_guarded)
+                used = read.in_guard.union(*[point[v].variables for v in access.args[0].variables])
+                new = Read(read.host, access.attr[0], indices, read.in_terms, is_guarded, used)
                 self._add(new, chooser or (point.get(pieces[access]) if access in pieces else None))
                 if read in self.shared:
                     self.shared.add(new)

@@ -41,7 +41,7 @@ def packed(
 ) -> Core:
     """`core`, which has one unrolled axis, with its copies and the time that they take."""
     axes = [axis.var for axis in stage.indices if axis.var not in ignored(stage)]
-    if core.vector not in axes or core.short:
+    if core.vector not in axes or core.short or core.flat:
         return core
     supplier = _Supplier(core, stage, box, model, reacher, native)
     supplies = list(filter(None, map(supplier.supply, model.reads_by[stage.name])))

@@ -228,7 +228,8 @@ def runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine], layouts
     host, rank = model.stages[read.host], len(read.indices)
     moving = [index for index in read.indices if not index.variables.isdisjoint((outer, inner))]
     is_plain = len(moving) == 2 and is_shifted(moving[0], outer) and moving[1] is inner
-    if read.is_guarded or not is_plain or layouts.get(read.source, rank - 1) != rank - 1:
+    is_plain &= read.in_guard.isdisjoint((outer, inner))
+    if not is_plain or layouts.get(read.source, rank - 1) != rank - 1:
         return False
     count, row = length(model.whole(host)[inner]), length(model.ends(read.source)[-1])
     is_argument = read.source not in model.stages or read.source in model.outputs

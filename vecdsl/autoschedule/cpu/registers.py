@@ -116,7 +116,8 @@ class TileProposer(Proposer):
         most = self._most_vectors(plain)
         counts = [n for n in range(1, most + 1) if n != 3 or vector in self.axes]
         cores = list({(core := self.fitted(plain, n)).lanes: core for n in counts}.values())
-        inner = self._inner_terms(vector, reacher) if is_even and not plain.flat else {}
+        joins_terms = bool(plain.flat) and vector in self.ranges
+        inner = self._inner_terms(vector, reacher) if is_even and not joins_terms else {}
         if inner and not plain.short and (whole := self._whole_items(vector, inner, reacher)):
             yield replace(cores[0], unrolled=whole)
         if isinstance(stage, Scatter) and (corners := self.corners(vector)):
@@ -144,7 +145,7 @@ class TileProposer(Proposer):
             has_edges = any(r.is_guarded and not (inner and vector in r.indices) for r in even)
             # A mask that all the rows have in common is worked out once.
             has_edges &= not self.model.target.has_masked_memory
-            if plain.flat or (has_edges and not is_contraction):
+            if joins_terms or row in plain.flat or (has_edges and not is_contraction):
                 continue
             for core in cores:
                 tall = replace(core, is_contraction=is_contraction)
@@ -292,7 +293,8 @@ class TileProposer(Proposer):
 
     def _sweep(self, core: Core, reacher: Reacher) -> int:
         stage, vector = self.stage, core.vector
-        if vector not in self.axes or core.short or advancing(stage) or is_open_ended(stage):
+        is_fused = core.short or core.flat
+        if vector not in self.axes or is_fused or advancing(stage) or is_open_ended(stage):
             return 0
         moving = [read for read in self.timer.hot if reacher.moves(read)]
         is_far = any(reacher.stride(r, self.ranges[-1]) > 4 * self.native for r in moving)

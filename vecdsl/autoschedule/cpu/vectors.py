@@ -13,7 +13,7 @@ from vecdsl.autoschedule.cpu.reaches import Reacher, always_runs_on, natural_axi
 from vecdsl.autoschedule.cpu.registers import TileProposer
 from vecdsl.autoschedule.cpu.steered import steered_cores
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import advancing, drops_points
+from vecdsl.autoschedule.traits import advancing, drops_points, has_even_ranges
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Scatter, Stage, is_open_ended
 from vecdsl.schedule.plan import is_map
@@ -83,6 +83,8 @@ class _Chooser:
             is_safer = self._stage.name in self._model.outputs
             is_safer |= is_one_row(flat, self._stage, self._model)
             found.append(self._best(flat, -_DOUBT * is_safer))
+        if own.ranges and has_even_ranges(self._stage) and (planes := self._flat(long)):
+            found += [self._best(planes, 0)] if own.is_fixed(long[-1]) else []
         if len(long) > 1 and self._is_short(long[-1]) and not (flat and not self._own.ranges):
             count = self._own.length(long[-1])
             lanes = self._own.native // math.gcd(self._own.native, count)
@@ -127,7 +129,8 @@ class _Chooser:
         if len(variables) < 2 or not is_plain or (self._own.ranges and not self._own.reduces):
             return None
         *outer, last = variables
-        reads = self._own.timer.hot if self._own.ranges else self._own.timer.cold
+        timer = self._own.timer
+        reads = timer.hot if last in self._own.ranges else [*timer.hot, *timer.cold]
         if not self._own.is_fixed(last):
             return self._flat_at_any_size(variables, reads)
         flat, row = dict[Expr, int](), 1
