@@ -265,3 +265,44 @@ def test_so_is_one_that_reads_through_funcs_with_no_shape(depth):
         same(kernel(A, 2), A[0] * (1 + 2**depth) + np.arange(2))
         with pytest.raises(vd.BoundsError):
             kernel(A, 1)
+
+
+def best_score(weights, letters, places):
+    score = lambda p: vd.sum(3, lambda k: weights[k, letters[p + k]])
+    return vd.func(1, lambda _: vd.max(6, lambda p: places(p, score)))
+
+
+@pytest.mark.parametrize(
+    "places, is_all",
+    [
+        (lambda p, score: score(p), True),
+        (lambda p, score: vd.where(p != 3, score(p), 0), False),
+    ],
+    ids=["all", "some"],
+)
+def test_a_lifted_reduction_raises_at_once_only_if_all_of_it_counts(places, is_all):
+    kernel = vd.kernel(lambda weights, letters: best_score(weights, letters, places))
+    weights, letters = np.arange(12.0).reshape(3, 4), np.arange(8) % 4
+    same(kernel(weights, letters), kernel.reference(weights, letters))
+    assert is_all == (": int32" not in scheduled(kernel, "s['f0.k'].compute_root()").lower(weights, letters).loops)
+    letters[7] = 4
+    with pytest.raises(vd.BoundsError, match="weights"):
+        kernel(weights, letters)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda f: vd.func(4, lambda i: f[2 * i, 0]),
+        lambda f: vd.func(4, lambda i: f[2 * i, i] + f[0, 0]),
+        lambda f: vd.func((7, 2), lambda i, j: vd.where(i != 1, f[i, j], 0)),
+        lambda f: vd.func(7, lambda i: f[i, i]),
+        lambda f: vd.func(7, lambda i: vd.sum(i // 2, lambda k: f[i, k])),
+    ],
+    ids=["strided", "askew", "guarded", "diagonal", "triangle"],
+)
+def test_a_func_with_no_shape_may_be_out_of_range_where_nobody_reads_it(read):
+    kernel = vd.kernel(lambda a, at: read(vd.func(lambda i, j: a[at[i, j]], name="f")))
+    at = np.zeros((7, 7), np.int64)
+    at[1, 0] = 99
+    same(scheduled(kernel, "f.compute_root()")(A, at), kernel.reference(A, at))

@@ -81,3 +81,27 @@ def test_the_gradients_of_a_tables_columns_take_one_loop():
     for compiled in (kernel.compile(*args), kernel.compile(spec(None, None), *args[1:])):
         vd.check(compiled, *args, against=kernel.reference)
         assert len(joins(compiled)) == 2
+
+
+def complex_product(a, b, c, d):
+    return (a[:, None] * c - b[:, None] * d).sum(2), (a[:, None] * d + b[:, None] * c).sum(2)
+
+
+def test_the_two_parts_of_a_complex_product_take_one_loop():
+    cases = [[(n, k)] * 2 + [(m, k)] * 2 for n, m, k in ((37, 70, 7), (1, 1, 1), (5, 3, 0))]
+    assert len(joins(agrees(vd.kernel(complex_product), complex_product, *cases))) == 1
+
+
+@each_machine
+def test_reductions_inside_one_func_take_one_loop(monkeypatch, machine):
+    use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def moments(x):
+        spread = lambda t, a: (
+            vd.sum(21, lambda k: x[t + k, a] ** 2) - vd.sum(21, lambda k: x[t + k, a])
+        )
+        return vd.func((x.shape[0] - 20, x.shape[1]), spread)
+
+    numpy = lambda x: sum((x * x - x)[k : len(x) - 20 + k] for k in range(21))
+    assert len(joins(agrees(moments, numpy, [(301, 29)], [(21, 1)], [(20, 3)], [(24, 70)]))) == 1

@@ -173,3 +173,47 @@ def test_short_rows_are_not_fused_where_lanes_would_divide(function, shapes):
     kernel, arrays = vd.kernel(function), [data(*shape) for shape in shapes]
     assert 'into="lanes"' not in str(kernel.lower(*arrays).schedule)
     same(kernel(*arrays), kernel.reference(*arrays))
+
+
+def across_channels(x):
+    wide = vd.extend(x)
+    return vd.func(x.shape, lambda n, c, i, j: vd.sum(5, lambda k: wide[n, c + k - 2, i, j]))
+
+
+PLANES = {
+    "sum": (lambda x: x.sum(0),) * 2,
+    "argmax": (lambda x: x.argmax(1),) * 2,
+    "centred": (lambda x: x - x.max(1, keepdims=True),) * 2,
+    "window": (
+        across_channels,
+        lambda x: sum(np.pad(x, ((0, 0), (2, 2), (0, 0), (0, 0)))[:, k : k + 21] for k in range(5)),
+    ),
+}
+
+
+@each_machine
+@pytest.mark.parametrize("program, numpy", PLANES.values(), ids=PLANES)
+def test_a_reductions_lanes_run_on_through_small_planes(monkeypatch, machine, program, numpy):
+    use_machine(monkeypatch, machine)
+    x = data(40, 21, 11, 5)
+    compiled = vd.kernel(program).compile(x)
+    for side in ("start", "end"):
+        same(compiled(guarded(x, side)), numpy(x))
+    reductions = {each.stage for each in compiled.schedule.directives if each.method == "fuse"}
+    assert any(f"{name}.state" in compiled.loops for name in reductions)
+
+
+def test_small_matrices_that_many_stages_read_are_turned_once(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    def iterated(matrices, v):
+        for _ in range(5):
+            v = (matrices * v[:, None]).sum(2) % 7
+        return v
+
+    args = data(3001, 10, 10), data(3001, 10)
+    compiled = vd.kernel(iterated).compile(*args)
+    same(compiled(*args), iterated(*args))
+    assert [e.source for e in compiled.schedule.directives if e.method == "cache_read"].count(
+        "matrices"
+    ) == 1

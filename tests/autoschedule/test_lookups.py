@@ -5,6 +5,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
+from law.arrays import guarded
 from lower.scheduled import agrees, each_machine, largest_buffer, scheduled, spec, use_machine
 
 
@@ -94,3 +95,20 @@ def test_a_dear_bin_is_worked_out_for_a_tile_before_its_updates():
     assert "bins[" in compiled.loops
     # In the user's loops it would have no tile, and be stored whole.
     assert "bins[" not in scheduled(counts, "y.parallel('k')").lower(spec(300_007)).loops
+
+
+@each_machine
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_a_guarded_look_up_in_a_short_row_needs_no_gather(monkeypatch, machine, side):
+    host = use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def looked_up(table, rows, letters):
+        wide = vd.extend(table)
+        return vd.func(letters.shape, lambda i, j: wide[rows[i], letters[i, j]])
+
+    table, rows = guarded(data(300, 4), side), np.array([0, 299, 300, -1, 2**62, 17])
+    letters = np.random.default_rng(0).integers(-1, 6, (6, 64))
+    compiled = looked_up.compile(table, rows, letters)
+    same(compiled(table, rows, letters), looked_up.reference(table, rows, letters))
+    assert "gather" not in compiled.source or not host.permutes(4, 4)

@@ -10,6 +10,7 @@ from example_kernels import data, same
 from law.arrays import guarded
 from lower.scheduled import agrees, scheduled, use_machine
 from lower.subjects import matmul, ramp, ramp_numpy
+from vecdsl.lower.llvm import body
 
 each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
 
@@ -113,3 +114,30 @@ def test_rows_that_data_chooses_are_not_turned_ahead_of_their_check(text, ends):
 
     with pytest.raises(vd.BoundsError):
         scheduled(total, text)(guarded(data(64, 3), "end"), np.array(ends))
+
+
+@each_machine
+@pytest.mark.parametrize("shape", [(26, 300), (16, 37), (3, 1), (41, 16)])
+def test_each_edge_of_a_turned_recurrence_is_right(monkeypatch, machine, shape):
+    use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def filtered(x):
+        wide = vd.extend(x)
+
+        @vd.recurrence(x.shape, x.dtype, over="t")
+        def y(y, n, t):
+            return wide[n, t] - wide[n, t - 2] + vd.where(t > 1, y[n, t - 2], 0)
+
+        return y
+
+    text = "y.tile(n=16, t=8).reorder('ti', 'ni').unroll('ti').vectorize('ni')"
+    agrees(scheduled(filtered, text), lambda x: x, [shape], [(33, 9)], [(0, 4)])
+
+
+def test_a_last_strip_with_few_lanes_is_turned_too(monkeypatch):
+    rows, turn = set(), body.turn
+    monkeypatch.setattr(body, "turn", lambda f, own, e: rows.add(own.rows.attr) or turn(f, own, e))
+    text = "g.tile(y=16, x=8).reorder('xi', 'yi').unroll('xi').vectorize('yi')"
+    assert scheduled(flipped, text).lower(vd.Spec((803, 26), "float32")).source
+    assert {16, 10} <= rows

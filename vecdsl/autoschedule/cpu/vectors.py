@@ -34,6 +34,7 @@ _DOUBT_OF_A_BATCH = 3
 _SHARED_ROWS = 0.25
 # The partial vector at the end of a row this long does not matter.
 _LONG_ROW, _STEPS_PER_CORE = 1024, 4
+_FEW_VECTORS = 4
 # What is lost when values go to the stack and back.
 _SPILLING = 0.5
 
@@ -83,8 +84,8 @@ class _Chooser:
             is_safer = self._stage.name in self._model.outputs
             is_safer |= is_one_row(flat, self._stage, self._model)
             found.append(self._best(flat, -_DOUBT * is_safer))
-        if own.ranges and has_even_ranges(self._stage) and (planes := self._flat(long)):
-            found += [self._best(planes, 0)] if own.is_fixed(long[-1]) else []
+        if planes := self._flat_results(long):
+            found.append(self._best(planes, 0))
         if len(long) > 1 and self._is_short(long[-1]) and not (flat and not self._own.ranges):
             count = self._own.length(long[-1])
             lanes = self._own.native // math.gcd(self._own.native, count)
@@ -150,6 +151,13 @@ class _Chooser:
                 break
             flat = {var: step, **dict.fromkeys(flat, 1)}
         return Core(last, self._own.native, flat=flat) if flat else None
+
+    def _flat_results(self, axes: list[Expr]) -> Core | None:
+        """The same for a reduction's elements. Its longer rows are better cut into tiles."""
+        own = self._own
+        if not (axes and own.ranges and has_even_ranges(self._stage) and own.is_fixed(axes[-1])):
+            return None
+        return self._flat(axes) if own.length(axes[-1]) < _FEW_VECTORS * own.native else None
 
     def _flat_at_any_size(self, variables: list[Expr], reads: list[Read]) -> Core | None:
         """Rows whose length is only guessed may well be short."""
