@@ -31,6 +31,7 @@ _MOST_COST = 2000
 _MOST_IN_PIECES = 100
 # So many uses of each element pay for a copy of a product's operand.
 _LEAST_REUSE = 96
+_LEAST_ROW_BYTES, _MOST_LOOK_UPS = 64, 4
 
 
 def must_inline(stage: Stage, model: Model[Target]) -> bool:
@@ -58,7 +59,7 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     own = cost(sites.results(stage))
     if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
         return _repeats(stage, model) <= _MOST_READS_OF_EDGES
-    if own <= 1 or _is_a_summed_square(stage, model):
+    if own <= 1 or _is_a_summed_square(stage, model) or _is_a_look_up_of_rows(stage, model):
         return True
     if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
@@ -72,6 +73,18 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
         near = max(near, _UNDER_A_MAP)
     is_near = len({read.host for read in reads}) == 1
     return repeats * own <= own + repeats + (near if is_near else far)
+
+
+def _is_a_look_up_of_rows(stage: Stage, model: Model[Target]) -> bool:
+    """Whether data picks long rows for a few reads, as of an embedding, which cost like a view's."""
+    (value, *others), last = sites.results(stage), stage.axes[-1].var if stage.axes else None
+    value = value.args[0] if value.op == "checked" else value
+    if others or value.op != "load" or last is None or not isinstance(model.target, Machine):
+        return False
+    *row, column = indices_of(value) or (value,)
+    is_long = length(model.whole(stage)[last]) * value.dtype.itemsize >= _LEAST_ROW_BYTES
+    is_row = column is last and not any(last in index.variables for index in row)
+    return is_long and is_row and _repeats(stage, model) <= _MOST_LOOK_UPS
 
 
 def _is_a_summed_square(stage: Stage, model: Model[Target]) -> bool:

@@ -32,6 +32,8 @@ _PER_DOUBLING = 1.5
 _WARMTH = 0.1
 # A producer may lose this share of its leader's time, so that its own producers can join.
 _SLACK = 0.1
+# A register tile's arithmetic hides the wait for memory during this share of its time.
+_HIDING = 0.5
 # About how many rows of a source one row of a tile reads.
 _WINDOW = 4
 # Memory that is read in runs this long takes twice the time.
@@ -93,6 +95,8 @@ class Trial:
         else:
             copied = map(sources.__getitem__, tiled.packed)
             gain -= refetching(copied, candidate.box, candidate.tiles, model)
+            waits = cost_of_parts(stage, candidate.box, candidate.tiles, model.whole(stage), model)
+            gain -= max(waits - _HIDING * once.time, 0) * (not tiled.packed)
         for source in sources.keys() & self._fetched - {stage.name}:
             part = model.bytes_read(sources[source], candidate.box)
             is_near = part / self._parts <= model.target.l2_bytes / 2

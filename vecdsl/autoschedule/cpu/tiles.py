@@ -170,8 +170,9 @@ class Tiler:
                 moving = [index for index, axis in pairs if axis.var in model.independent(source)]
                 choices[tuple(v for v in axes if any(v in i.variables for i in moving))] = None
         sources = [r for r in model.reads_by[stage.name] if r.source in model.stages]
-        if sources and len(axes) > 2 and 1 < length(self._whole[axes[0]]) <= _FEW_PLANES:
-            choices[tuple(axes[1:])] = None
+        for count in range(1, len(axes) - 1) if sources else ():
+            if all(1 < length(self._whole[var]) <= _FEW_PLANES for var in axes[:count]):
+                choices[tuple(axes[count:])] = None
         for free in [[*each] for each in choices if each and [*each] != axes[: len(each)]]:
             joined = {*self._core.flat, self._core.vector} if self._core.flat else set()
             if joined.isdisjoint(free) or joined.issubset(free):

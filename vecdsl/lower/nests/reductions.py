@@ -224,7 +224,9 @@ class _Builder:
             body: Block = ()
             count = loop.width
             while loop.kind == "vectorized" and count > 1:
-                pairs, count = count // 2, count - count // 2
+                # LLVM takes vectors of other lengths than powers of two apart lane by lane.
+                kept = 1 << (count - 1).bit_length() - 1
+                pairs, count = count - kept, kept
                 step = self._taking(state(lane), state(add(lane, const(count))))
                 body += (For(lane, ZERO, const(pairs), (step,), "vectorized", pairs),)
             if count > 1:
