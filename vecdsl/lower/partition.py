@@ -126,11 +126,17 @@ def _block(block: Block, place: _Place) -> tuple[Block, list[_Wish]]:
 
 def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
     if not place.in_vector and (pieces := in_pieces(loop, place.scope, place.sample)):
-        return (pieces,), []
+        is_long = place.value(sub(loop.stop, loop.start)) > 2 * _LONGEST_SHORT_LOOP
+        return _with_wishes(pieces, place) if is_long else ((pieces,), [])
     if not place.in_vector and (choice := choice_of_rows(loop, place.scope, place.sample)):
         then, _ = _block(choice.then, place.assuming(choice.condition))
         otherwise, _ = _block(choice.otherwise, place.assuming(negation(choice.condition)))
         return (If(choice.condition, then, otherwise),), []
+    return _with_wishes(loop, place)
+
+
+def _with_wishes(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
+    """`loop`, split where that grants its body's wishes, and those that are left for outer loops."""
     start, stop = place.value(loop.start), place.value(loop.stop)
     inner = _Place(
         inside(place.scope, loop),

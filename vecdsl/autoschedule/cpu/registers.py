@@ -120,6 +120,14 @@ class TileProposer(Proposer):
         inner = self._inner_terms(vector, reacher) if is_even and not joins_terms else {}
         if inner and not plain.short and (whole := self._whole_items(vector, inner, reacher)):
             yield replace(cores[0], unrolled=whole)
+        alike = {v: self.length(v) for v in self.axes if v in timer.alike and v is not vector}
+        if (
+            inner
+            and alike
+            and all(map(self.is_whole, alike))
+            and math.prod(alike.values()) <= _SMALL_TILE
+        ):
+            yield replace(cores[0], unrolled={**alike, **inner})
         if isinstance(stage, Scatter) and (corners := self.corners(vector)):
             yield replace(cores[0], unrolled=corners)
             return

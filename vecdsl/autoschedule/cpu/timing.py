@@ -12,7 +12,7 @@ from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, drops_points, has_one_target, ignored, waited_for
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
-from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended
+from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended, used_by_terms
 from vecdsl.target import Machine
 
 # A scalar instruction, and one update of a scatter, beside a vector instruction.
@@ -61,6 +61,10 @@ class Timer:
         self.cold = [read for read in self.reads if not read.in_terms]
         if isinstance(stage, Func):
             self.cold.append(Read(stage.name, stage.name, tuple(self._axes), False, False))
+        # Axes along which a recurrence has the same terms, so that unrolled copies share them.
+        self.alike = (
+            {*self._axes} - used_by_terms(stage) if advancing(stage) and self._ranges else set()
+        )
         self.waited_for = waited_for(stage) if advancing(stage) else 0
         self._combining = _combining(stage, _ANY_POSITION)
         self._in_terms = max(model.cost(stage.name, True) - len(self.hot) - 1, 0)
@@ -132,6 +136,8 @@ class Timer:
             wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING
             step = _LATENCY + _WAIT_IN_FUNCTIONS * self.waited_for
             outside = max(outside, step * core.copies(advancing(self._stage)) + wait)
+        elif self._waits_for_its_sum(core):
+            term = max(term, _CROWDED * _LATENCY)
         if is_open_ended(self._stage) and not isinstance(self._stage, Scatter):
             outside += _GUESSING
         return others / extent * passes * (self._terms * term / self._repeats + outside)
@@ -183,6 +189,7 @@ class Timer:
         if not self._ranges:
             return 0
         assert core.vector is not None
+        rows = {var: n for var, n in rows.items() if var not in self.alike}
         operations = self._per_copy(self._in_terms, core.vector, rows)
         if isinstance(self._stage, Scatter):
             # What is the same in all lanes is scalar code, and is not repeated along a row.
@@ -302,6 +309,10 @@ class Timer:
         """Whether each pass of a recurrence's core has to wait for the one before."""
         after = self._axes[self._axes.index(advancing(self._stage)[-1]) + 1 :]
         return all(length(self._box[var]) <= core.step(var) for var in after)
+
+    def _waits_for_its_sum(self, core: Core) -> bool:
+        """Whether a step is one chain of terms, which all of a short row waits for."""
+        return core.vector in self.alike and self.is_one_chain(core)
 
     def _writes_runs(self, stage: Scatter, core: Core, reacher: Reacher) -> bool:
         """Whether the lanes update adjacent elements, which they can do all at once."""
