@@ -284,7 +284,9 @@ def test_a_lifted_reduction_raises_at_once_only_if_all_of_it_counts(places, is_a
     kernel = vd.kernel(lambda weights, letters: best_score(weights, letters, places))
     weights, letters = np.arange(12.0).reshape(3, 4), np.arange(8) % 4
     same(kernel(weights, letters), kernel.reference(weights, letters))
-    assert is_all == (": int32" not in scheduled(kernel, "s['f0.k'].compute_root()").lower(weights, letters).loops)
+    assert is_all == (
+        ": int32" not in scheduled(kernel, "s['f0.k'].compute_root()").lower(weights, letters).loops
+    )
     letters[7] = 4
     with pytest.raises(vd.BoundsError, match="weights"):
         kernel(weights, letters)

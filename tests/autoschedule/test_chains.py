@@ -86,3 +86,35 @@ def test_a_state_that_is_summed_at_each_step_is_not_kept_for_all_steps(monkeypat
     compiled = kernel.compile(q, k, v)
     same(compiled(q, k, v), (q[..., None] * (k[..., None] * v[:, :, None]).cumsum(1)).sum(2))
     assert largest_buffer(compiled) <= 4 * 24 * 32
+
+
+@pytest.mark.parametrize("rows", [1, 6, 26])
+def test_a_filter_that_sums_its_own_last_results_is_right(rows):
+    @vd.kernel
+    def filtered(x):
+        @vd.recurrence(x.shape, x.dtype, over="t")
+        def y(y, n, t):
+            return x[n, t] - vd.sum(3, lambda k: vd.where(t > k, y[n, t - 1 - k], 0))
+
+        return y
+
+    x = data(rows, 301)
+    same(filtered.compile(x)(x), filtered.reference(x))
+
+
+def test_a_sum_that_all_of_a_step_needs_has_lanes_across_the_batch(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def adapted(x):
+        @vd.recurrence((x.shape[0], x.shape[1] - 5, 5), x.dtype, over="t")
+        def w(w, c, t, k):
+            error = vd.sum(5, lambda m: w[c, t - 1, m] * x[c, t + m])
+            return vd.where(t > 0, (w[c, t - 1, k] + error * x[c, t + k]) % 7, 1)
+
+        return w.sum(2)
+
+    x = data(61, 405)
+    compiled = adapted.compile(x)
+    same(compiled(x), adapted.reference(x))
+    assert "vectorized for w.c" in compiled.loops

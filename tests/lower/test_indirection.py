@@ -126,3 +126,23 @@ def test_counting_chosen_bytes_takes_no_branch_on_data(monkeypatch):
     assembly = count.lower(vd.Spec((1 << 20,), "uint8"), vd.Spec((1 << 20,), "bool")).assembly
     blocks = re.split(r"\tj\w+\t", assembly)
     assert max(block.count("movzbl") for block in blocks) >= 8
+
+
+@pytest.mark.parametrize("is_exact", [True, False], ids=["exact", "any batch"])
+@pytest.mark.parametrize("rows", [1, 5003], ids=["one row", "all rows"])
+def test_a_scatter_of_rows_is_accurate_however_many_meet(is_exact, rows):
+    @vd.kernel
+    def totals(ids, x, table):
+        return vd.scatter(table.shape, x.shape, lambda k, c: ((ids[k], c), x[k, c], ids[k] >= 0))
+
+    ids, x = np.arange(200_003) % rows, np.full((200_003, 17), 0.1, np.float32)
+    ids[::1000] = -(2**40)
+    args = ids, x, np.zeros((5003, 17), np.float32)
+    batch = vd.Spec((None,), "int64"), vd.Spec((None, 17), "float32"), args[2]
+    compiled = scheduled(totals, "f0.compute_root()").compile(*(args if is_exact else batch))
+    counts = np.bincount(ids[ids >= 0], minlength=5003)
+    np.testing.assert_allclose(compiled(*args), counts[:, None] * x[0].astype(float), rtol=1e-6)
+    assert "counts" in compiled.loops
+    ids[7] = 5003
+    with pytest.raises(vd.BoundsError):
+        compiled(*args)

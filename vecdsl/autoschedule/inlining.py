@@ -76,7 +76,7 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
 
 
 def _is_a_look_up_of_rows(stage: Stage, model: Model[Target]) -> bool:
-    """Whether data picks long rows for a few reads, as of an embedding, which cost like a view's."""
+    """Whether data picks long rows, as of an embedding, which a few reads can each pick again."""
     (value, *others), last = sites.results(stage), stage.axes[-1].var if stage.axes else None
     value = value.args[0] if value.op == "checked" else value
     if others or value.op != "load" or last is None or not isinstance(model.target, Machine):

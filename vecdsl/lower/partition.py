@@ -136,7 +136,7 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
 
 
 def _with_wishes(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
-    """`loop`, split where that grants its body's wishes, and those that are left for outer loops."""
+    """`loop`, split where that grants its body's wishes, and the wishes left for outer loops."""
     start, stop = place.value(loop.start), place.value(loop.stop)
     inner = _Place(
         inside(place.scope, loop),

@@ -33,7 +33,7 @@ def scattering_atomically(header: Header, lengths: list[Expr]) -> Skeleton:
     """`lengths` are those of the axes that are written to."""
     stage, counting = header.stage, header.counting
     kinds = {loop.kind for loop in counting.nest.loops if loop.ranges}
-    start, totals = header.element(header.first), Totals(header, lengths)
+    start, totals = header.element(header.first), Totals(header, lengths, lambda _: False)
 
     def each_element(body: Callable[[list[Expr]], Block]) -> Block:
         sweep = _sweep(stage.name, lengths, kinds, body)

@@ -48,7 +48,7 @@ def skeleton_of(
             is_small = size.op == "const" and size.attr <= _FEW_ELEMENTS
             copies = min(machine.cores * (2 * _CHUNKS_PER_CORE if is_small else 1), _MOST_COPIES)
             lanes = natural_lanes(stage, machine)
-            skeleton = scattering(header, lengths, copies, lanes)
+            skeleton = scattering(header, lengths, copies, lanes, is_finished)
     elif stage.reduction is None:
         return plain(stage, nest, region)
     elif isinstance(stage.reduction, Fold):

@@ -20,7 +20,9 @@ from vecdsl.lower.statements import Allocate, Block, For, Store, element, variab
 _LONGEST_JOINED_ROW = LONGEST_UNPADDED_BYTES // INT64.itemsize
 
 
-def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> Skeleton:
+def scattering(
+    header: Header, lengths: list[Expr], chunks: int, lanes: int, is_finished: Callable[[str], bool]
+) -> Skeleton:
     """`lengths` are those of the axes that are written to."""
     stage, counting, point = header.stage, header.counting, header.point
     assert isinstance(stage, Scatter)
@@ -39,7 +41,7 @@ def scattering(header: Header, lengths: list[Expr], chunks: int, lanes: int) -> 
         chunk = chunk_of(loops[threaded[0]].counter)
         return copy(n, [chunk, *[point.counts[loop.key] for loop in tile], *index])
 
-    totals = Totals(header, lengths)
+    totals = Totals(header, lengths, is_finished)
     skeleton = header.skeleton(sum(updates(header, place), ()) if copied else totals.updates())
 
     def each_element(body: Callable[[list[Expr]], Block]) -> Block:
