@@ -1,93 +1,165 @@
-"""Add integers in a narrower type where their sum is sure to fit, so that a vector holds more.
+"""Work on integers in a narrower type where they are sure to fit, so that a vector holds more.
 
-A sum of nine bytes has the type int64, but needs only 16 bits.
+A sum of nine bytes has the type int64, but needs only 16 bits. So does a blur of bytes in int32.
+Nothing is ever cut down: a cast that widens only moves later, past operations and into readers.
+
+    h(i) = int32(a(i)) + 2 * int32(a(i + 1))        h(i) = int16(a(i)) + 2 * int16(a(i + 1))
+    y(i) = h(i) * w(i)                              y(i) = int32(h(i)) * w(i)
 """
 
 import math
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
+from vecdsl.analysis.magnitudes import Magnitude, Magnitudes
 from vecdsl.analysis.scope import Scope
-from vecdsl.lang.build import cast, sub, substitute
-from vecdsl.lang.dtypes import BOOL, INT16, INT32, limits
-from vecdsl.lang.expr import Expr, evaluate, state
-from vecdsl.lang.stages import Algorithm, Func, Reduce
+from vecdsl.lang.build import apply, cast, rebuild, select, sub, substitute
+from vecdsl.lang.dtypes import INT16, INT32, UINT8, UINT16, DType, limits
+from vecdsl.lang.expr import COMPARISONS, ONE, Expr, accesses, evaluate, read, state
+from vecdsl.lang.stages import Algorithm, Func, Reduce, Scatter, Stage, expressions, transformed
 
-_Interval = tuple[float, float]
+S = TypeVar("S", bound=Stage)
+
+_CHOOSING = frozenset(("min", "max", "select", "and", *COMPARISONS))
+_ARITHMETIC = frozenset(("add", "sub", "mul", "neg", "abs", "floordiv", "shl", "shr"))
+_SHORTEST_SHIFTED = 16
 
 
-def with_narrow_sums(algorithm: Algorithm) -> Algorithm:
-    if not any(isinstance(each, Func) and _integer_sums(each) for each in algorithm.stages):
+def with_narrow_integers(algorithm: Algorithm, only_sums: bool) -> Algorithm:
+    """`only_sums` is for a machine on which narrow arithmetic is no quicker."""
+    loads = accesses([root for stage in algorithm.stages for root in expressions(stage)])
+    has_integers = any(load.dtype.kind in "iub" for load in loads)
+    if not has_integers and not any(map(_integer_sums, algorithm.stages)):
         return algorithm
-    intervals, stages = _Intervals(), list(algorithm.stages)
-    for at, stage in enumerate(stages):
-        if isinstance(stage, Func):
-            stages[at] = stage = _narrowed(stage, intervals)
-            intervals.enter(stage)
-    return replace(algorithm, stages=tuple(stages))
+    narrower = _Narrower(algorithm, loads, only_sums)
+    return replace(algorithm, stages=tuple(map(narrower.stage, algorithm.stages)))
 
 
-def _integer_sums(stage: Func) -> list[int]:
+def _integer_sums(stage: Stage) -> list[int]:
     """Their places among the accumulators."""
-    parts = stage.reduction.accumulators if isinstance(stage.reduction, Reduce) else ()
+    reduction = stage.reduction if isinstance(stage, Func) else None
+    parts = reduction.accumulators if isinstance(reduction, Reduce) else ()
     return [
         at for at, p in enumerate(parts) if p.combiner == "add" and p.terms[0].dtype.kind in "iu"
     ]
 
 
-def _narrowed(stage: Func, intervals: "_Intervals") -> Func:
-    if not isinstance(stage.reduction, Reduce) or not (sums := _integer_sums(stage)):
-        return stage
-    lengths = [Scope().most(sub(each.stop, each.start)) for each in stage.ranges]
-    count = math.prod(math.inf if n is None else max(n, 1) for n in lengths)
-    parts, states = list(stage.reduction.accumulators), dict[Expr, Expr]()
-    for at in sums:
-        (term,), number = parts[at].terms, sum(len(each.terms) for each in parts[:at])
-        most = count * max(*map(abs, intervals.of(term)), 1)
-        dtype = next((each for each in (INT16, INT32) if most <= limits(each)[1]), term.dtype)
-        if dtype.itemsize < term.dtype.itemsize:
-            parts[at] = replace(parts[at], terms=(cast(term, dtype),))
-            states[state(number, term.dtype)] = cast(state(number, dtype), term.dtype)
-    reduction = replace(stage.reduction, accumulators=tuple(parts))
-    return replace(stage, reduction=reduction, values=substitute(stage.values, states))
+def _spread_by(stage: Stage) -> set[str]:
+    """What it reads again all along a loop, as a product does, and had better be widened once."""
+    loops = {axis.var for axis in stage.axes if axis.extent is not ONE}
+    return {e.attr[0] for e in accesses(list(expressions(stage))) if not loops <= e.variables}
 
 
-class _Intervals:
-    """The least and greatest values of integers, through the stages that have been entered."""
+class _Narrower:
+    """Takes the stages in order.
 
-    def __init__(self) -> None:
-        self._of_stages: dict[tuple[str, int], _Interval] = {}
+    What reads a source of indices stays as it is, since proofs of bounds must recognise it.
+    """
 
-    def enter(self, stage: Func) -> None:
+    def __init__(self, algorithm: Algorithm, loads: list[Expr], only_sums: bool) -> None:
+        indices = [index for load in loads for index in load.args]
+        for stage in algorithm.stages:
+            indices += expressions((stage.axes, stage.ranges))
+            indices += (
+                [i for w in stage.writes for i in w.index] if isinstance(stage, Scatter) else []
+            )
+        self._indexing = {load.attr[0] for load in accesses(indices)}
+        self._fixed = {*self._indexing, *[output.stage for output in algorithm.outputs]}
+        self._fixed.update(*map(_spread_by, algorithm.stages))
+        self._magnitudes, self._only_sums = Magnitudes(), only_sums
+        self._types: dict[tuple[str, int], DType] = {}
+        # Operations as they were, if by themselves they would only widen one operand in two steps.
+        self._lone: dict[Expr, Expr] = {}
+
+    def stage(self, stage: Stage) -> Stage:
+        self._magnitudes.next_stage()
+        stage = self._rewritten(stage)
+        if not isinstance(stage, Func):
+            return stage
+        if _integer_sums(stage):
+            stage = self._rewritten(self._with_narrow_sums(stage))
+        if stage.name not in self._fixed and not (self._only_sums or stage.order or stage.step):
+            stage = replace(stage, values=tuple(map(self._bare, stage.values)))
         for component, value in enumerate(stage.values):
-            self._of_stages[stage.name, component] = self.of(value)
+            self._magnitudes.known[stage.name, component] = self._magnitudes.of(value)
+            self._types[stage.name, component] = value.dtype
+        return stage
 
-    def of(self, root: Expr) -> _Interval:
-        return evaluate([root], self._of_node)[0]
+    def _with_narrow_sums(self, stage: Func) -> Func:
+        assert isinstance(stage.reduction, Reduce)
+        lengths = [Scope().most(sub(each.stop, each.start)) for each in stage.ranges]
+        count = math.prod(math.inf if n is None else max(n, 1) for n in lengths)
+        parts, states = list(stage.reduction.accumulators), dict[Expr, Expr]()
+        self._magnitudes.next_stage()
+        for at in _integer_sums(stage):
+            (term,), number = parts[at].terms, sum(len(each.terms) for each in parts[:at])
+            low, high = self._magnitudes.of(term)
+            most = count * max(-low, high, 1)
+            dtype = next((each for each in (INT16, INT32) if most <= limits(each)[1]), term.dtype)
+            if dtype.itemsize < term.dtype.itemsize:
+                parts[at], held = (
+                    replace(parts[at], terms=(cast(term, dtype),)),
+                    state(number, dtype),
+                )
+                states[state(number, term.dtype)] = cast(held, term.dtype)
+                self._magnitudes.hold(held, Magnitude(count * min(low, 0), count * max(high, 0)))
+        reduction = replace(stage.reduction, accumulators=tuple(parts))
+        return replace(stage, reduction=reduction, values=substitute(stage.values, states))
 
-    def _of_node(self, node: Expr, operands: tuple[_Interval, ...]) -> _Interval:
-        """A result that could wrap may be any value of its type."""
-        if node.dtype != BOOL and node.dtype.kind not in "iu":
-            return -math.inf, math.inf
-        least, most = limits(node.dtype)
-        low, high = self._unwrapped(node, operands) or (least, most)
-        return (low, high) if least <= low and high <= most else (least, most)
+    def _rewritten(self, stage: S) -> S:
+        def change(roots: list[Expr]) -> tuple[Expr, ...]:
+            return tuple(new for new, _ in evaluate(roots, self._rule))
 
-    def _unwrapped(self, node: Expr, operands: tuple[_Interval, ...]) -> _Interval | None:
-        match node.op, operands:
-            case "const", _:
-                return int(node.attr), int(node.attr)
-            case "read", _:
-                return self._of_stages.get(node.attr)
-            case "cast", (own,):
-                return own
-            case "abs", ((a, b),):
-                return 0, max(-a, b)
-            case "add", ((a, b), (c, d)):
-                return a + c, b + d
-            case "sub", ((a, b), (c, d)):
-                return a - d, b - c
-            case "mul", ((a, b), (c, d)):
-                return min(products := [a * c, a * d, b * c, b * d]), max(products)
-            case "select" | "min" | "max", (*_, (a, b), (c, d)):
-                return min(a, c), max(b, d)
+        return stage if self._only_sums else transformed(stage, change)
+
+    def _rule(self, old: Expr, operands: tuple[tuple[Expr, bool], ...]) -> tuple[Expr, bool]:
+        """The new expression, and whether it must stay as it is."""
+        if not old.reads:
+            return old, False
+        new = rebuild(old, tuple(each for each, _ in operands))
+        if old.op == "read":
+            name, component = old.attr
+            own = read(name, new.args, self._types.get(old.attr, old.dtype), component)
+            return cast(own, old.dtype), name in self._indexing
+        if any(stays for _, stays in operands):
+            return new, True
+        if new.op == "cast":
+            return cast(self._bare(new.args[0]), new.dtype), False
+        if narrow := self._narrowed(new):
+            return narrow, False
+        return rebuild(new, tuple(self._lone.get(each, each) for each in new.args)), False
+
+    def _narrowed(self, node: Expr) -> Expr | None:
+        """`node` in the narrowest type that holds it, and that no operand is wider than."""
+        values = node.args[node.op == "select" :]
+        if node.op not in _CHOOSING | _ARITHMETIC or values[0].dtype.kind not in "iu":
+            return None
+        if node.op in ("floordiv", "shl", "shr"):
+            most = math.inf if node.op == "floordiv" else _SHORTEST_SHIFTED
+            if values[1].op != "const" or not 0 < values[1].attr < most:
+                return None
+        bare = [self._bare(each) for each in values]
+        sizes = [each.dtype.itemsize for each in bare if each.op != "const"]
+        for dtype in (*[UINT8] * (node.op in _CHOOSING), INT16, UINT16, INT32) if sizes else ():
+            is_narrower = max(sizes) <= dtype.itemsize < values[0].dtype.itemsize
+            if is_narrower and all(self._magnitudes.of(e).fits(dtype) for e in (node, *bare)):
+                build = (
+                    partial(select, node.args[0])
+                    if node.op == "select"
+                    else partial(apply, node.op)
+                )
+                found = cast(build(*[cast(each, dtype) for each in bare]), node.dtype)
+                self._lone |= {found: node} if sum(sizes) < dtype.itemsize else {}
+                return found
         return None
+
+    def _bare(self, value: Expr) -> Expr:
+        """Without the casts that only widen an integer."""
+        while value.op == "cast" and value.dtype.kind in "iu" and value.reads:
+            (inner,) = value.args
+            is_wider = inner.dtype.kind in "iu" and inner.dtype.itemsize < value.dtype.itemsize
+            if not is_wider or not self._magnitudes.of(inner).fits(value.dtype):
+                break
+            value = inner
+        return value

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from vecdsl.analysis.accesses import Failure
 from vecdsl.analysis.derived import with_derived_sizes
 from vecdsl.analysis.estimates import guess
-from vecdsl.analysis.narrowing import with_narrow_sums
+from vecdsl.analysis.narrowing import with_narrow_integers
 from vecdsl.autoschedule import complete
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import Steering
@@ -58,7 +58,7 @@ class Translation:
 def translate(
     variant: Variant, schedule: Schedule, target: Target, clocks: list[Clock] | None = None
 ) -> Translation:
-    variant, derived, wishes = _phases(variant, schedule)
+    variant, derived, wishes = _phases(variant, schedule, target)
     parts, nests, functions = [], list[Statement](), list[Function]()
     for phase, wish in wishes:
         schedule, safe = complete(wish, phase, variant, target)
@@ -75,15 +75,15 @@ def translate(
 
 def steered(variant: Variant, schedule: Schedule, target: Target, steering: Steering) -> Schedule:
     """`schedule`, completed under `steering`. It has not been checked."""
-    variant, _, (*_, (phase, wish)) = _phases(variant, schedule)
+    variant, _, (*_, (phase, wish)) = _phases(variant, schedule, target)
     return complete(wish, phase, variant, target, steering)[0]
 
 
 def _phases(
-    variant: Variant, schedule: Schedule
+    variant: Variant, schedule: Schedule, target: Target
 ) -> tuple[Variant, Mapping[Expr, Expr], list[tuple[Algorithm, Schedule]]]:
     """`variant` with guesses of the sizes that are derived, those, and each phase's schedule."""
-    plain = with_narrow_sums(variant.specialized())
+    plain = with_narrow_integers(variant.specialized(), only_sums=isinstance(target, Gpu))
     algorithm, derived = with_derived_sizes(plain)
     if derived:
         guesses = assumed(plain, variant)
