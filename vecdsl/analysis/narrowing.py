@@ -128,7 +128,10 @@ class _Narrower:
             return cast(self._bare(new.args[0]), new.dtype), False
         if narrow := self._narrowed(new):
             return narrow, False
-        return rebuild(new, tuple(self._lone.get(each, each) for each in new.args)), False
+        return self._wide(new), False
+
+    def _wide(self, node: Expr) -> Expr:
+        return rebuild(node, tuple(self._lone.get(each, each) for each in node.args))
 
     def _narrowed(self, node: Expr) -> Expr | None:
         """`node` in the narrowest type that holds it, and that no operand is wider than."""
@@ -150,7 +153,8 @@ class _Narrower:
                     else partial(apply, node.op)
                 )
                 found = cast(build(*[cast(each, dtype) for each in bare]), node.dtype)
-                self._lone |= {found: node} if sum(sizes) < dtype.itemsize else {}
+                is_lone = sizes[0] < dtype.itemsize or not self._lone.keys().isdisjoint(values)
+                self._lone |= {found: self._wide(node)} if is_lone and len(sizes) == 1 else {}
                 return found
         return None
 
