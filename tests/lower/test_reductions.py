@@ -279,3 +279,21 @@ def test_a_folds_state_may_guard_the_reads_of_a_stage_with_no_shape(text, dtype)
 
     x = np.arange(1, 6, dtype=dtype)
     same(scheduled(chase, text)(x), chase.reference(x))
+
+
+@pytest.mark.parametrize("lanes", [8, 32, 48])
+@pytest.mark.parametrize("is_first", [True, False], ids=["product first", "zero first"])
+def test_products_that_a_condition_drops_leave_no_trace(lanes, is_first):
+    @vd.kernel
+    def gated(a, b):
+        def term(i, j, k):
+            gate, product = b[k, j] == 0, a[i, k] * b[k, j]
+            return vd.where(~gate, product, 0) if is_first else vd.where(gate, 0, product)
+
+        return vd.func((7, 101), lambda i, j: vd.sum(9, lambda k: term(i, j, k)), name="y")
+
+    a, b = data(7, 9), data(9, 101)
+    b[4], wanted = 0, np.delete(a, 4, 1) @ np.delete(b, 4, 0)
+    a[:, 4] = np.inf
+    text = f"y.tile(i=4, j={lanes}).reorder('k', 'ii', 'ji').unroll('ii').vectorize('ji')"
+    same(scheduled(gated, text)(a, b), wanted)

@@ -25,7 +25,7 @@ from vecdsl.lower.llvm.instructions import (
     widened,
 )
 from vecdsl.lower.llvm.loads import Loader
-from vecdsl.lower.llvm.masks import select_in_pieces
+from vecdsl.lower.llvm.masks import masked_product, select_in_pieces
 from vecdsl.lower.llvm.neighbours import Row, gathered, rows_in
 from vecdsl.lower.llvm.stores import Storer
 from vecdsl.lower.math import expansion
@@ -95,8 +95,9 @@ class Evaluation:
             builder, machine = self._frame.builder, self._frame.machine
             if node.op in ("min", "max") and is_float(node.dtype):
                 return self._extreme(node, operands)
-            if node.op == "select" and (v := select_in_pieces(builder, node, self._known, machine)):
-                return v
+            for by_registers in (select_in_pieces, masked_product) if node.op == "select" else ():
+                if found := by_registers(builder, node, self._known, machine):
+                    return found
         return self._expanded(node, operands) or primitive(
             self._frame.builder, node, operands, self._frame.machine
         )
