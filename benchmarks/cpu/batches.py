@@ -1,6 +1,7 @@
 """Code for a batch size known only at run time, beside code for the exact size.
 
 Both share a process and its arrays, since where an array lies can matter more than the difference.
+They take short turns, since the machine's speed can change from one moment to the next.
 """
 
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from functools import partial
 import vecdsl as vd
 from benchmarks.cpu.options import Options
 from benchmarks.cpu.sets import ALL
-from benchmarks.cpu.timing import best_time
+from benchmarks.cpu.timing import best_times
 from benchmarks.processes import in_new_process
 from benchmarks.report import Table, quartiles, ratios
 from benchmarks.workload import Scale
@@ -33,5 +34,5 @@ def _measure(name: str, scale: Scale, rounds: int) -> list[tuple[float, ...]]:
     wanted = workload.reference(arguments)
     for result in [call() for call in calls]:
         workload.compare(result, wanted)
-    times = [[best_time(call, scale == "small") for call in calls] for _ in range(rounds)]
+    times = [best_times(calls, scale == "small") for _ in range(rounds)]
     return list(zip(*times, strict=True))

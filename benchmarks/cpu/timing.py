@@ -1,7 +1,7 @@
 """One contender's turn."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 TURN_SECONDS = 0.15
 LEAST_CALLS = 2
@@ -18,6 +18,15 @@ def best_time(call: Callable[[], object], brief: bool = False) -> float:
         call()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def best_times(calls: Sequence[Callable[[], object]], brief: bool = False) -> list[float]:
+    """A turn for each of `calls`, in slices of a few calls that alternate."""
+    end = time.perf_counter() + (0 if brief else TURN_SECONDS * len(calls))
+    slices = [[best_time(call, brief=True) for call in calls]]
+    while time.perf_counter() < end:
+        slices.append([best_time(call, brief=True) for call in calls])
+    return list(map(min, zip(*slices, strict=True)))
 
 
 def await_idle() -> None:

@@ -105,3 +105,10 @@ def test_reductions_inside_one_func_take_one_loop(monkeypatch, machine):
 
     numpy = lambda x: sum((x * x - x)[k : len(x) - 20 + k] for k in range(21))
     assert len(joins(agrees(moments, numpy, [(301, 29)], [(21, 1)], [(20, 3)], [(24, 70)]))) == 1
+
+
+def test_results_whose_sizes_are_only_required_to_be_equal_can_be_joined():
+    both = lambda a, b: ((a * b).sum(1), (b - a).sum(1))
+    kernel = vd.kernel(both)
+    agrees(kernel, both, [(37, 70)] * 2, [(1, 1)] * 2, [(0, 3)] * 2)
+    assert len(joins(kernel.lower(spec(None, 70), spec(None, 70)))) == 1

@@ -51,7 +51,7 @@ def test_a_stack_that_is_stored_for_a_product_is_unrolled_too():
 def test_a_long_chain_keeps_loops_of_its_own():
     @vd.kernel
     def chained(x):
-        shared = (vd.exp(vd.sin(x)) ** 0.3).named("shared")
+        shared = (vd.exp(vd.sin(x)) ** 3.3).named("shared")
         return vd.stack([shared * n for n in range(3)], 1)
 
     assert "shared[" in chained.lower(spec(100_003)).loops

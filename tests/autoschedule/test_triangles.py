@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import vecdsl as vd
+from example_kernels import data, same
 from lower.scheduled import agrees, each_machine, innermost_loops, spec, use_machine
 
 WIDTH = 50
@@ -62,3 +63,17 @@ def test_neighbouring_lags_share_their_loads(monkeypatch, machine):
 
     exact = agrees(lags, numpy, [(1001, 441), (441,)], [(3, 17), (17,)])
     assert 'unroll("lagi")' in str(exact.schedule)
+
+
+def test_many_small_triangles_have_lanes_across_the_batch(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def inversions(x):
+        later = lambda r, i: vd.sum(i, lambda j: vd.sign(x[r, j] - x[r, i]))
+        return vd.func(x.shape[0], lambda r: vd.sum(x.shape[1], lambda i: later(r, i)))
+
+    x = data(1003, 29)
+    compiled = inversions.compile(x)
+    same(compiled(x), np.tril(np.sign(x[:, None] - x[:, :, None]), -1).sum((1, 2)))
+    assert "vectorized for f0.j.r" in compiled.loops

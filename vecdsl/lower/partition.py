@@ -68,8 +68,8 @@ class _Wish:
 class _Place:
     """`fastest` is the variable of the vectorized loop around here, or else of the innermost.
 
-    The loops over the variables in `whole` are too large to split. Those in `short` have so few
-    iterations that their edges count.
+    The loops over the variables in `whole` are too large to split. Those in `short` may have so
+    few iterations that their edges count.
     """
 
     scope: Scope
@@ -138,13 +138,15 @@ def _loop(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
 def _with_wishes(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
     """`loop`, split where that grants its body's wishes, and the wishes left for outer loops."""
     start, stop = place.value(loop.start), place.value(loop.stop)
+    is_batch = loop.kind == "parallel" and loop.stop.op != "const"
+    is_short = is_batch or stop - start <= _MOST_TILES_FOR_AN_EDGE
     inner = _Place(
         inside(place.scope, loop),
         {**place.sample, loop.var: (start + stop - 1) // 2},
         place.fastest if place.in_vector else loop.var,
         place.in_vector or loop.kind == "vectorized",
         place.whole | {loop.var} if _is_large(loop.body) and loop.kind != "block" else place.whole,
-        place.short | {loop.var} if stop - start <= _MOST_TILES_FOR_AN_EDGE else place.short,
+        place.short | {loop.var} if is_short else place.short,
     )
     body, found = _block(loop.body, inner)
     plain, loop = loop.body, replace(loop, body=body)

@@ -12,10 +12,11 @@ from functools import partial
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
+from vecdsl.analysis.scope import Scope
 from vecdsl.analysis.sites import Domain, Span
 from vecdsl.errors import ScheduleError
-from vecdsl.lang.build import any_of, rebuild, substitute
-from vecdsl.lang.expr import ONE, ZERO, Expr, evaluate, load, state, walk
+from vecdsl.lang.build import any_of, equal, rebuild, substitute
+from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, evaluate, load, state, walk
 from vecdsl.lang.ordering import producers_first
 from vecdsl.lang.stages import Fold, Func, Output, Reduce, Stage, expressions, sources, transformed
 from vecdsl.schedule.directives import CacheWrite, Directive, Join
@@ -50,12 +51,20 @@ def renaming(guest: Func, host: Func, safe: SafeAlgorithm) -> dict[Expr, Expr] |
     found |= {guest.axes[a].var: host.axes[b].var for a, b in zip(ours, theirs, strict=True)}
     found |= {a.var: b.var for a, b in zip(guest.ranges, host.ranges, strict=True)}
     single = {a.var: ZERO for at, a in enumerate(host.axes) if at not in theirs}
-    pairs = zip(_ends(guest, safe, found), _ends(host, safe, single), strict=True)
-    simplify = safe.sizes.simplify
-    is_same = all(
-        a is b or (not (a.reads or b.reads) and simplify(a) is simplify(b)) for a, b in pairs
-    )
+    is_same = are_equal(_ends(guest, safe, found), _ends(host, safe, single), safe.sizes)
     return found if is_same else None
+
+
+def are_equal(ours: Sequence[Expr], theirs: Sequence[Expr], sizes: Scope) -> bool:
+    """Whether two lists of bounds are the same, given what is required of `sizes`."""
+
+    def is_same(a: Expr, b: Expr) -> bool:
+        is_known = a.dtype == b.dtype and not (a.reads or b.reads)
+        return is_known and sizes.simplify(equal(*sizes.simplified([a, b]))) is TRUE
+
+    return len(ours) == len(theirs) and all(
+        a is b or is_same(a, b) for a, b in zip(ours, theirs, strict=True)
+    )
 
 
 def _ends(stage: Func, safe: SafeAlgorithm, names: Mapping[Expr, Expr]) -> Sequence[Expr]:
@@ -108,7 +117,11 @@ def _joined(guest: Stage, host: Stage, join: Join, safe: SafeAlgorithm) -> Func:
     if (names := renaming(guest, host, safe)) is None:
         raise _refusal(join, "their axes and ranges must be the same, in the same order.")
     is_output = any(each.stage == guest.name for each in safe.algorithm.outputs)
-    if is_output and safe.domains[guest.name].spans != safe.domains[host.name].spans:
+    ours, theirs = (
+        [end for span in safe.domains[each.name].spans for end in (span.start, span.stop) if end]
+        for each in (guest, host)
+    )
+    if is_output and not are_equal(ours, theirs, safe.sizes):
         raise _refusal(join, f"{guest.name!r} is an output, so their shapes must be the same.")
     if not isinstance(host.reduction, Reduce):
         return replace(host, values=(*host.values, *substitute(guest.values, names)))

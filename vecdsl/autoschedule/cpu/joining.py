@@ -18,11 +18,11 @@ from vecdsl.autoschedule.cpu.proposing import FEW_TERMS
 from vecdsl.autoschedule.inlining import is_view
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
-from vecdsl.lang.build import equal, substitute
-from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, accesses, indices_of, var, walk
+from vecdsl.lang.build import substitute
+from vecdsl.lang.expr import ONE, ZERO, Expr, accesses, indices_of, var, walk
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.schedule.directives import Join
-from vecdsl.schedule.joins import can_join, long_axes, renaming
+from vecdsl.schedule.joins import are_equal, can_join, long_axes, renaming
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
@@ -92,14 +92,7 @@ def _always_fits(guest: Func, host: Func, model: Model[Machine]) -> bool:
     if not all(_domain(traced[each.name], model).is_bounded for each in (guest, host)):
         return False
     ours, theirs = (_ends(traced[each.name], is_output, model) for each in (guest, host))
-    return (
-        len(ours) == len(theirs)
-        and renaming(guest, host, model.safe) is not None
-        and all(
-            a is b or (not (a.reads or b.reads) and sizes.simplify(equal(a, b)) is TRUE)
-            for a, b in zip(ours, theirs, strict=True)
-        )
-    )
+    return are_equal(ours, theirs, sizes) and renaming(guest, host, model.safe) is not None
 
 
 def _known_of_sizes(model: Model[Machine]) -> Scope:

@@ -52,7 +52,10 @@ class TileProposer(Proposer):
         yield from self._tiles(plain, reacher)
         counts = [n for n in range(1, self._most_vectors(plain) + 1) if n != 3]
         yield from self.packed_once(plain, counts, reacher)
-        if isinstance(self.stage, Func) and has_even_ranges(self.stage) and not self.stage.order:
+        is_even = has_even_ranges(self.stage) or (
+            ends_alike(self.stage, plain.vector) and not is_open_ended(self.stage)
+        )
+        if isinstance(self.stage, Func) and is_even and not self.stage.order:
             for core in [self.fitted(plain, count) for count in counts]:
                 few = self._few_terms(plain.vector) if core.lanes <= self.native else {}
                 yield from turned_by_strips(

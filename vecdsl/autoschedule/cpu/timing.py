@@ -108,9 +108,12 @@ class Timer:
         passes = (math.ceil(extent / core.lanes) + math.ceil(extent * count / native) / vectors) / 2
         if self._ranges and vector in self._axes and not self._has_masks:
             passes = _unmasked_passes(extent, core.lanes)
+        staggering = 1.0
         if any(r.start.reads and vector in r.start.variables for r in self._stage.ranges):
             # One counter runs through all the lanes' ranges, which as a rule do not overlap.
             passes = 2 * extent / vectors
+        elif vector in self._axes:
+            staggering = self._staggering(vector, core.lanes)
         rows = {var: n for var, n in core.unrolled.items() if var not in self._ranges}
         height, others = math.prod(rows.values()), self._elements / count
         for var, n in rows.items():
@@ -140,7 +143,19 @@ class Timer:
             term = max(term, _CROWDED * _LATENCY)
         if is_open_ended(self._stage) and not isinstance(self._stage, Scatter):
             outside += _GUESSING
-        return others / extent * passes * (self._terms * term / self._repeats + outside)
+        return (
+            others / extent * passes * (self._terms * staggering * term / self._repeats + outside)
+        )
+
+    def _staggering(self, vector: Expr, lanes: int) -> float:
+        """A triangle's lanes all run as long as the longest of their ranges."""
+        box, times = self._box, 1.0
+        for each in self._stage.ranges:
+            moves = sum(
+                vector in end.variables and not end.reads for end in (each.start, each.stop)
+            )
+            times *= 1 + (moves == 1) * min(lanes, length(box[vector])) / 2 / length(box[each.var])
+        return times
 
     def rereading(self, core: Core) -> float:
         """Without a register tile, each row goes again through what the rows have in common."""
