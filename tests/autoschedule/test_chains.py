@@ -118,3 +118,23 @@ def test_a_sum_that_all_of_a_step_needs_has_lanes_across_the_batch(monkeypatch):
     compiled = adapted.compile(x)
     same(compiled(x), adapted.reference(x))
     assert "vectorized for w.c" in compiled.loops
+
+
+@pytest.mark.parametrize("states, lanes", [(5, "n"), (100, "j")])
+def test_a_steps_own_sums_have_lanes_that_one_pass_fills(monkeypatch, states, lanes):
+    use_machine(monkeypatch, "avx2")
+
+    @vd.kernel
+    def spread(x):
+        @vd.recurrence(x.shape, x.dtype, over="t")
+        def p(p, n, t, i):
+            total = vd.sum(states, lambda j: p[n, t - 1, j])
+            most = vd.max(states, lambda j: p[n, t - 1, j])
+            return vd.where(t > 0, (x[n, t, i] + total) % (most + 7), 1)
+
+        return p
+
+    x = data(67, 40, states)
+    compiled = spread.compile(x)
+    same(compiled(x), spread.reference(x))
+    assert f"vectorized for p.j.{lanes}" in compiled.loops

@@ -43,6 +43,7 @@ class CpuScheduler(Scheduler[Machine]):
         self._cutter = Cutter(model, {*schedule.mentioned, *given.named_loops, *given.confined})
         self._layouts: dict[str, int] = {}
         self._cores: dict[str, Core] = {}
+        self._of_a_step: dict[str, Box] = {}
         self._copier = Copier(model, self._schedule)
 
     def _pays_to_inline(self, stage: Stage) -> bool:
@@ -78,11 +79,27 @@ class CpuScheduler(Scheduler[Machine]):
                 self._shape(stage, whole)
                 self._confine(stage)
             elif stage.step:
-                self._shape(stage, model.one_step(stage))
+                self._shape(stage, self._in_a_step(stage))
             else:
                 others = [s for s in kept if s.name in free and not theirs] if stage.ranges else []
                 self._lead(stage, whole, free, fellow_sums(stage, others, model))
         self._copier.shape_all(self._cores, self._layouts, self._nest)
+
+    def _in_a_step(self, stage: Stage) -> Box:
+        """A batch goes outside a recurrence's steps, so its body has only the rows of one pass."""
+        model, boxes = self._model, self._of_a_step
+        for recurrence in [model.stages[each.recurrence] for each in stage.step]:
+            if recurrence.name not in boxes and (core := self._cores.get(recurrence.name)):
+                axes, steps = [axis.var for axis in recurrence.axes], advancing(recurrence)
+                ahead = axes[: min(map(axes.index, steps))]
+                rows = {v: core.step(v) for v in ahead if v in model.independent(recurrence)}
+                boxes[recurrence.name] = tile_of(
+                    model.whole(recurrence), rows | dict.fromkeys(steps, 1)
+                )
+        readers = {read.host for read in model.reads_of[stage.name]} - {stage.name}
+        is_known = len(stage.step) == 1 and readers <= boxes.keys()
+        boxes[stage.name] = model.needed(stage.name, boxes) if is_known else model.one_step(stage)
+        return boxes[stage.name]
 
     def _lead(
         self, stage: Stage, whole: Box, free: set[str], siblings: Sequence[Stage] = ()

@@ -137,7 +137,7 @@ class Timer:
         outside += masked * len(self.cold) * height
         if advancing(self._stage) and not self._ranges and self.is_one_chain(core):
             wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING
-            step = _LATENCY + _WAIT_IN_FUNCTIONS * self.waited_for
+            step = _LATENCY + _WAIT_IN_FUNCTIONS * self.waited_for + self._wait_for_its_body()
             outside = max(outside, step * core.copies(advancing(self._stage)) + wait)
         elif self._waits_for_its_sum(core):
             term = max(term, _CROWDED * _LATENCY)
@@ -324,6 +324,17 @@ class Timer:
         """Whether each pass of a recurrence's core has to wait for the one before."""
         after = self._axes[self._axes.index(advancing(self._stage)[-1]) + 1 :]
         return all(length(self._box[var]) <= core.step(var) for var in after)
+
+    def _wait_for_its_body(self) -> float:
+        """For the longest of the short reductions that a recurrence's step has beside it."""
+        model = self._model
+        body = [model.stages[r.source] for r in self.reads if r.source in model.stages]
+        counts = [
+            math.prod(length(model.whole(each)[r.var]) for r in each.ranges)
+            for each in body
+            if each.step and each.ranges
+        ]
+        return _CROWDED * _LATENCY * min(max(counts, default=0), _SHORT_CHAIN)
 
     def _waits_for_its_sum(self, core: Core) -> bool:
         """Whether a step is one chain of terms, which all of a short row waits for."""
