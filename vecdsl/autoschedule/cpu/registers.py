@@ -52,10 +52,9 @@ class TileProposer(Proposer):
         yield from self._tiles(plain, reacher)
         counts = [n for n in range(1, self._most_vectors(plain) + 1) if n != 3]
         yield from self.packed_once(plain, counts, reacher)
-        is_even = has_even_ranges(self.stage) or (
-            ends_alike(self.stage, plain.vector) and not is_open_ended(self.stage)
-        )
-        if isinstance(self.stage, Func) and is_even and not self.stage.order:
+        is_level = ends_alike(self.stage, plain.vector) and not is_open_ended(self.stage)
+        is_level |= has_even_ranges(self.stage)
+        if isinstance(self.stage, Func) and is_level and not self.stage.order:
             for core in [self.fitted(plain, count) for count in counts]:
                 few = self._few_terms(plain.vector) if core.lanes <= self.native else {}
                 yield from turned_by_strips(
@@ -123,14 +122,8 @@ class TileProposer(Proposer):
         inner = self._inner_terms(vector, reacher) if is_even and not joins_terms else {}
         if inner and not plain.short and (whole := self._whole_items(vector, inner, reacher)):
             yield replace(cores[0], unrolled=whole)
-        alike = {v: self.length(v) for v in self.axes if v in timer.alike and v is not vector}
-        if (
-            inner
-            and alike
-            and all(map(self.is_whole, alike))
-            and math.prod(alike.values()) <= _SMALL_TILE
-        ):
-            yield replace(cores[0], unrolled={**alike, **inner})
+        if inner and (step := self._whole_step(vector)):
+            yield replace(cores[0], unrolled={**step, **inner})
         if isinstance(stage, Scatter) and (corners := self.corners(vector)):
             yield replace(cores[0], unrolled=corners)
             return
@@ -144,9 +137,16 @@ class TileProposer(Proposer):
         waits = isinstance(self._reduction, Fold) or stage.name in self.model.with_functions
         if waits and inner and cores[-1].lanes > widest:
             yield cores[-1]
-        rows_of = (
-            self._rows(vector, plain.short, inner, reacher) if is_even and self.reduces else ()
-        )
+        if is_even and self.reduces and not joins_terms:
+            yield from self._with_rows(cores, inner, reacher)
+
+    def _with_rows(
+        self, cores: list[Core], inner: Mapping[Expr, int], reacher: Reacher
+    ) -> Iterator[Core]:
+        """`cores` differ only in their widths. `inner` are the terms that one row would unroll."""
+        stage, timer, plain, vector = self.stage, self.timer, cores[0], cores[0].vector
+        assert vector is not None
+        rows_of = self._rows(vector, {**plain.short, **plain.flat}, inner, reacher)
         small = turned_once(plain, stage, self.model, reacher) if rows_of else ()
         for row in rows_of:
             moving = [read for read in timer.hot if reacher.moves(read)]
@@ -156,7 +156,7 @@ class TileProposer(Proposer):
             has_edges = any(r.is_guarded and not (inner and vector in r.indices) for r in even)
             # A mask that all the rows have in common is worked out once.
             has_edges &= not self.model.target.has_masked_memory
-            if joins_terms or row in plain.flat or (has_edges and not is_contraction):
+            if has_edges and not is_contraction:
                 continue
             for core in cores:
                 tall = replace(core, is_contraction=is_contraction)
@@ -213,6 +213,12 @@ class TileProposer(Proposer):
         is_batch = len(item) > 1 and any(map(reacher.is_apart, self.timer.hot))
         return {**item, **terms} if is_small and is_batch else {}
 
+    def _whole_step(self, vector: Expr) -> dict[Expr, int]:
+        """A recurrence's short axes along which the terms are the same, and are added up once."""
+        step = {v: self.length(v) for v in self.axes if v in self.timer.alike and v is not vector}
+        is_short = all(map(self.is_whole, step)) and math.prod(step.values()) <= _SMALL_TILE
+        return step if is_short else {}
+
     @property
     def _sums(self) -> int:
         """Reductions that are joined take no more code than they would apart."""
@@ -223,7 +229,7 @@ class TileProposer(Proposer):
         return self.stage.reduction if isinstance(self.stage, Func) else None
 
     def _rows(
-        self, vector: Expr, short: Mapping[Expr, int], inner: Mapping[Expr, int], reacher: Reacher
+        self, vector: Expr, fused: Mapping[Expr, int], inner: Mapping[Expr, int], reacher: Reacher
     ) -> list[Expr]:
         """Axes along which the terms have the same vectors again, or results can be turned."""
         stage, timer = self.stage, self.timer
@@ -233,7 +239,7 @@ class TileProposer(Proposer):
         if self.terms > FEW_TERMS and vector in self.axes and vector not in bounds:
             # Rows whose ranges end a term apart still have most terms in common.
             bounds = {var for var in bounds if not self._moves_ends_slowly(var)}
-        free = [v for v in self.axes if v not in (vector, *short, *bounds) and self.length(v) > 1]
+        free = [v for v in self.axes if v not in (vector, *fused, *bounds) and self.length(v) > 1]
         moving = [read for read in timer.hot if reacher.moves(read)]
         # A stage that is fused with others gains more from going a row at a time.
         is_alone = stage.name in self.model.outputs and self.box == self.model.whole(stage)
