@@ -129,7 +129,7 @@ def test_counting_chosen_bytes_takes_no_branch_on_data(monkeypatch):
 
 
 @pytest.mark.parametrize("is_exact", [True, False], ids=["exact", "any batch"])
-@pytest.mark.parametrize("rows", [1, 5003], ids=["one row", "all rows"])
+@pytest.mark.parametrize("rows", [1, 4, 5003])
 def test_a_scatter_of_rows_is_accurate_however_many_meet(is_exact, rows):
     @vd.kernel
     def totals(ids, x, table):

@@ -5,7 +5,8 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import agrees, each_machine, nests, scheduled, use_machine
+from law.arrays import guarded
+from lower.scheduled import agrees, each_machine, nests, open_sizes, scheduled, use_machine
 
 SHAPES = [[(5, 300)], [(1, 1)], [(0, 7)], [(19, 67)]]
 
@@ -100,3 +101,20 @@ def assorted(x):
 def test_a_join_that_cannot_be_followed_is_refused_with_its_cause(text, message):
     with pytest.raises(vd.ScheduleError, match=f"(?s)plan.py.*{message}"):
         scheduled(assorted, text)(data(5, 7))
+
+
+@pytest.mark.parametrize("text", ["", "f.join('g')", "g.join('f')"])
+def test_a_stage_that_sizes_rule_out_reads_and_checks_nothing(text):
+    @vd.kernel
+    def sums(x, w, ids):
+        n, m = x.shape
+        f = vd.func(lambda i: vd.sum(m, lambda k: x[i, k] * w[k] * w[ids[k]]), name="f")
+        g = vd.func(lambda i: vd.sum(m, lambda k: x[i, k]), name="g")
+        return vd.func((n, w.size), lambda i, _: f[i]), vd.func(n, lambda i: g[i])
+
+    cases = [(data(5, 70), data(70), np.arange(70)), (data(5, 70), data(0), np.full(70, 99))]
+    compiled = scheduled(sums, text).compile(*open_sizes(*cases[0]))
+    for x, w, ids in cases:
+        got = compiled(x, guarded(w, "end"), ids)
+        for each, wanted in zip(got, sums.reference(x, w, ids), strict=True):
+            same(each, wanted)

@@ -9,7 +9,7 @@ from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import cost
 from vecdsl.lang.expr import Expr, accesses, indices_of, walk
-from vecdsl.lang.stages import Func, Stage, is_open_ended, sources
+from vecdsl.lang.stages import Func, Scatter, Stage, is_open_ended, sources
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Gpu, Machine, Target
 
@@ -76,7 +76,7 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
 
 
 def _is_a_look_up_of_rows(stage: Stage, model: Model[Target]) -> bool:
-    """Whether data picks long rows, as of an embedding, which a few reads can each pick again."""
+    """Whether data picks long rows, as of an embedding, which a scatter had better pick again."""
     (value, *others), last = sites.results(stage), stage.axes[-1].var if stage.axes else None
     value = value.args[0] if value.op == "checked" else value
     if others or value.op != "load" or last is None or not isinstance(model.target, Machine):
@@ -84,7 +84,9 @@ def _is_a_look_up_of_rows(stage: Stage, model: Model[Target]) -> bool:
     *row, column = indices_of(value) or (value,)
     is_long = length(model.whole(stage)[last]) * value.dtype.itemsize >= _LEAST_ROW_BYTES
     is_row = column is last and not any(last in index.variables for index in row)
-    return is_long and is_row and _repeats(stage, model) <= _MOST_LOOK_UPS
+    hosts = [model.stages[read.host] for read in model.reads_of[stage.name]]
+    is_far = len(hosts) > 1 and any(isinstance(each, Scatter) for each in hosts)
+    return is_long and is_row and is_far and _repeats(stage, model) <= _MOST_LOOK_UPS
 
 
 def _is_a_summed_square(stage: Stage, model: Model[Target]) -> bool:

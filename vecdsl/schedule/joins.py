@@ -15,7 +15,7 @@ from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.analysis.scope import Scope
 from vecdsl.analysis.sites import Domain, Span
 from vecdsl.errors import ScheduleError
-from vecdsl.lang.build import any_of, equal, rebuild, substitute
+from vecdsl.lang.build import all_of, any_of, conjuncts, equal, less, rebuild, substitute
 from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, evaluate, load, state, walk
 from vecdsl.lang.ordering import producers_first
 from vecdsl.lang.stages import Fold, Func, Output, Reduce, Stage, expressions, sources, transformed
@@ -81,10 +81,11 @@ def with_joins(safe: SafeAlgorithm, directives: Sequence[Directive]) -> SafeAlgo
     algorithm, domains = safe.algorithm, dict(safe.domains)
     stages, offsets = dict(algorithm.by_name), dict[str, int]()
     for name, join in joins.items():
-        guest, host = stages.pop(name), stages[join.host]
+        live = any_of([domains[name].live, domains[join.host].live])
+        guest, host = (_confined(stages[n], domains[n], live, safe) for n in (name, join.host))
         offsets[name], stages[join.host] = len(host.dtypes), _joined(guest, host, join, safe)
-        live = any_of([domains.pop(name).live, domains[join.host].live])
         domains[join.host] = Domain(domains[join.host].spans, live)
+        del stages[name], domains[name]
 
     def rule(old: Expr, args: tuple[Expr, ...]) -> Expr:
         if old.op != "load" or (name := old.attr[0]) not in joins:
@@ -105,6 +106,33 @@ def with_joins(safe: SafeAlgorithm, directives: Sequence[Directive]) -> SafeAlgo
     return replace(
         safe, algorithm=replace(algorithm, stages=ordered, outputs=outputs), domains=domains
     )
+
+
+def _confined(stage: Stage, own: Domain, live: Expr, safe: SafeAlgorithm) -> Stage:
+    """`stage`, made safe to run wherever `live` holds. Its proofs took its `own` for granted."""
+    if not isinstance(stage, Func) or not (needed := unimplied(own, live, safe.sizes)):
+        return stage
+
+    def rule(old: Expr, args: tuple[Expr, ...]) -> Expr:
+        if old.op == "load":
+            args = (all_of([*needed, args[0]]), *args[1:])
+        elif old.op == "checked":
+            args = (args[0], all_of([*needed, args[1]]), args[2])
+        return rebuild(old, args)
+
+    guarded, reduction = partial(evaluate, rule=rule), stage.reduction
+    if isinstance(reduction, Reduce):
+        reduction = replace(reduction, accumulators=transformed(reduction.accumulators, guarded))
+    return replace(stage, values=guarded(stage.values), reduction=reduction)
+
+
+def unimplied(own: Domain, live: Expr, sizes: Scope) -> list[Expr]:
+    """The conditions for `own` to be live that may fail at one of its points where `live` holds."""
+    if own.live is live:
+        return []
+    points = [less(span.start, span.stop) for span in own.spans if span.start and span.stop]
+    known = sizes.assuming(live, *points)
+    return [each for each in conjuncts(own.live) if known.simplify(each) is not TRUE]
 
 
 def _joined(guest: Stage, host: Stage, join: Join, safe: SafeAlgorithm) -> Func:

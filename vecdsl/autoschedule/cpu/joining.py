@@ -22,7 +22,7 @@ from vecdsl.lang.build import substitute
 from vecdsl.lang.expr import ONE, ZERO, Expr, accesses, indices_of, var, walk
 from vecdsl.lang.stages import Func, Stage, sources
 from vecdsl.schedule.directives import Join
-from vecdsl.schedule.joins import are_equal, can_join, long_axes, renaming
+from vecdsl.schedule.joins import are_equal, can_join, long_axes, renaming, unimplied
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
@@ -89,7 +89,10 @@ def _always_fits(guest: Func, host: Func, model: Model[Machine]) -> bool:
     if guest.name not in traced or host.name not in traced:
         return False
     is_output = guest.name in model.outputs
-    if not all(_domain(traced[each.name], model).is_bounded for each in (guest, host)):
+    own, other = (_domain(traced[each.name], model) for each in (guest, host))
+    if not (own.is_bounded and other.is_bounded):
+        return False
+    if unimplied(own, other.live, sizes) or unimplied(other, own.live, sizes):
         return False
     ours, theirs = (_ends(traced[each.name], is_output, model) for each in (guest, host))
     return are_equal(ours, theirs, sizes) and renaming(guest, host, model.safe) is not None

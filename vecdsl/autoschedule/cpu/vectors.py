@@ -109,23 +109,26 @@ class _Chooser:
         return ranges[-1:] if any(w.combiner == "set" for w in self._stage.writes) else ranges
 
     def _scalar(self) -> Core:
-        """The steps along one row of a recurrence wait for each other, so rows take turns."""
         stage, plain = self._stage, Core(unrolled=self._updates(), time=self._own.timer.scalar())
         if isinstance(stage, Scatter) and not plain.unrolled:
             corners = next(filter(None, map(self._own.corners, self._own.ranges)), {})
             return Core(unrolled=corners, time=self._own.timer.scalar(corners=corners))
-        own, free = self._own, self._model.independent(stage) if advancing(stage) else []
+        return self._rows_by_turns(plain) if advancing(stage) else plain
+
+    def _rows_by_turns(self, plain: Core) -> Core:
+        """The steps along one row of a recurrence wait for each other. A few terms are unrolled."""
+        own, model, free = self._own, self._model, self._model.independent(self._stage)
         is_short = own.reduces and own.terms <= FEW_TERMS and all(map(own.is_fixed, own.ranges))
         bulk = own.bulk(False) + (own.terms * own.bulk(True) if own.ranges else 0)
         if not free or (own.ranges and not is_short) or bulk * _MOST_CHAINS > MOST_COPIED_COST / 4:
             return plain
-        is_whole = self._box == self._model.whole(stage)
-        parts = self._model.target.cores if is_whole and len(free) == 1 else 1
-        rows = min(max(self._own.length(free[-1]) // parts, 1), _MOST_CHAINS)
+        is_whole = self._box == model.whole(self._stage)
+        parts = model.target.cores if is_whole and len(free) == 1 else 1
+        rows = min(max(own.length(free[-1]) // parts, 1), _MOST_CHAINS)
         if own.ranges:
             copies = {free[-1]: rows, **{var: own.length(var) for var in own.ranges}}
             return replace(plain, unrolled={var: n for var, n in copies.items() if n > 1})
-        time = self._own.timer.scalar(rows)
+        time = own.timer.scalar(rows)
         return Core(unrolled={free[-1]: rows}, time=time) if time < plain.time else plain
 
     def _flat(self, variables: list[Expr]) -> Core | None:

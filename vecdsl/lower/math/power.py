@@ -106,13 +106,13 @@ def float_power(x: Formula, y: Formula) -> Formula:
     exponent = y.expr.attr
     if is_mild_exponent(y.expr):
         most = 2.0 ** min((x.bias - 3) / abs(exponent), x.bias - 1)
-        is_usual = (x > 1 / most) & (x < most)
-        # Zeros are common, as black is in an image.
-        usual = select(x.equals(0), 0 if exponent > 0 else math.inf, _mild_power(x, exponent))
-        return rare(~(is_usual | x.equals(0)), _any_power(x, y), usual)
+        # Zeros are common, as black is in an image, and so are negatives that a `where` drops.
+        is_usual = ((x > 1 / most) | (x <= 0)) & (abs(x) < most)
+        special = select(x < 0, math.nan, x.like(0 if exponent > 0 else math.inf))
+        return rare(~is_usual, _any_power(x, y), select(x > 0, _mild_power(x, exponent), special))
     if not is_easy_exponent(y.expr):
         return _any_power(x, y)
-    if x.dtype != FLOAT64:
+    if x.dtype != FLOAT64 or abs(exponent) < 1:
         # Under a root, -0 and -inf count as positive.
         base = select(x.equals(-math.inf), math.inf, x + 0.0) if exponent % 1 else x
         whole = _repeated(base.cast(FLOAT64), int(abs(exponent)))

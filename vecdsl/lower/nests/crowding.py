@@ -53,7 +53,7 @@ def crowding(
     row = {
         v: maximum(each, ZERO) for v, each in ranges.items() if v not in write.index[0].variables
     }
-    must_be = are_many(floordiv(terms, maximum(size, ONE)))
+    must_be = less(_FEW, floordiv(terms, maximum(size, ONE)))
     pays = all_of([may_be, negation(must_be), at_most(_LEAST_ROW, product(row.values()))])
     if pays is FALSE:
         return (), may_be
@@ -63,7 +63,7 @@ def crowding(
         Allocate(most.attr, INT64, ()),
         Store((most,), (ZERO,)),
         *when([pays], _counted(stage, write.index[0], lengths[0], most)),
-        Let(answer, select(pays, are_many(mul(most, _meeting(write, row))), may_be)),
+        Let(answer, select(pays, less(_FEW, mul(most, _meeting(write, row))), may_be)),
     ), answer
 
 
