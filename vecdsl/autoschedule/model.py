@@ -16,6 +16,7 @@ from vecdsl.autoschedule.boxes import Box, element_bytes, hull, length, middle
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import S, Steering
 from vecdsl.autoschedule.traits import (
+    advancing,
     computed_with,
     cost,
     costs_by_variables,
@@ -240,6 +241,12 @@ class Model(Generic[T_co]):
                 axes = free_axes(stage, dependences(stage, self.safe))
             self._independent[stage.name] = [stage.axes[axis].var for axis in axes]
         return self._independent[stage.name]
+
+    def ahead_of_steps(self, recurrence: Stage) -> list[Expr]:
+        """Its independent axes that come before all those along which it advances."""
+        axes = [axis.var for axis in recurrence.axes]
+        first = min(map(axes.index, advancing(recurrence)))
+        return [var for var in self.independent(recurrence) if axes.index(var) < first]
 
     def whole(self, stage: Stage) -> Box:
         return self.remembered(Model._whole, stage.name)

@@ -226,11 +226,7 @@ class Shaper(Directing):
         if var in steps:
             return 1, steps.index(var)
         if steps:
-            axes = [axis.var for axis in self._stage.axes]
-            is_ahead = axes.index(var) < min(
-                map(axes.index, steps)
-            ) and var in self._model.independent(self._stage)
-            return (0 if is_ahead else 2), 0
+            return (0 if var in self._model.ahead_of_steps(self._stage) else 2), 0
         is_turned = var in core.unrolled and not self._ranges
         is_last = var is core.vector and self._goes_row_by_row(core)
         return int(var in core.sharing or is_turned or is_last), 0

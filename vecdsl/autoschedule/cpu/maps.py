@@ -99,9 +99,7 @@ class MapProposer(Proposer):
 
     def _rows_by_turns(self, core: Core) -> dict[Expr, int]:
         """A recurrence's step on one short row waits for the last, so a few rows take turns."""
-        order = [axis.var for axis in self.stage.axes]
-        first = min(map(order.index, advancing(self.stage)))
-        batch = [var for var in self.model.independent(self.stage) if order.index(var) < first]
+        batch = self.model.ahead_of_steps(self.stage)
         if not self.timer.is_one_chain(core):
             return {}
         if not batch or core.vector in batch or self.stage.name in self.model.remembered(stepped):

@@ -90,12 +90,9 @@ class CpuScheduler(Scheduler[Machine]):
         model, boxes = self._model, self._of_a_step
         for recurrence in [model.stages[each.recurrence] for each in stage.step]:
             if recurrence.name not in boxes and (core := self._cores.get(recurrence.name)):
-                axes, steps = [axis.var for axis in recurrence.axes], advancing(recurrence)
-                ahead = axes[: min(map(axes.index, steps))]
-                rows = {v: core.step(v) for v in ahead if v in model.independent(recurrence)}
-                boxes[recurrence.name] = tile_of(
-                    model.whole(recurrence), rows | dict.fromkeys(steps, 1)
-                )
+                rows = {var: core.step(var) for var in model.ahead_of_steps(recurrence)}
+                steps = dict.fromkeys(advancing(recurrence), 1)
+                boxes[recurrence.name] = tile_of(model.whole(recurrence), rows | steps)
         readers = {read.host for read in model.reads_of[stage.name]} - {stage.name}
         is_known = len(stage.step) == 1 and readers <= boxes.keys()
         boxes[stage.name] = model.needed(stage.name, boxes) if is_known else model.one_step(stage)

@@ -52,11 +52,8 @@ def _single_power(a: Formula, y: Formula) -> Formula:
 def _mild_power(a: Formula, y: float) -> Formula:
     """For an `a` that is normal, and whose power is too. Products of short numbers are exact."""
     f, e, unit = split_normal(a)
-    short, logarithm, (high, low) = (
-        round(y * 256) / 256,
-        log1p_reduced(f),
-        coefficients.LN2_SHORT[32],
-    )
+    high, low = coefficients.LN2_SHORT[32]
+    short, logarithm = round(y * 256) / 256, log1p_reduced(f)
     n, biased = nearest_integer(muladd(e, y * unit, logarithm * (y / LN2)), offset=a.bias)
     left = muladd(e, short * unit, -n)
     r = muladd(logarithm, y, left * high) + muladd(e, (y - short) * unit * LN2, left * low)
