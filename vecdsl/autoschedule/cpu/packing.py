@@ -39,7 +39,7 @@ class _Supply(NamedTuple):
 def packed(
     core: Core, stage: Stage, box: Box, model: Model[Machine], reacher: Reacher, native: int
 ) -> Core:
-    """`core`, which has one unrolled axis, with its copies and the time that they take."""
+    """`core`, which has only its rows unrolled, with its copies and the time that they take."""
     axes = [axis.var for axis in stage.indices if axis.var not in ignored(stage)]
     if core.vector not in axes or core.short or core.flat:
         return core
@@ -199,7 +199,7 @@ class _Supplier:
     ) -> None:
         assert core.vector is not None
         self._stage, self._box, self._model, self._reacher = stage, box, model, reacher
-        ((self._row, self._rows),), self._vector = core.unrolled.items(), core.vector
+        self._rows, self._vector = core.unrolled, core.vector
         self._native, self._strips = native, math.ceil(length(box[core.vector]) / core.lanes)
         self._vectors = self._strips * core.lanes / native
         self._axes = {axis.var for axis in stage.indices}.difference(ignored(stage))
@@ -207,7 +207,8 @@ class _Supplier:
 
     def supply(self, read: Read) -> _Supply | None:
         box, model, vector = self._box, self._model, self._vector
-        if not read.in_terms or self._row in read.variables or not _can_pack(read, vector, model):
+        is_shared = read.in_terms and read.variables.isdisjoint(self._rows)
+        if not is_shared or not _can_pack(read, vector, model):
             return None
         if (is_once := self._is_once(read)) is None:
             return None
@@ -217,7 +218,7 @@ class _Supplier:
         repeated = (self._axes | self._ranges) - copied - {vector}
         vectors = self._vectors * math.prod(length(box[var]) for var in copied)
         loads, reuse = (
-            math.prod(length(each[var]) for var in repeated) / self._rows
+            math.prod(length(each[var]) for var in repeated) / math.prod(self._rows.values())
             for each in (box, model.whole(self._stage) if is_once else box)
         )
         is_apart, size = self._reacher.is_apart(read), model.size(read.source)

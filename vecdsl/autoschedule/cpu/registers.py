@@ -18,7 +18,7 @@ from vecdsl.autoschedule.cpu.proposing import (
 )
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
 from vecdsl.autoschedule.cpu.recurrences import can_defer
-from vecdsl.autoschedule.cpu.timing import window_along
+from vecdsl.autoschedule.cpu.timing import TERMS_AT_ONCE, window_along
 from vecdsl.autoschedule.cpu.windows import sharing_loads
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Read
@@ -37,14 +37,14 @@ from vecdsl.schedule.widths import MOST_LANES
 _CHEAP_TERM = 16
 # Terms are unrolled in a tile of this few vectors, unless each has this many operations.
 _SMALL_TILE, _BULKY = 16, 8
-# How many terms are unrolled, and the length of a sum at which those left over do not matter.
-_TERMS_AT_ONCE, _LONG_SUM = 4, 128
+# The length of a sum at which the terms that unrolling leaves over do not matter.
+_LONG_SUM = 128
 # A sweep's states stay in the first cache. It is wide from so many vectors.
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
 # A scatter works out this many places before it goes to them. More hide a function's latency, or
 # the wrong guess at the end of a loop over the points that count.
 _SCATTERED_LANES, _MORE_SCATTERED_LANES = 16, 64
-_MOST_PHASES = 8
+_MOST_PHASES, _MOST_IN_TWO_SIDES = 8, 18
 
 
 class TileProposer(Proposer):
@@ -75,17 +75,17 @@ class TileProposer(Proposer):
             return shared
         is_wide = self.extent(core) >= _WIDE_SWEEP * self.native
         if core.sweep and (is_wide or core.unrolled) and self.reduces:
-            return replace(core, unrolled={**core.unrolled, self.ranges[-1]: _TERMS_AT_ONCE})
+            return replace(core, unrolled={**core.unrolled, self.ranges[-1]: TERMS_AT_ONCE})
         if self._is_waiting(core):
             return replace(core, lanes=2 * core.lanes)
         if not core.is_contraction or core.unrolled.keys() & {*self.ranges}:
             return core
         last, size = self.ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self.native
-        is_even = self.is_fixed(last) and not self.length(last) % _TERMS_AT_ONCE
+        is_even = self.is_fixed(last) and not self.length(last) % TERMS_AT_ONCE
         is_small = size <= _SMALL_TILE and self.timer.operations <= 1 and self.bulk(True) < _BULKY
         if not is_small or not (is_even or self.length(last) >= _LONG_SUM):
             return core
-        return replace(core, unrolled={**core.unrolled, last: _TERMS_AT_ONCE})
+        return replace(core, unrolled={**core.unrolled, last: TERMS_AT_ONCE})
 
     def _in_phases(self, core: Core) -> Core | None:
         """Elements with the same remainder take the same taps, as in a transposed convolution."""
@@ -137,7 +137,12 @@ class TileProposer(Proposer):
         waits = isinstance(self._reduction, Fold) or stage.name in self.model.with_functions
         if waits and inner and cores[-1].lanes > widest:
             yield cores[-1]
-        if is_even and self.reduces and not joins_terms:
+        is_long_fold = len(self.ranges) == 1 and self.terms > FEW_TERMS and has_even_ranges(stage)
+        if (
+            is_even
+            and (self.reduces or (is_long_fold and not advancing(stage)))
+            and not joins_terms
+        ):
             yield from self._with_rows(cores, inner, reacher)
 
     def _with_rows(
@@ -160,8 +165,11 @@ class TileProposer(Proposer):
                 continue
             for core in cores:
                 tall = replace(core, is_contraction=is_contraction)
-                if (rows := self._height(row, tall, len(moving))) > 1:
-                    tall = replace(tall, unrolled={row: rows})
+                for sides in self._sides(row, rows_of, tall, moving):
+                    tall, rows = (
+                        replace(core, is_contraction=is_contraction, unrolled=sides),
+                        math.prod(sides.values()),
+                    )
                     # A small window's weights stay in cache, and strips would cut up its rows.
                     if is_contraction or not inner or any(map(reacher.is_apart, moving)):
                         tall = packed(tall, stage, self.box, self.model, reacher, self.native)
@@ -178,7 +186,7 @@ class TileProposer(Proposer):
                     turned = self._turned_terms(left, vector, reacher)
                     bulk = rows * math.prod(turned.values()) * self.bulk(True) * len(moving)
                     if not turned or (core is cores[0] and bulk <= MOST_COPIED_COST):
-                        yield replace(tall, unrolled={row: rows, **(turned or few)})
+                        yield replace(tall, unrolled={**sides, **(turned or few)})
                     sweep = self._sweep(core, reacher) // rows // core.lanes * core.lanes
                     if sweep and not (is_contraction or inner or turned or tall.packed):
                         yield replace(tall, sweep=sweep)
@@ -274,14 +282,40 @@ class TileProposer(Proposer):
         there = {**here, var: here[var] + 1}
         return all(abs(guess(end, there) - guess(end, here)) <= 1 for end in ends)
 
-    def _height(self, row: Expr, core: Core, loaded: int) -> int:
-        """As many rows as there are registers for, unless fewer would leave less over."""
+    def _sides(
+        self, row: Expr, others: list[Expr], core: Core, moving: list[Read]
+    ) -> Iterator[dict[Expr, int]]:
+        """A tile has a second side if `row` is short, or if it shares only one of two operands."""
+        room = self._room(core, len(moving))
+        if (rows := self._height(row, core, min(room, MOST_ROWS))) < 2:
+            return
+        yield {row: rows}
+        is_short = core.is_contraction and self.is_whole(row) and rows == self.length(row)
+        may_cross = core.vector in self.ranges and not any(map(self._can_pass_by, moving))
+        for var in others[others.index(row) + 1 :] if not advancing(self.stage) else ():
+            uses = {(row in read.variables, var in read.variables) for read in moving}
+            is_crossed = may_cross and uses == {(True, False), (False, True)}
+            more = self._height(var, core, min(room, _MOST_IN_TWO_SIDES) // rows)
+            if more > 1 and (is_crossed or (is_short and uses == {(False, False)})):
+                yield {var: more, row: rows}
+
+    def _can_pass_by(self, read: Read) -> bool:
+        """Whether one side holds all that need a producer's element, which need not be stored."""
+        readers = math.prod(self.length(var) for var in self.axes if var not in read.variables)
+        return read.source in self.model.stages and readers <= MOST_ROWS
+
+    def _room(self, core: Core, loaded: int) -> int:
+        """For how many rows there are registers, beside those for `loaded` operands."""
         vectors = math.ceil(core.lanes * math.prod(core.short.values()) / self.native)
         registers = self.model.target.vector_registers
         # One register takes what a row shares out to its lanes, and one a term's own arithmetic.
         spare = registers - loaded * vectors - 1 - (self.timer.operations > 1)
         room = min(registers * 3 // 4 + registers // 16 * (vectors == 1), spare)
-        most = max(min(room // (vectors * self.state_registers), MOST_ROWS), 1)
+        return room // (vectors * self.state_registers)
+
+    def _height(self, row: Expr, core: Core, most: int) -> int:
+        """`most` rows, unless fewer would leave less over."""
+        most = max(most, 1)
         if not core.is_contraction and self.length(row) > most:
             most = min(most, MOST_VECTORS)
         height = self.length(row)

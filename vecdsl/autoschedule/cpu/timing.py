@@ -37,6 +37,8 @@ _IN_FLIGHT = 4
 _WAIT_IN_FUNCTIONS = 4
 # The share of time that it loses with half as many, and with more, which spill.
 _STALL, _SPILLING = 0.11, 0.1
+# How many terms a sweep or a small register tile takes in each pass.
+TERMS_AT_ONCE = 4
 # Chains this short overlap with those of the next elements.
 _SHORT_CHAIN = 16
 # A fold with this many operations for each register of its states can afford to spill them.
@@ -196,7 +198,10 @@ class Timer:
         return picks and is_open_ended(self._stage) and not self._has_masks
 
     def _overflows(self, read: Read, box: Box) -> bool:
-        return self._model.bytes_read(read, box) > self._model.target.l2_bytes
+        """Large sources share the second cache."""
+        model, cache = self._model, self._model.target.l2_bytes
+        large = {each.source for each in self.hot if model.size(each.source) > cache / 2}
+        return model.bytes_read(read, box) * max(len(large), 1) > cache
 
     def _term(
         self, core: Core, vectors: int, rows: Mapping[Expr, int], native: int, reacher: Reacher
@@ -288,7 +293,8 @@ class Timer:
             count: float = math.prod(n for var, n in rows.items() if var in read.variables)
             count *= vectors if reacher.moves(read) else 1
             count *= self._unshared(read, core, rows)
-            count /= self._terms if read.in_terms and self._ranges.isdisjoint(read.variables) else 1
+            if read.in_terms and self._ranges.isdisjoint(read.variables):
+                count /= TERMS_AT_ONCE if core.sweep else self._terms
             item = None if is_packed else reacher.item(read, core.unrolled)
             families[item.place if item else read].append(reach.times(count))
             if item:

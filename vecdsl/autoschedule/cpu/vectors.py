@@ -27,7 +27,7 @@ _MOST_CHAINS = 4
 # What it takes to store a vector of a temporary across its rows.
 _TURNED_STORE = 4
 # More rows read more places at once, and an unusual choice needs a clear gain.
-_DOUBT_PER_ROW, _DOUBT = 0.03, 0.1
+_DOUBT_PER_ROW, _DOUBT_OF_TWO_SIDES, _DOUBT = 0.03, 0.08, 0.1
 # Lanes along a batch that may not fill them are doubted much more.
 _DOUBT_OF_A_BATCH = 3
 # What is saved by taking a row from the second cache once for several windows.
@@ -212,6 +212,7 @@ class _Chooser:
             time *= 1 + _DOUBT_PER_ROW * (
                 len(self._own.axes) - 2 - self._own.axes.index(next(iter(rows)))
             )
+        time *= 1 + _DOUBT_OF_TWO_SIDES * (core.is_contraction and len(rows) > 1)
         time *= 1 + _SPILLING * self._spills(core)
         is_odd = (core.lanes // self._own.native).bit_count() > 1
         return time * (1 + _DOUBT_PER_ROW * is_odd)
