@@ -230,8 +230,11 @@ class Timer:
         if has_one_target(stage, core.vector):
             return vectors + 2 * math.log2(native) + _UPDATE
         if self._writes_runs(stage, core, reacher):
+            count = length(self._box[core.vector])
+            is_short = count < core.lanes <= native
+            if is_short and self._model.is_fixed(stage, core.vector):
+                return _UPDATE * count.bit_count()
             # A short row's masked store holds up the next load of it, or of its neighbour.
-            is_short = length(self._box[core.vector]) < core.lanes <= native
             return 2 * vectors + _FORWARDING * is_short
         # Where masks are vectors, it takes longer to check indices and take them apart.
         lane = _UPDATE + _SCALAR * (3 if self._has_masks else 14)

@@ -40,6 +40,17 @@ class Access:
         """Whether there are lanes, each known to have an element of its own."""
         return self._pattern is not None and len(set(self._pattern)) == len(self._pattern)
 
+    @property
+    def short_run(self) -> int | None:
+        """How many lanes run, if that is known, they are not all, and their elements adjoin."""
+        frame = self._frame
+        is_first = frame.mask is not None and frame.mask is frame.prefix
+        return frame.prefix_length if is_first and self._pattern == [*range(frame.lanes)] else None
+
+    def first_lane(self) -> ir.Value:
+        """The address of its element."""
+        return self.address(self._value(self._base))
+
     def prefetch(self, ahead: int) -> None:
         """Each line that the lanes cover, unless they are scattered."""
         builder, pattern = self._builder, self._pattern
@@ -79,7 +90,7 @@ class Access:
         """The lanes outside `mask` get one that is safe to read."""
         builder = self._builder
         if self._pattern is not None and mask is None:
-            first = self.address(self._value(self._base))
+            first = self.first_lane()
             return [self.address(I64(each), first) for each in self._pattern]
         offsets, constant = self.offsets()
         first = self.address(I64(constant))

@@ -30,7 +30,7 @@ class Storer(Access):
             part = lone if len(first) == 1 else shuffled(builder, value, first)
             self._write_plainly(part, self._window_start(first))
         elif self._is_cut_short(mask):
-            self._write_running_lanes(value, self.address(self._value(self._base)))
+            self._write_running_lanes(value, self.first_lane())
         elif pattern is not None and self._can_mask_window(pattern):
             lanes = self._spread(pattern)
             value, mask = (shuffled(builder, each, lanes) for each in (value, self._all(mask)))

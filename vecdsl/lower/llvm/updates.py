@@ -10,7 +10,7 @@ from vecdsl.lang.guards import is_all_data
 from vecdsl.lower.llvm.abi import I1, I64, POINTER
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame
-from vecdsl.lower.llvm.instructions import across, opaque, shuffled, splat
+from vecdsl.lower.llvm.instructions import across, lanes_of, opaque, shuffled, splat, widened
 from vecdsl.lower.llvm.lanes import LaneReader
 from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.statements import If, Update, own_expressions, variable
@@ -39,6 +39,9 @@ class Updater:
 
     def write(self) -> None:
         frame, builder, access, value = self._frame, self._builder, self._access, self._value
+        if (count := access.short_run) and self._update.combiner != "set":
+            self._in_pieces(count)
+            return
         if access.lanes_are_apart:
             if self._update.combiner != "set":
                 value = self._combined(self._evaluation.loader(self._update.target).load(), value)
@@ -78,6 +81,18 @@ class Updater:
         chosen = builder.add(other, builder.and_(builder.sub(own, other), bits))
         self._one(builder.inttoptr(chosen, POINTER), access.for_memory(self._value))
 
+    def _in_pieces(self, count: int) -> None:
+        """A masked store would hold up the next load of the same row, or of its neighbour."""
+        builder, access, first = self._builder, self._access, 0
+        values = splat(builder, access.for_memory(self._value), self._frame.lanes)
+        for size in [1 << n for n in reversed(range(count.bit_length())) if count >> n & 1]:
+            if size == 1:
+                part = builder.extract_element(values, I64(first))
+            else:
+                part = shuffled(builder, values, range(first, first + size))
+            self._one(access.address(I64(first), access.first_lane()), part)
+            first += size
+
     def _is_to_one_element(self) -> bool:
         update, frame = self._update, self._frame
         is_plain = update.combiner != "set" and update.value.dtype in _COMBINED_TYPES
@@ -102,11 +117,12 @@ class Updater:
     def _one(self, address: ir.Value, stored: ir.Value) -> None:
         access, result = self._access, self._held(stored)
         if self._update.combiner != "set":
-            result = self._combined(self._held(access.read(address)), result)
+            result = self._combined(self._held(access.read(address, lanes_of(stored))), result)
         access.write(access.for_memory(result), address)
 
     def _held(self, stored: ir.Value) -> ir.Value:
-        return self._builder.trunc(stored, I1) if self._update.value.dtype == BOOL else stored
+        is_bool = self._update.value.dtype == BOOL
+        return self._builder.trunc(stored, widened(I1, lanes_of(stored))) if is_bool else stored
 
     def _combined(self, held: ir.Value, given: ir.Value) -> ir.Value:
         old, new = (variable(("update", role), self._update.value.dtype) for role in ("old", "new"))
