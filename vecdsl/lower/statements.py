@@ -152,6 +152,7 @@ class Turn:
     """Copies `rows` rows of `columns` elements to `buffer`, transposed, or if it `stores`, back.
 
     The rows start at `first`, `stride` apart. A column of `buffer` has room for `width` of them.
+    Unless `ahead` is 0, the memory that many bytes after each row is asked for, as by a `Fetch`.
     """
 
     first: Expr
@@ -161,6 +162,7 @@ class Turn:
     width: int
     buffer: Buffer
     stores: bool
+    ahead: int = 0
 
 
 @dataclass(frozen=True)

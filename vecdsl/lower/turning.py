@@ -78,6 +78,12 @@ class _Run:
         # Buffers that are written, and those that are reached other than through one family.
         self._written: set[Buffer] = set()
         self._ways: dict[Buffer, set[object]] = defaultdict(set)
+        self._aheads = {
+            each.place: each.ahead
+            for loop in loops
+            for each in loop.body
+            if isinstance(each, Fetch)
+        }
         for loop in loops:
             for statement in [each for each in loop.body if not isinstance(each, Fetch)]:
                 for access in loads_of(statement):
@@ -152,7 +158,8 @@ class _Run:
         first = element(family.buffer, [self._scope.expr(family.base + columns[0])], dtype)
         buffer = (family.buffer[0], "turned", serial), family.buffer[1]
         stride, stores = self._scope.expr(family.stride), family.buffer in self._written
-        return Turn(first, stride, loop.stop, len(columns), loop.width, buffer, stores)
+        ahead = max(self._aheads.get(each, 0) for at in columns for each in family.accesses[at])
+        return Turn(first, stride, loop.stop, len(columns), loop.width, buffer, stores, ahead)
 
     def _rows_are_apart(self, family: _Family) -> Expr:
         """Stores wait until the end, so no lane may read from memory what another one stores."""
@@ -163,10 +170,9 @@ class _Run:
 
 
 def _reading(loop: For, moved: Mapping[Expr, Expr]) -> For:
-    """What is fetched ahead is still the array itself."""
-    body = rewritten(loop.body, partial(substitute, replacements=moved))
-    pairs = zip(loop.body, body, strict=True)
-    return replace(loop, body=tuple(old if isinstance(old, Fetch) else new for old, new in pairs))
+    """What was fetched ahead of the `moved` accesses is left to their `Turn`."""
+    body = [each for each in loop.body if not (isinstance(each, Fetch) and each.place in moved)]
+    return replace(loop, body=rewritten(tuple(body), partial(substitute, replacements=moved)))
 
 
 def is_run(offset: Expr, lane: Expr) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from vecdsl.autoschedule.boxes import hull, length
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
-from vecdsl.autoschedule.cpu.traffic import ahead_of_a_copy
+from vecdsl.autoschedule.cpu.prefetches import ahead_of_a_copy, ahead_of_turning
 from vecdsl.autoschedule.model import Model
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.caches import cache_names
@@ -75,6 +75,8 @@ class Copier:
             row, count = "row", count * length(ends[unit - 1])
         own.vectorize(f"i{axis}", lanes).unroll(row, count if count < 2 * lanes else lanes)
         own.reorder(*others, f"i{axis}o", f"{row}o", f"{row}i", f"i{axis}i")
+        if ahead := ahead_of_turning(source, axis, lanes, model):
+            own.prefetch(source, ahead)
         return others[0] if others else f"i{axis}o"
 
     def _takes_whole_rows(self, source: str, unit: int) -> bool:

@@ -14,9 +14,10 @@ from vecdsl.autoschedule.cpu.loops import Shaper, Sites
 from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
 from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, partner_core, side_sums
+from vecdsl.autoschedule.cpu.prefetches import prefetches
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
-from vecdsl.autoschedule.cpu.traffic import prefetches, stream_above
+from vecdsl.autoschedule.cpu.traffic import stream_above
 from vecdsl.autoschedule.cpu.vectors import core_of, cores_of, is_one_row
 from vecdsl.autoschedule.inlining import is_view
 from vecdsl.autoschedule.model import Model

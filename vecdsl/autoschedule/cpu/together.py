@@ -15,7 +15,7 @@ from vecdsl.autoschedule.cpu.gains import (
     NEST,
 )
 from vecdsl.autoschedule.cpu.partners import is_product, partner_core
-from vecdsl.autoschedule.cpu.traffic import MOST_AHEAD
+from vecdsl.autoschedule.cpu.prefetches import MOST_AHEAD
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model
 from vecdsl.lang.stages import Stage

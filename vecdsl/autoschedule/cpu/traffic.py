@@ -1,18 +1,14 @@
-"""How large arrays get to and from memory: buffers for outputs, streaming stores, prefetches."""
+"""How large outputs get to memory: through a buffer of their own, or by streaming stores."""
 
 import math
-from collections.abc import Iterator, Mapping
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.dependences import dependences
-from vecdsl.autoschedule.boxes import Box, element_bytes, length
+from vecdsl.autoschedule.boxes import element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.gains import CROWDING
 from vecdsl.autoschedule.cpu.reaches import period_of
 from vecdsl.autoschedule.cpu.recurrences import can_defer
-from vecdsl.autoschedule.cpu.sources import FAR_BYTES, STREAMS
-from vecdsl.autoschedule.cpu.timing import window_along
-from vecdsl.autoschedule.model import Model, Read, stepped
+from vecdsl.autoschedule.model import Model, stepped
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import accesses
@@ -24,9 +20,6 @@ from vecdsl.target import Machine
 _LEAST_ROW_BYTES, _MOST_STEPS_KEPT = 512, 8
 # A shifted row has two partial vectors.
 _LEAST_SHIFTED_BYTES = 2048
-_LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
-_NEXT_STRIPS = 512
-_AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
 # Of the last cache, arrays that take this share push each other out.
 _FULL = 0.75
 # With less work than this for each vector of results, a kernel that streams waits for memory. Then
@@ -100,98 +93,6 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
     above = int(full * machine.last_cache_bytes * own / model.remembered(_all_bytes))
     is_small = own <= above and model.is_known(name)
     return None if is_small or above < machine.l2_bytes else above
-
-
-def prefetches(
-    cores: Mapping[str, Core], boxes: Mapping[str, Box], model: Model[Machine]
-) -> Iterator[tuple[str, str, int]]:
-    """For each large array, the stage of a group that has most time to fetch it, and how far."""
-    readers: dict[str, dict[str, Read]] = {}
-    for name, core in cores.items():
-        stage = model.stages[name]
-        found = dict.fromkeys(_taken_in_strips(stage, core, boxes[name], model), _NEXT_STRIPS)
-        found |= _under_windows(stage, core, model)
-        for source in [each for each in found if each not in cores]:
-            if ahead := model.unless_set(stage, f"prefetch {source}", _AHEAD, found[source]):
-                yield name, source, ahead
-        for read in model.reads_by[name]:
-            is_large = model.size(read.source) > 2 * model.target.l2_bytes
-            is_far = read.source not in cores and (is_large or not model.is_known(read.source))
-            if is_far and _is_swept(read, core, model):
-                readers.setdefault(read.source, {})[name] = read
-    for source, reads in readers.items():
-        name = max(reads, key=lambda each: model.work(model.stages[each], boxes[each]))
-        read, size = reads[name], model.dtype(source).itemsize
-        part = model.footprint(read, boxes[name])
-        is_run = len(part) == 1 or part[-1] == model.ends(source)[-1]
-        if len(reads) > 1 and is_run:
-            ahead = size * math.prod(map(length, part))
-        else:
-            steps = [
-                size * model.stride_in(read, axis.var, None) for axis in model.stages[name].axes
-            ]
-            ahead = int(min((n for n in steps if _LEAST_AHEAD <= n <= MOST_AHEAD / 2), default=0))
-        ahead = max(ahead, _LEAST_AHEAD) if ahead <= MOST_AHEAD else 0
-        if ahead := model.unless_set(model.stages[name], f"prefetch {source}", _AHEAD, ahead):
-            yield name, source, ahead
-
-
-def ahead_of_a_copy(stage: Stage, core: Core, source: str, model: Model[Machine]) -> int:
-    """How far the copy of a strip fetches along its rows, where the next strips lie."""
-    reads = [read for read in model.reads_by[stage.name] if read.source == source]
-    is_packed = source in core.packed and source not in core.packed_once
-    is_far = is_packed and source not in model.stages and _is_far(reads[0], core, model)
-    return _NEXT_STRIPS if is_far else 0
-
-
-def _is_far(read: Read, core: Core, model: Model[Machine]) -> bool:
-    """Whether a register tile takes runs of an array that the caches do not keep."""
-    if not core.is_contraction or core.vector is None:
-        return False
-    is_large = model.size(read.source) > CROWDING * model.target.last_cache_bytes
-    return is_large and model.stride_in(read, core.vector, None) == 1
-
-
-def _taken_in_strips(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> Iterator[str]:
-    """Far arrays, of which a register tile takes more rows than the hardware follows."""
-    if stage.step or advancing(stage):
-        return
-    for source, read in {each.source: each for each in model.reads_by[stage.name]}.items():
-        if source not in core.packed and _is_far(read, core, model):
-            size, ranges = model.element_bytes(source), [each.var for each in stage.ranges]
-            apart = [
-                v for v in ranges if FAR_BYTES <= size * model.stride_in(read, v, None) < math.inf
-            ]
-            yield from [source] * (math.prod(length(box[var]) for var in apart) > STREAMS)
-
-
-def _under_windows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[tuple[str, int]]:
-    """The hardware does not follow a window's rows, if several lie in one page."""
-    rows = [axis.var for axis in stage.indices if axis.var in core.unrolled]
-    for read in model.reads_by[stage.name] if core.vector and not core.is_contraction else ():
-        is_far = model.size(read.source) > model.target.last_cache_bytes / 2
-        for row in rows if is_far and not _is_swept(read, core, model) else ():
-            pitch = model.stride_in(read, row, None) * model.element_bytes(read.source)
-            if (
-                pitch <= _LEAST_AHEAD / 2
-                and window_along(row, read, core.unrolled, stage, model) > 1
-            ):
-                yield read.source, max(int(core.step(row) * pitch), _LEAST_AHEAD)
-
-
-def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:
-    """Whether the innermost statement reads it in whole vectors, and about once."""
-    stage = model.stages[read.host]
-    if core.vector is None or core.is_contraction or read.in_terms != bool(stage.ranges):
-        return False
-    reads = model.evaluations(stage, model.whole(stage), read.in_terms)
-    is_once = reads * model.dtype(read.source).itemsize <= 4 * model.size(read.source)
-    along = next(iter(core.short), core.vector)
-    return (
-        is_once
-        and model.stride_in(read, along, None) == 1
-        and not any(i.reads for i in read.indices)
-    )
 
 
 def _forgets(stage: Func, core: Core, model: Model[Machine]) -> bool:

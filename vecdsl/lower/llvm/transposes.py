@@ -6,6 +6,7 @@ from llvmlite import ir
 
 from vecdsl.lang.build import add, minimum, mul, sub
 from vecdsl.lang.expr import ONE, Expr, const
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import joined, shuffled
@@ -23,7 +24,10 @@ _COLOURS = 3
 
 
 def turn(frame: Frame, statement: Turn, evaluation: Evaluation) -> None:
-    (_store if statement.stores else _load)(_Block(frame, statement, evaluation))
+    block = _Block(frame, statement, evaluation)
+    if statement.ahead:
+        block.prefetch()
+    (_store if statement.stores else _load)(block)
 
 
 class _Block:
@@ -56,6 +60,17 @@ class _Block:
 
     def piece(self, top: int, row: int, column: int, count: int) -> ir.Value:
         return self.read(self.row(top + row, column), count)
+
+    def prefetch(self) -> None:
+        """Rows that share cache lines are asked for together."""
+        own, size = self.statement, self.statement.first.dtype.itemsize
+        if own.stride.op == "const" and 0 < own.stride.attr * size <= CACHE_LINE:
+            runs = [(0, own.width * own.stride.attr)]
+        else:
+            runs = [(row, self.columns) for row in range(own.width)]
+        for row, count in runs:
+            for line in range(0, count * size, CACHE_LINE):
+                self._evaluation.loader(self.row(row)).prefetch(own.ahead + line)
 
     def write(self, first: Expr, value: ir.Value) -> None:
         access = self._evaluation.storer(first)
