@@ -14,7 +14,7 @@ from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine
 
 _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
-_NEXT_STRIPS = 512
+_NEXT_STRIPS, _NEXT_COLUMNS = 512, 256
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
 # Lanes whose rows lie further apart than this are not taken to go through memory in order.
 _LONGEST_PITCH = 1 << 10
@@ -29,6 +29,7 @@ def prefetches(
         stage = model.stages[name]
         found = dict.fromkeys(_taken_in_strips(stage, core, boxes[name], model), _NEXT_STRIPS)
         found |= _under_windows(stage, core, model)
+        found |= dict.fromkeys(_along_far_rows(stage, core, model), _NEXT_COLUMNS)
         for source in [each for each in found if each not in cores]:
             if ahead := model.unless_set(stage, f"prefetch {source}", _AHEAD, found[source]):
                 yield name, source, ahead
@@ -118,6 +119,16 @@ def _under_windows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[
                 and window_along(row, read, core.unrolled, stage, model) > 1
             ):
                 yield read.source, max(int(core.step(row) * pitch), _LEAST_AHEAD)
+
+
+def _along_far_rows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[str]:
+    """Large arrays of which each lane of a recurrence takes its steps from a long row of its own."""
+    along = core.unrolled.keys() & {*advancing(stage)}
+    for source, read in {each.source: each for each in model.reads_by[stage.name]}.items():
+        is_large = source not in model.stages and model.size(source) > 2 * model.target.l2_bytes
+        is_apart = _LONGEST_PITCH < _pitch(read, core, model) < math.inf and not core.packed
+        if is_large and is_apart and any(model.stride_in(read, v, None) == 1 for v in along):
+            yield source
 
 
 def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:
