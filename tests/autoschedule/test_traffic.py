@@ -147,3 +147,20 @@ def test_lanes_that_keep_in_step_with_a_quotient_are_not_shifted_for_streaming(m
     tripled = vd.kernel(lambda x, y: vd.func(x.shape, lambda i, j: x[i, j] * y[i, j // 3]))
     lowered = tripled.lower(vd.Spec((9001, 999), "float32"), vd.Spec((9001, 333), "float32"))
     assert "gather" not in lowered.source
+
+
+@pytest.mark.parametrize("columns", [3, 10, 20])
+@pytest.mark.parametrize("elements, fetches", [(1 << 21, True), (1 << 12, False)])
+def test_short_rows_that_are_turned_are_fetched_ahead(monkeypatch, columns, elements, fetches):
+    use_machine(monkeypatch, "avx2")
+    x = data(elements // columns, columns)
+    compiled = vd.kernel(lambda x: x.argmax(1)).compile(x)
+    assert ("llvm.prefetch" in compiled.source) == fetches
+    same(compiled(x), x.argmax(1))
+
+
+def test_a_scan_fetches_ahead_along_long_rows(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    scan = vd.kernel(lambda x: vd.ops.cumsum(x, axis=1))
+    assert "llvm.prefetch" in scan.lower(spec(1501, 2001)).source
+    assert "llvm.prefetch" not in scan.lower(spec(16, 2001)).source

@@ -32,6 +32,26 @@ def test_a_row_goes_to_one_element(monkeypatch, machine, how, dtype, lanes):
 
 
 @each_machine
+@pytest.mark.parametrize("columns", [1, 3, 10, 15, 21])
+@pytest.mark.parametrize("dtype", ["float32", "int64", "uint8", "bool"])
+def test_the_known_end_of_a_row_is_updated_in_pieces(monkeypatch, machine, dtype, columns):
+    use_machine(monkeypatch, machine)
+
+    @vd.kernel
+    def highest(x, ids):
+        term = lambda n, j: ((ids[n], j), x[n, j])
+        return vd.scatter((7, x.shape[1]), x.shape, term, combine="max", fill=0, name="y")
+
+    def numpy(x, ids):
+        y = np.zeros((7, columns), dtype)
+        np.maximum.at(y, ids, x)
+        return y
+
+    x, ids = (2 * data(23, columns)).astype(np.int32).astype(dtype), np.arange(23) * 3 % 5
+    agrees(scheduled(highest, "y.vectorize('j', 16)"), numpy, [x, ids])
+
+
+@each_machine
 def test_a_partial_vector_gathers_once_for_all_its_terms(monkeypatch, machine):
     use_machine(monkeypatch, machine)
 

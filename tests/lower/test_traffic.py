@@ -70,6 +70,18 @@ def test_a_prefetch_may_ask_for_memory_that_does_not_exist(ahead, lanes):
     assert "llvm.prefetch" in compiled.source
 
 
+@pytest.mark.parametrize("columns", [2, 5, 19])
+def test_a_prefetch_follows_columns_that_are_turned(columns):
+    loops = f"vectorize('y', 8).unroll('x', {columns}).reorder('yo', 'xo', 'xi', 'yi')"
+    kernel = scheduled(vd.kernel(_doubled), f"g.{loops}.prefetch('a', 512)")
+    compiled = agrees(kernel, lambda a: 2 * a, [(27, columns)], *SHAPES)
+    assert "llvm.prefetch" in compiled.source
+
+
+def _doubled(a):
+    return vd.func(a.shape, lambda y, x: 2 * a[y, x], name="g")
+
+
 @pytest.mark.parametrize("lanes", ["", ".vectorize('x', 8)", ".vectorize('y', 8)"])
 @pytest.mark.parametrize("axis, extents", [("x", (9, 20)), ("y", (20, 9))])
 def test_a_temporary_is_contiguous_along_the_axis_that_is_named(axis, extents, lanes):

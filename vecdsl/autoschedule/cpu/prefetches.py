@@ -122,7 +122,7 @@ def _under_windows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[
 
 
 def _along_far_rows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[str]:
-    """Large arrays of which each lane of a recurrence takes its steps from a long row of its own."""
+    """Large arrays in which each lane of a recurrence steps along a long row of its own."""
     along = core.unrolled.keys() & {*advancing(stage)}
     for source, read in {each.source: each for each in model.reads_by[stage.name]}.items():
         is_large = source not in model.stages and model.size(source) > 2 * model.target.l2_bytes

@@ -25,6 +25,8 @@ MOST_VECTORS, MOST_ROWS, MOST_AT_ONCE = 4, 12, 8
 MOST_COPIED_COST = 1024
 # This few terms are unrolled whole.
 FEW_TERMS = 32
+# Beside this few operations, a term's trip to memory shows.
+CHEAP_TERM = 16
 # A scatter's point may go to this many places around it at once.
 _MOST_CORNERS = 12
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
@@ -55,10 +57,15 @@ class Proposer(ABC):
 
     def packed_once(self, plain: Core, counts: Iterable[int], reacher: Reacher) -> Iterator[Core]:
         """Cores of `counts` vectors, if a turned copy of a small source would help them."""
-        stage = self.stage
-        if isinstance(stage, Func) and (names := turned_once(plain, stage, self.model, reacher)):
-            for count in counts:
-                yield replace(self.fitted(plain, count), packed=names, packed_once=names)
+        core = self.with_turned_copies(plain, reacher)
+        if isinstance(self.stage, Func) and core.packed:
+            yield from (self.fitted(core, count) for count in counts)
+
+    def with_turned_copies(self, core: Core, reacher: Reacher) -> Core:
+        """At root, of the small sources whose lanes are apart and which `core` does not pack."""
+        small = turned_once(core, self.stage, self.model, reacher)
+        names = tuple(name for name in small if name not in core.packed)
+        return replace(core, packed=core.packed + names, packed_once=core.packed_once + names)
 
     def columns(self, reads: list[Read], variables: list[Expr], reacher: Reacher) -> list[Expr]:
         long = [var for var in variables if self.length(var) > 1]

@@ -4,21 +4,19 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from vecdsl.analysis.estimates import guess
-from vecdsl.autoschedule.boxes import middle
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.packing import packed, turned_by_strips, turned_once
+from vecdsl.autoschedule.cpu.packing import packed, turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import (
+    CHEAP_TERM,
     FEW_TERMS,
     MOST_AT_ONCE,
     MOST_COPIED_COST,
-    MOST_ROWS,
     MOST_VECTORS,
     Proposer,
 )
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
-from vecdsl.autoschedule.cpu.recurrences import can_defer
-from vecdsl.autoschedule.cpu.timing import TERMS_AT_ONCE, window_along
+from vecdsl.autoschedule.cpu.rows import Rows
+from vecdsl.autoschedule.cpu.timing import TERMS_AT_ONCE
 from vecdsl.autoschedule.cpu.windows import sharing_loads
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Read
@@ -33,8 +31,6 @@ from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, is_open_ended
 from vecdsl.schedule.widths import MOST_LANES
 
-# Beside this few operations, a term's trip to memory shows.
-_CHEAP_TERM = 16
 # Terms are unrolled in a tile of this few vectors, unless each has this many operations.
 _SMALL_TILE, _BULKY = 16, 8
 # The length of a sum at which the terms that unrolling leaves over do not matter.
@@ -44,7 +40,7 @@ _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
 # A scatter works out this many places before it goes to them. More hide a function's latency, or
 # the wrong guess at the end of a loop over the points that count.
 _SCATTERED_LANES, _MORE_SCATTERED_LANES = 16, 64
-_MOST_PHASES, _MOST_IN_TWO_SIDES = 8, 18
+_MOST_PHASES = 8
 
 
 class TileProposer(Proposer):
@@ -137,59 +133,38 @@ class TileProposer(Proposer):
         waits = isinstance(self._reduction, Fold) or stage.name in self.model.with_functions
         if waits and inner and cores[-1].lanes > widest:
             yield cores[-1]
-        is_long_fold = len(self.ranges) == 1 and self.terms > FEW_TERMS and has_even_ranges(stage)
-        if (
-            is_even
-            and (self.reduces or (is_long_fold and not advancing(stage)))
-            and not joins_terms
-        ):
-            yield from self._with_rows(cores, inner, reacher)
+        if is_even and (self.reduces or self._is_long_fold) and not joins_terms:
+            for tile in Rows(self, cores[0], inner, reacher).tiles(cores):
+                yield from self._with_terms(tile, tile.lanes == cores[0].lanes, inner, reacher)
 
-    def _with_rows(
-        self, cores: list[Core], inner: Mapping[Expr, int], reacher: Reacher
+    def _with_terms(
+        self, tile: Core, is_narrowest: bool, inner: Mapping[Expr, int], reacher: Reacher
     ) -> Iterator[Core]:
-        """`cores` differ only in their widths. `inner` are the terms that one row would unroll."""
-        stage, timer, plain, vector = self.stage, self.timer, cores[0], cores[0].vector
-        assert vector is not None
-        rows_of = self._rows(vector, {**plain.short, **plain.flat}, inner, reacher)
-        small = turned_once(plain, stage, self.model, reacher) if rows_of else ()
-        for row in rows_of:
-            moving = [read for read in timer.hot if reacher.moves(read)]
-            is_contraction = vector in self.axes and all(row not in r.variables for r in moving)
-            is_contraction |= row in advancing(stage)
-            even = [r for r in moving if reacher.stride(r, vector) < math.inf]
-            has_edges = any(r.is_guarded and not (inner and vector in r.indices) for r in even)
-            # A mask that all the rows have in common is worked out once.
-            has_edges &= not self.model.target.has_masked_memory
-            if has_edges and not is_contraction:
-                continue
-            for core in cores:
-                tall = replace(core, is_contraction=is_contraction)
-                for sides in self._sides(row, rows_of, tall, moving):
-                    tall, rows = (
-                        replace(core, is_contraction=is_contraction, unrolled=sides),
-                        math.prod(sides.values()),
-                    )
-                    # A small window's weights stay in cache, and strips would cut up its rows.
-                    if is_contraction or not inner or any(map(reacher.is_apart, moving)):
-                        tall = packed(tall, stage, self.box, self.model, reacher, self.native)
-                    if once := [name for name in small if name not in tall.packed]:
-                        tall = replace(
-                            tall,
-                            packed=(*tall.packed, *once),
-                            packed_once=(*tall.packed_once, *once),
-                        )
-                    copies = rows * math.prod(inner.values()) * core.lanes / self.native
-                    is_bulky = copies * self.bulk(True) > MOST_COPIED_COST / 4
-                    few = {} if is_contraction or is_bulky else inner
-                    left = [r for r in timer.hot if r.source not in tall.packed]
-                    turned = self._turned_terms(left, vector, reacher)
-                    bulk = rows * math.prod(turned.values()) * self.bulk(True) * len(moving)
-                    if not turned or (core is cores[0] and bulk <= MOST_COPIED_COST):
-                        yield replace(tall, unrolled={**sides, **(turned or few)})
-                    sweep = self._sweep(core, reacher) // rows // core.lanes * core.lanes
-                    if sweep and not (is_contraction or inner or turned or tall.packed):
-                        yield replace(tall, sweep=sweep)
+        """A `tile` with its copies and its terms. `inner` are those that one row would unroll."""
+        assert tile.vector is not None
+        vector, hot, rows = tile.vector, self.timer.hot, math.prod(tile.unrolled.values())
+        moving = [read for read in hot if reacher.moves(read)]
+        # A small window's weights stay in cache, and strips would cut up its rows.
+        if tile.is_contraction or not inner or any(map(reacher.is_apart, moving)):
+            tile = packed(tile, self.stage, self.box, self.model, reacher, self.native)
+        tile = self.with_turned_copies(tile, reacher)
+        copies = rows * math.prod(inner.values()) * tile.lanes / self.native
+        is_bulky = copies * self.bulk(True) > MOST_COPIED_COST / 4
+        few = {} if tile.is_contraction or is_bulky else inner
+        turned = self._turned_terms(
+            [r for r in hot if r.source not in tile.packed], vector, reacher
+        )
+        bulk = rows * math.prod(turned.values()) * self.bulk(True) * len(moving)
+        if not turned or (is_narrowest and bulk <= MOST_COPIED_COST):
+            yield replace(tile, unrolled={**tile.unrolled, **(turned or few)})
+        sweep = self._sweep(tile, reacher) // rows // tile.lanes * tile.lanes
+        if sweep and not (tile.is_contraction or inner or turned or tile.packed):
+            yield replace(tile, sweep=sweep)
+
+    @property
+    def _is_long_fold(self) -> bool:
+        is_long = len(self.ranges) == 1 and self.terms > FEW_TERMS
+        return is_long and has_even_ranges(self.stage) and not advancing(self.stage)
 
     def _most_vectors(self, plain: Core) -> int:
         is_ragged = is_open_ended(self.stage) and not isinstance(self._reduction, Fold)
@@ -236,98 +211,13 @@ class TileProposer(Proposer):
     def _reduction(self) -> Reduce | Fold | None:
         return self.stage.reduction if isinstance(self.stage, Func) else None
 
-    def _rows(
-        self, vector: Expr, fused: Mapping[Expr, int], inner: Mapping[Expr, int], reacher: Reacher
-    ) -> list[Expr]:
-        """Axes along which the terms have the same vectors again, or results can be turned."""
-        stage, timer = self.stage, self.timer
-        if can_defer(stage, self.model) and vector in self.model.independent(stage):
-            return advancing(stage)[:1]
-        bounds = {v for each in stage.ranges for v in each.start.variables | each.stop.variables}
-        if self.terms > FEW_TERMS and vector in self.axes and vector not in bounds:
-            # Rows whose ranges end a term apart still have most terms in common.
-            bounds = {var for var in bounds if not self._moves_ends_slowly(var)}
-        free = [v for v in self.axes if v not in (vector, *fused, *bounds) and self.length(v) > 1]
-        moving = [read for read in timer.hot if reacher.moves(read)]
-        # A stage that is fused with others gains more from going a row at a time.
-        is_alone = stage.name in self.model.outputs and self.box == self.model.whole(stage)
-        given = [read for read in moving if is_alone and read.source not in self.model.stages]
-        sharing = [
-            var
-            for var in reversed(free)
-            if any(var not in read.variables for read in moving)
-            or self.model.common_cost(stage.name, [var], vector) >= _CHEAP_TERM
-            or any(window_along(var, read, inner, stage, self.model) > 2 for read in given)
-        ]
-        columns = self.columns([*timer.hot, *timer.cold], free, reacher)
-        if vector in self.ranges:
-            columns = [v for v in columns if self.is_whole(v) and self.length(v) <= MOST_ROWS]
-        picked = [read for read in moving if reacher.stride(read, vector) == math.inf]
-        columns += [
-            var
-            for var in free
-            if self.is_whole(var) and self.length(var) <= MOST_VECTORS
-            if any(reacher.stride(read, var) == 1 for read in picked)
-        ]
-        # With one vector of terms at a time, each would wait for the one before.
-        is_chain = vector in self.ranges and self.length(vector) <= self.native < self.terms
-        return list(dict.fromkeys([*sharing, *columns, *free[-1:] * is_chain]))
-
-    def _moves_ends_slowly(self, var: Expr) -> bool:
-        """Whether no end of a range moves by more than one term with each step of `var`."""
-        ends = [end for each in self.stage.ranges for end in (each.start, each.stop)]
-        if var not in self.axes or advancing(self.stage) or any(end.reads for end in ends):
-            return False
-        here = {**self.model.sizes, **middle(self.box)}
-        there = {**here, var: here[var] + 1}
-        return all(abs(guess(end, there) - guess(end, here)) <= 1 for end in ends)
-
-    def _sides(
-        self, row: Expr, others: list[Expr], core: Core, moving: list[Read]
-    ) -> Iterator[dict[Expr, int]]:
-        """A tile has a second side if `row` is short, or if it shares only one of two operands."""
-        room = self._room(core, len(moving))
-        if (rows := self._height(row, core, min(room, MOST_ROWS))) < 2:
-            return
-        yield {row: rows}
-        is_short = core.is_contraction and self.is_whole(row) and rows == self.length(row)
-        may_cross = core.vector in self.ranges and not any(map(self._can_pass_by, moving))
-        for var in others[others.index(row) + 1 :] if not advancing(self.stage) else ():
-            uses = {(row in read.variables, var in read.variables) for read in moving}
-            is_crossed = may_cross and uses == {(True, False), (False, True)}
-            more = self._height(var, core, min(room, _MOST_IN_TWO_SIDES) // rows)
-            if more > 1 and (is_crossed or (is_short and uses == {(False, False)})):
-                yield {var: more, row: rows}
-
-    def _can_pass_by(self, read: Read) -> bool:
-        """Whether one side holds all that need a producer's element, which need not be stored."""
-        readers = math.prod(self.length(var) for var in self.axes if var not in read.variables)
-        return read.source in self.model.stages and readers <= MOST_ROWS
-
-    def _room(self, core: Core, loaded: int) -> int:
-        """For how many rows there are registers, beside those for `loaded` operands."""
-        vectors = math.ceil(core.lanes * math.prod(core.short.values()) / self.native)
-        registers = self.model.target.vector_registers
-        # One register takes what a row shares out to its lanes, and one a term's own arithmetic.
-        spare = registers - loaded * vectors - 1 - (self.timer.operations > 1)
-        room = min(registers * 3 // 4 + registers // 16 * (vectors == 1), spare)
-        return room // (vectors * self.state_registers)
-
-    def _height(self, row: Expr, core: Core, most: int) -> int:
-        """`most` rows, unless fewer would leave less over."""
-        most = max(most, 1)
-        if not core.is_contraction and self.length(row) > most:
-            most = min(most, MOST_VECTORS)
-        height = self.length(row)
-        return math.ceil(height / math.ceil(height / most)) if height < 8 * most else most
-
     def _inner_terms(self, vector: Expr, reacher: Reacher) -> dict[Expr, int]:
         """The ranges to unroll: all if the terms are few, or else one by which reads are turned."""
         return self._few_terms(vector) or self._turned_terms(self.timer.hot, vector, reacher)
 
     def _few_terms(self, vector: Expr | None) -> dict[Expr, int]:
         cost = self.terms * self.bulk(True)
-        is_few = self.terms <= FEW_TERMS and cost <= _CHEAP_TERM * FEW_TERMS * self._sums
+        is_few = self.terms <= FEW_TERMS and cost <= CHEAP_TERM * FEW_TERMS * self._sums
         if not (is_few and vector in self.axes and all(map(self.is_fixed, self.ranges))):
             return {}
         # A fold's loops keep their order, so none may be left outside.
@@ -349,7 +239,7 @@ class TileProposer(Proposer):
             return 0
         moving = [read for read in self.timer.hot if reacher.moves(read)]
         is_far = any(reacher.stride(r, self.ranges[-1]) > 4 * self.native for r in moving)
-        is_cheap = self.model.cost(stage.name, True) < _CHEAP_TERM
+        is_cheap = self.model.cost(stage.name, True) < CHEAP_TERM
         is_large = self.terms >= _LEAST_TERMS_TO_SWEEP and self.length(vector) > core.lanes
         is_input = any(read.source not in reacher.wishes for read in moving)
         lanes = _SWEEP_BYTES // self.model.target.vector_bytes * self.native
