@@ -12,6 +12,7 @@ from functools import cache
 
 from vecdsl.analysis.dependences import dependences, free_axes, resuming_axis
 from vecdsl.analysis.scope import Scope
+from vecdsl.analysis.sites import Domain
 from vecdsl.lang.build import all_of, at_most, conjuncts, less, rebuild, replaced
 from vecdsl.lang.expr import ONE, ZERO, Expr, const, evaluate
 from vecdsl.lang.stages import Func, Scatter
@@ -287,6 +288,11 @@ class _Realizer:
             is_at_root = not planned or (planned.mode == "stored" and planned.compute is None)
             return is_at_root and name not in context.open and name not in windows
 
+        def domain_of(name: str) -> Domain | None:
+            if not (planned := self._plan.stages.get(name)):
+                return self._plan.safe.domains[name]
+            return planned.domain if planned.mode == "stored" else None
+
         skeletons: list[Skeleton] = []
         for name, window in windows.items():
             stage, nest = self._inlined(name), self._plan.stages[name].nest
@@ -297,7 +303,7 @@ class _Realizer:
                 terms = deferred_terms(self._plan, name)
                 stage, late = parted(stage, terms, nest, window.region, within)
             skeletons.append(
-                skeleton_of(stage, nest, window.region, self._machine, is_finished, late)
+                skeleton_of(stage, nest, window.region, self._machine, is_finished, domain_of, late)
             )
             skeletons[-1].guards += window.conditions
             skeletons[-1].core = prefetching(skeletons[-1].core, nest.prefetches)

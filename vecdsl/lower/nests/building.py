@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from vecdsl.analysis.sites import Domain
 from vecdsl.lang.build import product
-from vecdsl.lang.stages import Fold, Reduce, Scatter, Stage
+from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage
 from vecdsl.lower.nests.atomics import scattering_atomically
 from vecdsl.lower.nests.counting import Stretch
 from vecdsl.lower.nests.endings import end_early
@@ -13,6 +14,7 @@ from vecdsl.lower.nests.reductions import reduction
 from vecdsl.lower.nests.results import plain
 from vecdsl.lower.nests.scatters import scattering
 from vecdsl.lower.nests.skeleton import Skeleton
+from vecdsl.lower.nests.staircases import skip_tiles, without_its_guard
 from vecdsl.lower.nests.supports import support_of
 from vecdsl.schedule.nests import Nest
 from vecdsl.schedule.widths import natural_lanes
@@ -31,12 +33,14 @@ def skeleton_of(
     region: Sequence[Stretch],
     machine: Target,
     is_finished: Callable[[str], bool],
+    domain_of: Callable[[str], Domain | None],
     late: Reduce | None,
 ) -> Skeleton:
     """The loops that compute `region` of `stage`, which has had its producers inlined.
 
-    `is_finished` tells which of its sources are complete before any of them starts. The terms
-    of `late` are taken in just before each element is stored.
+    `is_finished` tells which of its sources are complete before any of them starts, and
+    `domain_of` where they can be read, if they are stored. The terms of `late` are taken in just
+    before each element is stored.
     """
     if isinstance(stage, Scatter):
         header = Header(stage, nest, region)
@@ -54,9 +58,27 @@ def skeleton_of(
     elif isinstance(stage.reduction, Fold):
         return folding(Header(stage, nest, region), stage.reduction)
     else:
-        support, reduce = support_of(stage.reduction)
-        header = Header(stage, nest, region, support)
-        chunks = min(_CHUNKS_PER_CORE * machine.cores, _MOST_CHUNKS)
-        skeleton = reduction(header, reduce, chunks, late, not isinstance(machine, Gpu))
+        header, skeleton = _reducing(stage, nest, region, machine, domain_of, late)
     end_early(skeleton, header, is_finished)
     return skeleton
+
+
+def _reducing(
+    stage: Func,
+    nest: Nest,
+    region: Sequence[Stretch],
+    machine: Target,
+    domain_of: Callable[[str], Domain | None],
+    late: Reduce | None,
+) -> tuple[Header, Skeleton]:
+    on_cpu = not isinstance(machine, Gpu)
+    own = (on_cpu and without_its_guard(stage, nest, domain_of)) or stage
+    assert isinstance(stage.reduction, Reduce)
+    assert isinstance(own.reduction, Reduce)
+    support, reduce = support_of(own.reduction)
+    header = Header(own, nest, region, support)
+    chunks = min(_CHUNKS_PER_CORE * machine.cores, _MOST_CHUNKS)
+    skeleton = reduction(header, reduce, chunks, late, on_cpu)
+    if own is not stage:
+        skip_tiles(skeleton, header, stage.reduction.guard)
+    return header, skeleton
