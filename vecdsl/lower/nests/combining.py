@@ -76,6 +76,9 @@ def _added(held: Expr, term: Expr) -> Expr:
         return node("checked", (_added(held, term.args[0]), *term.args[1:]), term.dtype)
     if term.op == "mul":
         return node("muladd", (*term.args, held), term.dtype)
+    if term.op == "neg" and term.args[0].op == "mul":
+        a, b = term.args[0].args
+        return node("muladd", (apply("neg", a), b, held), term.dtype)
     branches, zero = term.args[1:], const(0, term.dtype)
     if term.op == "select" and zero in branches and any(each.op == "mul" for each in branches):
         return select(term.args[0], *[held if e is zero else _added(held, e) for e in branches])
