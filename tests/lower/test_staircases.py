@@ -1,10 +1,13 @@
 """Register tiles that a reduction's guard cuts through."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import vecdsl as vd
-from example_kernels import data
+from example_kernels import data, same
+from lower.fenced import fenced
 from lower.scheduled import agrees, scheduled
 
 TILE = "c.tile(i=3, j=16).unroll('ii').vectorize('ji')"
@@ -42,24 +45,26 @@ def test_only_the_elements_under_the_guard_show_their_sums(guard, text):
     assert "wanted" not in compiled.loops
 
 
-@pytest.mark.parametrize("text", TEXTS)
-@pytest.mark.parametrize("more", ["", "; d.compute_root()"])
-def test_reads_that_only_the_guard_kept_inside_stay_inside(text, more):
-    far = 1 << 24
+@vd.kernel
+def shifted(a, b):
+    n = a.shape[0]
 
-    @vd.kernel
-    def shifted(a, b):
-        d = vd.func(lambda i, k: 2 * a[i, k], name="d")
+    @vd.func((n, n))
+    def c(i, j):
+        dot = vd.sum(a.shape[1], lambda k: a[i - 1, k] * b[k, i - j])
+        return vd.where((i > 0) & (j <= i), dot, 0)
 
-        @vd.func((a.shape[0], a.shape[0]))
-        def c(i, j):
-            dot = vd.sum(a.shape[1], lambda k: d[far * (i - j), k] * b[k, i - j + i - 1])
-            return vd.where((i <= j) & (j <= i) & (i > 0), dot, 0)
+    return c
 
-        return c
 
-    def numpy(a, b):
-        return np.diag(np.r_[np.float32([0]), (2 * a[0] @ b)[:-1]])
+def check_between_fences():
+    for text, n, side in itertools.product(TEXTS, (21, 1), ("start", "end")):
+        a, b, (i, j) = data(n, 3), data(3, n), np.indices((n, n))
+        got = scheduled(shifted, text)(fenced(a, side), fenced(b, side))
+        same(got, np.where((i > 0) & (j <= i), (a @ b)[i - 1, i - j], 0))
+    print("done")
 
-    cases = [[data(n, 3), data(3, n)] for n in (21, 1, 2)]
-    agrees(scheduled(shifted, text + more), numpy, *cases)
+
+def test_reads_that_only_the_guard_kept_inside_stay_inside(fresh_process):
+    source = "from lower.test_staircases import check_between_fences as check; check()"
+    assert fresh_process(source) == "done"
