@@ -176,7 +176,7 @@ def test_the_two_moments_of_a_window_share_one_loop(monkeypatch):
 
     schedule = "".join(str(lowered(monkeypatch, spread, (1203, 1805)).schedule).split())
     assert 's["squares"].inline()' in schedule
-    assert 'compute_with("first","i1i")' in schedule
+    assert 'compute_with("second","i1i")' in schedule
     x = data(150, 1805)
     same(spread(x), spread.reference(x))
 

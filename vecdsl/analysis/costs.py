@@ -1,6 +1,6 @@
 """Roughly what operations cost, in simple vector instructions."""
 
-from vecdsl.lang.dtypes import FLOAT32, FLOAT64
+from vecdsl.lang.dtypes import FLOAT32, FLOAT64, is_float
 from vecdsl.lang.expr import FLOAT_FUNCTIONS, Expr
 
 # The least cost of a function.
@@ -26,7 +26,14 @@ def cost_of(node: Expr) -> int:
         return _EASY_POWER
     if node.op == "pow" and is_mild_exponent(node.args[1]):
         return _MILD_POWER
+    if node.op in ("floordiv", "mod") and _is_a_bit(node.args[1]):
+        return 1
     return _COSTS.get(node.op, 1)
+
+
+def _is_a_bit(divisor: Expr) -> bool:
+    is_positive = divisor.op == "const" and not is_float(divisor.dtype) and divisor.attr > 0
+    return is_positive and divisor.attr.bit_count() == 1
 
 
 def is_function(node: Expr) -> bool:

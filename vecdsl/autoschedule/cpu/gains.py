@@ -22,6 +22,8 @@ NEST = 2_000
 BYTES_PER_CYCLE, NEAR_BYTES_PER_CYCLE = 4, 24
 # To read memory that is fetched ahead of a register tile's arithmetic.
 AHEAD_BYTES_PER_CYCLE = 8
+# What the first cache has lost arrives from the second in this share of that time.
+_NEARNESS = 0.25
 # An array of about the second cache's size arrives in this share of that time.
 _STILL_NEAR = 0.5
 # Arrays that take this share of the last cache do not stay in it.
@@ -124,7 +126,9 @@ def cost_of_parts(
         read for read in reads.values() if cut - model.moving_with(stage.name, read.variables)
     ]
     far = [read for read in shared if model.bytes_read(read, whole) > model.target.l2_bytes]
-    return _rereading(far, part, parts, model, whole)
+    near = [r for r in shared if r not in far and model.bytes_read(r, part) > model.target.l1_bytes]
+    again = _rereading(near, part, parts, model, whole) * _NEARNESS
+    return _rereading(far, part, parts, model, whole) + again
 
 
 def refetching(reads: Iterable[Read], tile: Box, tiles: float, model: Model[Machine]) -> float:

@@ -79,7 +79,7 @@ def cut_alike(
     # In a square array, the lengths alone would not tell rows from columns.
     theirs = _axes_read(leader, factors, model)
     own = max(cuts, key=lambda cut: len(_axes_read(stage, cut, model) & theirs))
-    return own if _fits(core_of(stage, tile_of(whole, own), model, {}), own) else None
+    return own if _fits(core_of(stage, tile_of(whole, own), model, {}), own, stage) else None
 
 
 def is_product(stage: Stage, factors: Factors, model: Model[Machine]) -> bool:
@@ -91,11 +91,15 @@ def partner_core(stage: Stage, factors: Factors, model: Model[Machine], layouts:
     """The best that fits the tiles, and heeds the layouts that others have chosen."""
     tile = tile_of(model.whole(stage), factors)
     heeding = cores_of(stage, tile, model, layouts)
-    return next((c for c in heeding if _fits(c, factors)), core_of(stage, tile, model, {}))
+    return next((c for c in heeding if _fits(c, factors, stage)), core_of(stage, tile, model, {}))
 
 
-def _fits(core: Core, factors: Factors) -> bool:
-    return all(n > 1 and not n % core.span(v) for v, n in factors.items() if core.spans(v))
+def _fits(core: Core, factors: Factors, stage: Stage) -> bool:
+    """A partial vector in each tile does not matter to a map with one element for each row."""
+    is_light = is_map(stage) and len(stage.axes) == 1
+    return all(
+        n > 1 and (is_light or not n % core.span(v)) for v, n in factors.items() if core.spans(v)
+    )
 
 
 def _axes_read(stage: Stage, cut: Factors, model: Model[Machine]) -> set[tuple[int, str, int]]:
@@ -107,6 +111,17 @@ def _axes_read(stage: Stage, cut: Factors, model: Model[Machine]) -> set[tuple[i
         for axis, index in enumerate(read.indices)
         if var in index.variables
     }
+
+
+def depths_of(members: Iterable[str], model: Model[Machine]) -> dict[str, int]:
+    """The longest chain of readers above each of a tile's `members`, which come readers first.
+
+    If only those of one depth share loops, no two groups can need each other.
+    """
+    found: dict[str, int] = {}
+    for name in members:
+        found[name] = 1 + max(found.get(read.host, 0) for read in model.reads_of[name])
+    return found
 
 
 def are_twins(
@@ -121,6 +136,9 @@ def are_twins(
         return False
     ours, theirs = ({(r.source, r.indices) for r in model.reads_by[n]} for n in (first, second))
     if not ours & theirs or {source for source, _ in ours | theirs} & {first, second}:
+        return False
+    fewer, more = sorted([{source for source, _ in each} for each in (ours, theirs)], key=len)
+    if is_map(model.stages[first]) and not fewer <= more:
         return False
     outline, other = (
         _outline(model.stages[n], members[n], cores[n], model) for n in (first, second)
@@ -137,9 +155,7 @@ def _outline(stage: Stage, box: Box, core: Core, model: Model[Machine]) -> objec
         is_plain = core.vector is stage.axes[-1].var and not (core.unrolled or core.flat)
         is_plain &= model.cost(stage.name, False) <= _MOST_TWIN_COST
         places = {read.indices for read in model.reads_of[stage.name]}
-        return (
-            (*common, places, {r.source for r in model.reads_by[stage.name]}) if is_plain else None
-        )
+        return (*common, places) if is_plain else None
     if not isinstance(stage, Func) or not isinstance(stage.reduction, Reduce) or stage.order:
         return None
     is_plain = bool(core.vector) and not (core.is_contraction or core.packed)

@@ -1,9 +1,8 @@
 """Complete a schedule for a CPU: tile and fuse, then shape each stage's loops."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from vecdsl.autoschedule.boxes import Box, tile_of
 from vecdsl.autoschedule.cpu.copies import Copier
@@ -13,7 +12,13 @@ from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
 from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
-from vecdsl.autoschedule.cpu.partners import are_twins, fellow_sums, partner_core, side_sums
+from vecdsl.autoschedule.cpu.partners import (
+    are_twins,
+    depths_of,
+    fellow_sums,
+    partner_core,
+    side_sums,
+)
 from vecdsl.autoschedule.cpu.prefetches import prefetches
 from vecdsl.autoschedule.cpu.reaches import is_pliable
 from vecdsl.autoschedule.cpu.terms import feed_of
@@ -35,6 +40,8 @@ _MOST_CORES_TRIED = 3
 _DOUBT_OF_TURNING = 0.05
 # A leader may give up its lanes, if that costs this share of its members' time.
 _SLIGHT, _LONG_ROW_BYTES = 0.15, 512
+# A member looks for its twin among so many of those before it.
+_MOST_TWINS = 6
 
 
 class CpuScheduler(Scheduler[Machine]):
@@ -129,7 +136,8 @@ class CpuScheduler(Scheduler[Machine]):
             else:
                 schedule[name].compute_with(stage.name, sites.tile)
         late = late_operands(stage, core, tiling.factors, tiling.members, model)
-        for name, box in tiling.members.items():
+        depths, levels = depths_of(tiling.members, model), defaultdict[int, list[str]](list)
+        for name in tiling.members:
             assert sites.tile is not None
             free.remove(name)
             if feed and name == feed.name:
@@ -147,8 +155,9 @@ class CpuScheduler(Scheduler[Machine]):
             schedule[name].compute_at(stage.name, sites.row or sites.tile)
             if name in tiling.sliding:
                 schedule[name].store_at(stage.name, sites.tile)
-            self._shape(model.stages[name], box, self._like_a_twin(name, tiling))
-        self._join_siblings(tiling, {*late, *self._copier.packed_at})
+            beside = levels[depths[name]]
+            self._shape_member(name, tiling, beside[-_MOST_TWINS:])
+            beside.append(name)
         boxes |= tiling.members
         if sites.tile and not (tiling.row or tiling.partners or feed):
             cores = {name: self._cores[name] for name in boxes}
@@ -187,30 +196,22 @@ class CpuScheduler(Scheduler[Machine]):
                 found.append(source)
         return found
 
-    def _like_a_twin(self, name: str, tiling: Tiling) -> Core:
-        """A member's core. A map takes the lanes of the last one shaped, if only those differ."""
-        model, members = self._model, list(tiling.members)
-        stage = model.stages[name]
-        own = core_of(stage, tiling.members[name], model, self._layouts)
-        if is_map(stage) and (at := members.index(name)):
-            theirs = self._cores[twin := members[at - 1]]
-            cores = {name: replace(own, lanes=theirs.lanes), twin: theirs}
-            if twin not in self._copier.packed_at and are_twins(
-                name, twin, tiling.members, cores, model
-            ):
-                return cores[name]
-        return own
+    def _shape_member(self, name: str, tiling: Tiling, beside: Sequence[str]) -> None:
+        """It shares all its loops, and so its loads, with a twin among those `beside` it, if any.
 
-    def _join_siblings(self, tiling: Tiling, deeper: Set[str]) -> None:
-        """Neighbouring members that are alike share all their loops, and so what they load.
-
-        Those that lie `deeper`, in a reduction's own loops, are not beside the others.
+        A map takes the twin's lanes, if only those differ.
         """
-        for first, second in pairwise(stage.name for stage in self._model.kept):
-            is_even = (first in tiling.sliding) == (second in tiling.sliding)
-            is_beside = deeper.isdisjoint((first, second))
-            if is_even and is_beside and self._are_twins(first, second, tiling.members):
-                self._schedule[second].compute_with(first, self._nest(first).loops[-1].name)
+        model, boxes = self._model, tiling.members
+        stage = model.stages[name]
+        own = core_of(stage, boxes[name], model, self._layouts)
+        for twin in [e for e in beside if (e in tiling.sliding) == (name in tiling.sliding)]:
+            core = replace(own, lanes=self._cores[twin].lanes) if is_map(stage) else own
+            if are_twins(name, twin, boxes, {name: core, twin: self._cores[twin]}, model):
+                self._shape(stage, boxes[name], core)
+                if self._are_twins(twin, name, boxes):
+                    self._schedule[name].compute_with(twin, self._nest(twin).loops[-1].name)
+                return
+        self._shape(stage, boxes[name], own)
 
     def _are_twins(self, first: str, second: str, boxes: Mapping[str, Box]) -> bool:
         model = self._model
