@@ -75,3 +75,13 @@ def test_a_long_fold_takes_its_steps_in_order_for_several_rows(monkeypatch, mach
 def test_a_short_fold_unrolls_its_steps_instead(monkeypatch):
     use_machine(monkeypatch, "avx2")
     assert _rows(queues.lower(spec(2003, 11), spec(48)), "g") == {"t"}
+
+
+def test_a_producer_keeps_its_tile_if_single_rows_would_lose_the_first_cache(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+
+    @vd.kernel
+    def likeness(x, y):
+        return vd.exp(-abs(x[:, None] - y).sum(2).named("g"))
+
+    assert _rows(likeness.lower(spec(1201, 27), spec(703, 27)), "g") == {"i"}

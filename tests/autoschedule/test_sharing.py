@@ -18,10 +18,16 @@ def gated(gates, c):
     return new, vd.sigmoid(o) * vd.tanh(new)
 
 
+@vd.kernel
+def weight_norm(v, g):
+    return v * (g / vd.sqrt((v * v).sum(1)))[:, None]
+
+
 ROWS = 1031
 GRADIENTS = {
     "gates": (gated, [(ROWS, 512), *[(ROWS, 128)] * 3]),
     "layer norm": (PIPELINES["layer norm"].kernel, [(ROWS, 300), (300,), (ROWS, 300)]),
+    "weight norm": (weight_norm, [(ROWS, 747), (ROWS,), (ROWS, 747)]),
 }
 
 

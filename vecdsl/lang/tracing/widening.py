@@ -39,7 +39,8 @@ class Widening:
         path, line, module = self.place
         message = (
             f"{algorithm.name!r} computes in float64 from here on, but was given none.\n"
-            "  It comes from a NumPy float64, or from integers or indices that meet a float.\n"
+            "  It comes from a NumPy float64, from integers or indices that meet a float,\n"
+            "  or from a `where` in which data chooses between two Python floats.\n"
             "  Write .astype(np.float32) on those, or ask for np.float64 by name to keep it."
         )
         warnings.warn_explicit(message, Float64Warning, cell_of(path) or path, line, module)
