@@ -144,6 +144,12 @@ def test_gradients_of_halves_are_summed_in_float32(dtype):
     gives(vjp(lambda x, at: x[at]), x, np.zeros(4096, np.int32), ones, want=[4096])
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_square_takes_the_greatest_cotangent(dtype):
+    x, most = np.array([0.25, 0], dtype), np.finfo(dtype).max
+    gives(vjp(lambda x: x * x), x, np.full(2, most), want=[most / 2, 0])
+
+
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32])
 def test_a_maximum_is_found_again_whatever_the_rounding(dtype):
     x, w = noise(40, 9).astype(dtype), noise(9).astype(dtype)

@@ -60,10 +60,6 @@ def _onwards(flow: Flow) -> list[Flow]:
             Flow(branch, tuple(dict.fromkeys((*conditions, *literals(test)))), flow.value)
             for branch, test in zip(node.args[1:], tests, strict=True)
         ]
-    if node.op == "mul" and node.args[0] is node.args[1]:
-        # The doubled cotangent often moves less than the base, and then one product is left.
-        doubled, _ = pulled_back(node, add(flow.value, flow.value))
-        return [Flow(node.args[0], conditions, doubled)]
     values = pulled_back(node, flow.value)
     return [Flow(arg, conditions, value) for arg, value in zip(node.args, values, strict=True)]
 
