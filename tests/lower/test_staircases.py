@@ -68,3 +68,15 @@ def check_between_fences():
 def test_reads_that_only_the_guard_kept_inside_stay_inside(fresh_process):
     source = "from lower.test_staircases import check_between_fences as check; check()"
     assert fresh_process(source) == "done"
+
+
+@pytest.mark.parametrize("guard, is_whole", [("triangle", True), ("mask", False)])
+def test_a_function_is_worked_out_only_where_a_mask_of_data_wants_it(guard, is_whole):
+    @vd.kernel
+    def waves(a, m):
+        total = lambda i, j: vd.sum(a.shape[1], lambda k: vd.sin(a[i, k] - a[j, k]))
+        wanted = lambda i, j: GUARDS[guard](i, j, m)
+        return vd.func(m.shape, lambda i, j: vd.where(wanted(i, j), total(i, j), 0), name="c")
+
+    loops = scheduled(waves, TEXTS[0]).lower(data(48, 9), data(48, 48)).loops
+    assert ("wanted" not in loops) == is_whole

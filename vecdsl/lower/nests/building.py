@@ -14,7 +14,7 @@ from vecdsl.lower.nests.reductions import reduction
 from vecdsl.lower.nests.results import plain
 from vecdsl.lower.nests.scatters import scattering
 from vecdsl.lower.nests.skeleton import Skeleton
-from vecdsl.lower.nests.staircases import skip_tiles, without_its_guard
+from vecdsl.lower.nests.staircases import lift_guard, skip_tiles
 from vecdsl.lower.nests.supports import support_of
 from vecdsl.schedule.nests import Nest
 from vecdsl.schedule.widths import natural_lanes
@@ -72,13 +72,12 @@ def _reducing(
     late: Reduce | None,
 ) -> tuple[Header, Skeleton]:
     on_cpu = not isinstance(machine, Gpu)
-    own = (on_cpu and without_its_guard(stage, nest, domain_of)) or stage
+    stage, lifted = lift_guard(stage, nest, domain_of) if on_cpu else (stage, None)
     assert isinstance(stage.reduction, Reduce)
-    assert isinstance(own.reduction, Reduce)
-    support, reduce = support_of(own.reduction)
-    header = Header(own, nest, region, support)
+    support, reduce = support_of(stage.reduction)
+    header = Header(stage, nest, region, support)
     chunks = min(_CHUNKS_PER_CORE * machine.cores, _MOST_CHUNKS)
     skeleton = reduction(header, reduce, chunks, late, on_cpu)
-    if own is not stage:
-        skip_tiles(skeleton, header, stage.reduction.guard)
+    if lifted is not None:
+        skip_tiles(skeleton, header, lifted)
     return header, skeleton
