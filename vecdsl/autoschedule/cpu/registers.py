@@ -155,6 +155,8 @@ class TileProposer(Proposer):
             [r for r in hot if r.source not in tile.packed], vector, reacher
         )
         bulk = rows * math.prod(turned.values()) * self.bulk(True) * len(moving)
+        # A fold's copies take longer to compile for each of its states.
+        bulk *= 1 if self.reduces else self.state_registers
         if not turned or (is_narrowest and bulk <= MOST_COPIED_COST):
             yield replace(tile, unrolled={**tile.unrolled, **(turned or few)})
         sweep = self._sweep(tile, reacher) // rows // tile.lanes * tile.lanes
