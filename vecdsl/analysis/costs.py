@@ -26,12 +26,12 @@ def cost_of(node: Expr) -> int:
         return _EASY_POWER
     if node.op == "pow" and is_mild_exponent(node.args[1]):
         return _MILD_POWER
-    if node.op in ("floordiv", "mod") and _is_a_bit(node.args[1]):
+    if node.op in ("floordiv", "mod") and _is_power_of_two(node.args[1]):
         return 1
     return _COSTS.get(node.op, 1)
 
 
-def _is_a_bit(divisor: Expr) -> bool:
+def _is_power_of_two(divisor: Expr) -> bool:
     is_positive = divisor.op == "const" and not is_float(divisor.dtype) and divisor.attr > 0
     return is_positive and divisor.attr.bit_count() == 1
 

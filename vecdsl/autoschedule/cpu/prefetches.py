@@ -138,7 +138,7 @@ def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:
 
 
 def _is_turned(read: Read, core: Core, box: Box, model: Model[Machine]) -> bool:
-    """The same, but each lane takes all of a short row of an argument."""
+    """Whether each lane takes all of a short row of an argument, which is read about once."""
     size, is_given = model.dtype(read.source).itemsize, read.source not in model.stages
     is_near = size < _pitch(read, core, model) <= _LONGEST_PITCH and not core.short
     sharing = core.copies(core.unrolled.keys() - read.variables)

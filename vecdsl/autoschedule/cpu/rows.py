@@ -79,7 +79,7 @@ class Rows:
         ]
         # With one vector of terms at a time, each would wait for the one before.
         is_chain = vector in own.ranges and own.length(vector) <= own.native < own.terms
-        return list(dict.fromkeys([*sharing, *columns, *free[-1:] * is_chain]))
+        return list(dict.fromkeys([*sharing, *columns, *(free[-1:] if is_chain else [])]))
 
     def _moves_with(self, var: Expr) -> list[bool]:
         """For each read that takes vectors."""
@@ -128,9 +128,10 @@ class Rows:
         own, registers = self._own, self._own.model.target.vector_registers
         vectors = math.ceil(tile.lanes * math.prod(tile.short.values()) / own.native)
         # One register takes what a row shares out to its lanes, and one a term's own arithmetic.
-        spare = registers - len(self._moving) * vectors - 1 - (own.timer.operations > 1)
-        room = min(registers * 3 // 4 + registers // 16 * (vectors == 1), spare)
-        return room // (vectors * own.state_registers)
+        scratch = 2 if own.timer.operations > 1 else 1
+        spare = registers - len(self._moving) * vectors - scratch
+        most = registers * (13 if vectors == 1 else 12) // 16
+        return min(most, spare) // (vectors * own.state_registers)
 
     def _height(self, tile: Core, row: Expr, most: int) -> int:
         """`most` rows, unless fewer would leave less over."""

@@ -15,6 +15,7 @@ from vecdsl.lower.llvm.lanes import LaneReader
 from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.statements import If, Update, own_expressions, variable
 
+# A full vector's updates are written out up to this width, the widest of an automatic schedule.
 _MOST_UNROLLED_LANES = 64
 _COMBINED_TYPES = (FLOAT32, FLOAT64, INT32, INT64)
 # So many operations take about as long as a branch that is guessed wrong one time in four.
