@@ -107,3 +107,14 @@ def test_an_index_that_a_guard_keeps_in_range_needs_no_check():
     compiled = looked_up.compile(table, a)
     same(compiled(table, a), looked_up.reference(table, a))
     assert "raise" not in compiled.loops
+
+
+@pytest.mark.parametrize("weigh", [lambda bit, k: bit << k, lambda bit, k: bit * 2**k])
+@pytest.mark.parametrize("count, held", [(8, "int16"), (16, "int32"), (33, "int64")])
+def test_bits_are_packed_in_a_type_that_holds_them(weigh, count, held):
+    x = np.random.default_rng(0).integers(-1, 3, (50, count)).astype(np.int8)
+    x[0] = 1
+    word = lambda x, i: vd.sum(count, lambda k: weigh((x[i, k] > 0).astype(np.int64), k))
+    compiled = vd.kernel(lambda x: vd.func(x.shape[:1], lambda i: word(x, i))).compile(x)
+    same(compiled(x), weigh((x > 0).astype(np.int64), np.arange(count)).sum(1))
+    assert f"]: {held}" in compiled.loops or f".state: {held}" in compiled.loops

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from vecdsl.lang.dtypes import BOOL, DType, limits
 from vecdsl.lang.expr import Expr, evaluate
+from vecdsl.lang.stages import Stage
 
 
 class Magnitude(NamedTuple):
@@ -26,9 +27,13 @@ class Magnitudes:
     def of(self, root: Expr) -> Magnitude:
         return evaluate([root], self._of_node, self._found)[0]
 
-    def next_stage(self) -> None:
-        """Its states are others than the last one's."""
-        self._found.clear()
+    def next_stage(self, stage: Stage) -> None:
+        """Its states and variables are others than the last one's."""
+        self._found = {
+            each.var: Magnitude(each.start.attr, each.stop.attr - 1)
+            for each in stage.ranges
+            if each.start.op == each.stop.op == "const" and each.start.attr < each.stop.attr
+        }
 
     def hold(self, state: Expr, magnitude: Magnitude) -> None:
         self._found[state] = magnitude
@@ -64,8 +69,10 @@ class Magnitudes:
                 return a // c, b // c
             case "shr", ((a, b), (c, d)) if 0 <= c == d < 8 * node.dtype.itemsize:
                 return a // 2**c, b // 2**c
-            case "shl", ((a, b), (c, d)) if 0 <= c == d < 8 * node.dtype.itemsize:
-                return a * 2**c, b * 2**c
+            case "shl", ((a, b), (c, d)) if c >= 0 and d < 8 * node.dtype.itemsize:
+                return min(a * 2**c, a * 2**d), max(b * 2**c, b * 2**d)
+            case "pow", ((a, b), (c, d)) if a > 0 and c >= 0 and d < 8 * node.dtype.itemsize:
+                return a**c, b**d
             case "and", ((a, b), (c, d)) if max(a, c) >= 0:
                 return 0, min(high for low, high in operands if low >= 0)
             case "min" | "max", ((a, b), (c, d)):

@@ -73,7 +73,7 @@ class _Narrower:
         self._lone: dict[Expr, Expr] = {}
 
     def stage(self, stage: Stage) -> Stage:
-        self._magnitudes.next_stage()
+        self._magnitudes.next_stage(stage)
         stage = self._rewritten(stage)
         if not isinstance(stage, Func):
             return stage
@@ -91,7 +91,7 @@ class _Narrower:
         lengths = [Scope().most(sub(each.stop, each.start)) for each in stage.ranges]
         count = math.prod(math.inf if n is None else max(n, 1) for n in lengths)
         parts, states = list(stage.reduction.accumulators), dict[Expr, Expr]()
-        self._magnitudes.next_stage()
+        self._magnitudes.next_stage(stage)
         for at in _integer_sums(stage):
             (term,), number = parts[at].terms, sum(len(each.terms) for each in parts[:at])
             low, high = self._magnitudes.of(term)
@@ -138,12 +138,12 @@ class _Narrower:
         values = node.args[node.op == "select" :]
         if node.op not in _CHOOSING | _ARITHMETIC or values[0].dtype.kind not in "iu":
             return None
-        if node.op in ("floordiv", "shl", "shr"):
-            most = math.inf if node.op == "floordiv" else _SHORTEST_SHIFTED
-            if values[1].op != "const" or not 0 < values[1].attr < most:
-                return None
+        if node.op == "floordiv" and (values[1].op != "const" or values[1].attr <= 0):
+            return None
+        if node.op in ("shl", "shr") and not self._is_a_short_shift(values[1]):
+            return None
         bare = [self._bare(each) for each in values]
-        sizes = [each.dtype.itemsize for each in bare if each.op != "const"]
+        sizes = [each.dtype.itemsize for each in bare if each.reads]
         for dtype in (*[UINT8] * (node.op in _CHOOSING), INT16, UINT16, INT32) if sizes else ():
             is_narrower = max(sizes) <= dtype.itemsize < values[0].dtype.itemsize
             if is_narrower and all(self._magnitudes.of(e).fits(dtype) for e in (node, *bare)):
@@ -157,6 +157,11 @@ class _Narrower:
                 self._lone |= {found: self._wide(node)} if is_lone and len(sizes) == 1 else {}
                 return found
         return None
+
+    def _is_a_short_shift(self, count: Expr) -> bool:
+        """Whether it is the same for all data, and within the narrowest type that is shifted."""
+        low, high = self._magnitudes.of(count)
+        return not count.reads and low >= 0 and 0 < high < _SHORTEST_SHIFTED
 
     def _bare(self, value: Expr) -> Expr:
         """Without the casts that only widen an integer."""
