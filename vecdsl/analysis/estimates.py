@@ -50,6 +50,11 @@ def _operation(op: str, args: tuple[Ends, ...]) -> Ends:
             return -b, -a
         case "abs":
             return max(a, -b, 0), max(-a, b)
+        case "and" | "shr" if is_finite and a == b and 0 <= c == d:
+            exact = int(a) & int(c) if op == "and" else int(a) >> int(c)
+            return exact, exact
+        case "and" if c == d > 1:
+            return 0, d
         case "min" | "and":
             return min(a, c), min(b, d)
         case "max" | "or":

@@ -14,6 +14,7 @@ from vecdsl.display.walking import Iteration, Visit, Walk, coordinates, marked, 
 from vecdsl.errors import ShapeError, located
 from vecdsl.jit.arguments import Example
 from vecdsl.jit.lowered import Lowered
+from vecdsl.jit.pipeline import prepared
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.runnable import phases
 from vecdsl.lang.stages import Algorithm, Scatter, Stage
@@ -59,9 +60,8 @@ def _walked(variant: Variant, lowered: Lowered) -> tuple[Plan, Walk]:
     """The loops are taken before their indices are counted from the starts of their buffers."""
     target = lowered._gpu or lowered._machine
     with native.LOCK:
-        schedule, safe = complete(
-            lowered.schedule, phases(variant.specialized())[-1], variant, target
-        )
+        algorithm = phases(prepared(variant, lowered.schedule, target))[-1]
+        schedule, safe = complete(lowered.schedule, algorithm, variant, target)
         plan = resolve(schedule, marked(safe), target)
         nest = placed(plan, target)
     return plan, walked(nest, plan.safe.algorithm.by_name)

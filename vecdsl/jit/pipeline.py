@@ -7,6 +7,7 @@ from vecdsl.analysis.accesses import Failure
 from vecdsl.analysis.derived import with_derived_sizes
 from vecdsl.analysis.estimates import guess
 from vecdsl.analysis.narrowing import with_narrow_integers
+from vecdsl.analysis.offset_tables import with_offsets_spelled_out
 from vecdsl.autoschedule import complete
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import Steering
@@ -25,7 +26,8 @@ from vecdsl.lower.statements import Block, Statement
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.copies import streamed
-from vecdsl.schedule.operands import stage_names
+from vecdsl.schedule.directives import CacheRead, Prefetch
+from vecdsl.schedule.operands import operands_of, stage_names
 from vecdsl.schedule.plan import Plan, resolve
 from vecdsl.schedule.schedule import without
 from vecdsl.target import Gpu, Target
@@ -79,11 +81,22 @@ def steered(variant: Variant, schedule: Schedule, target: Target, steering: Stee
     return complete(wish, phase, variant, target, steering)[0]
 
 
+def prepared(variant: Variant, schedule: Schedule, target: Target) -> Algorithm:
+    """The algorithm as `schedule` finds it: with its sizes put in, and its integers made cheap."""
+    algorithm = variant.specialized()
+    if isinstance(target, Gpu):
+        return with_narrow_integers(algorithm, only_sums=True)
+    named = {each.source for each in schedule.directives if isinstance(each, CacheRead | Prefetch)}
+    if schedule.mentioned:
+        named |= {each.source for each in operands_of(algorithm) if each.name in schedule}
+    return with_narrow_integers(with_offsets_spelled_out(algorithm, named), only_sums=False)
+
+
 def _phases(
     variant: Variant, schedule: Schedule, target: Target
 ) -> tuple[Variant, Mapping[Expr, Expr], list[tuple[Algorithm, Schedule]]]:
     """`variant` with guesses of the sizes that are derived, those, and each phase's schedule."""
-    plain = with_narrow_integers(variant.specialized(), only_sums=isinstance(target, Gpu))
+    plain = prepared(variant, schedule, target)
     algorithm, derived = with_derived_sizes(plain)
     if derived:
         guesses = assumed(plain, variant)

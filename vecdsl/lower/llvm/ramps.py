@@ -61,7 +61,8 @@ def may_wrap(index: Expr) -> bool:
 
 
 def _casts_widely(roots: Iterable[Expr]) -> bool:
-    return any(each.op == "cast" and not _is_widened(each) for each in walk(roots))
+    nodes = walk(roots, lambda e: not _is_widened(e))
+    return any(each.op == "cast" and not _is_widened(each) for each in nodes)
 
 
 def _is_widened(value: Expr) -> bool:
