@@ -41,7 +41,8 @@ class Widening:
             f"{algorithm.name!r} computes in float64 from here on, but was given none.\n"
             "  It comes from a NumPy float64, from integers or indices that meet a float,\n"
             "  or from a `where` in which data chooses between two Python floats.\n"
-            "  Write .astype(np.float32) on those, or ask for np.float64 by name to keep it."
+            "  Make those operands float32, with np.float32(...) or .astype(np.float32),\n"
+            "  or ask for np.float64 by name to keep it."
         )
         warnings.warn_explicit(message, Float64Warning, cell_of(path) or path, line, module)
 
