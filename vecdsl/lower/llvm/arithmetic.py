@@ -24,6 +24,7 @@ from vecdsl.lower.llvm.extremes import spoiled
 from vecdsl.lower.llvm.instructions import (
     alike,
     external,
+    fenced,
     intrinsic,
     lanes_of,
     like,
@@ -70,6 +71,9 @@ def primitive(
 
 def _float(builder: ir.IRBuilder, node: Expr, args: list[ir.Value], machine: Machine) -> ir.Value:
     match node.op:
+        case "neg" if node.args[0].op in ("min", "max") and lanes_of(args[0]):
+            # LLVM would negate both branches of its select, which is then no single instruction.
+            return builder.fneg(fenced(builder, args[0], node.dtype.itemsize))
         case op if op in _FLOAT_INSTRUCTIONS:
             return getattr(builder, _FLOAT_INSTRUCTIONS[op])(*args)
         case "ne":

@@ -25,7 +25,7 @@ from vecdsl.lower.llvm.instructions import (
     widened,
 )
 from vecdsl.lower.llvm.loads import Loader
-from vecdsl.lower.llvm.masks import masked_product, select_in_pieces
+from vecdsl.lower.llvm.masks import Logic, masked_product
 from vecdsl.lower.llvm.neighbours import Row, gathered, rows_in
 from vecdsl.lower.llvm.stores import Storer
 from vecdsl.lower.math import expansion
@@ -43,6 +43,7 @@ class Evaluation:
         self._read: ChainMap[Expr, ir.Value] = ChainMap()
         self._trees: dict[ir.Value, Extreme] = {}
         self._rows: dict[Expr, Row] = {}
+        self._logic = Logic(frame.builder, frame.machine)
 
     def expect(self, roots: Sequence[Expr]) -> None:
         """All that is under `roots` will be asked for next, so it may be read in any order."""
@@ -95,9 +96,12 @@ class Evaluation:
             builder, machine = self._frame.builder, self._frame.machine
             if node.op in ("min", "max") and is_float(node.dtype):
                 return self._extreme(node, operands)
-            for by_registers in (select_in_pieces, masked_product) if node.op == "select" else ():
-                if found := by_registers(builder, node, self._known, machine):
-                    return found
+            if node.op == "select" and (
+                found := masked_product(builder, node, self._known, machine)
+            ):
+                return found
+            if found := self._logic.combined(node, operands):
+                return found
         return self._expanded(node, operands) or primitive(
             self._frame.builder, node, operands, self._frame.machine
         )

@@ -1,54 +1,68 @@
-"""Selects that LLVM writes badly, unless they are taken one register at a time."""
+"""Masks that LLVM combines or applies badly, unless it is shown how."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
-from vecdsl.lang.dtypes import BOOL
-from vecdsl.lang.expr import COMPARISONS, Expr, walk
+from vecdsl.lang.dtypes import BOOL, FLOAT32, FLOAT64, INT32, UINT32
+from vecdsl.lang.expr import COMPARISONS, Expr
 from vecdsl.lower.llvm.arithmetic import primitive
-from vecdsl.lower.llvm.instructions import alike, joined, lanes_of, shuffled
+from vecdsl.lower.llvm.instructions import (
+    alike,
+    fenced,
+    joined,
+    lanes_of,
+    like,
+    shuffled,
+    splat,
+    widened,
+)
 from vecdsl.target import Machine
 
-_LOGIC = ("and", "or", "xor", "not")
+_LOGIC = {"and": "and_", "or": "or_", "xor": "xor", "not": "not_"}
+# Narrower masks need little packing. Those of int64 mostly guard gathers, which take 32 bits.
+_COMPARED = FLOAT32, FLOAT64, INT32, UINT32
 
 
-def select_in_pieces(
-    builder: ir.IRBuilder, select: Expr, known: Callable[[Expr], ir.Value | None], machine: Machine
-) -> ir.Value | None:
-    """None if nothing would be gained. `known` gives the values of `select`'s parts.
+class Logic:
+    """Combines comparisons as integers that are as wide as what they compared.
 
-    With no registers for masks, LLVM packs a wide mask into bytes before it combines it with
-    another, and unpacks it again to use it. In pieces, the mask stays as wide as the values.
+    With no registers for masks, LLVM would pack each into bytes first, and unpack the result.
     """
-    condition, width = select.args[0], machine.vector_bytes // select.dtype.itemsize
-    values = list(map(known, select.args))
-    if machine.has_masked_memory or condition.op not in _LOGIC or None in values:
-        return None
-    whole, yes, no = alike(builder, *values)
-    count, rest = divmod(lanes_of(whole), width)
-    if count < 2 or rest or count.bit_count() > 1 or select.dtype == BOOL:
-        return None
 
-    def is_opened(node: Expr) -> bool:
-        is_mask = node.dtype == BOOL and (node.op in _LOGIC or node.op in COMPARISONS)
-        return is_mask and all(known(arg) is not None for arg in node.args)
+    def __init__(self, builder: ir.IRBuilder, machine: Machine) -> None:
+        self._builder, self._machine = builder, machine
+        self._signs: dict[ir.Value, ir.Value] = {}
 
-    pieces = []
-    for first in range(0, count * width, width):
+    def combined(self, node: Expr, operands: Sequence[ir.Value]) -> ir.Value | None:
+        """None if nothing would be gained."""
+        if node.dtype != BOOL or node.op not in _LOGIC or self._machine.has_masked_memory:
+            return None
+        if node.op == "not" and operands[0] not in self._signs:
+            return None
+        pairs = zip(node.args, operands, strict=True)
+        sizes = {self._size(arg, mask) for arg, mask in pairs if arg.reads and lanes_of(mask)}
+        size, lanes = sizes.pop() if len(sizes) == 1 else 0, max(map(lanes_of, operands))
+        if size * lanes < self._machine.vector_bytes:
+            return None
+        builder = self._builder
+        signs = [self._signs.get(each) or self._widened(each, lanes, size) for each in operands]
+        result = getattr(builder, _LOGIC[node.op])(*signs)
+        mask = builder.icmp_signed("<", result, like(result, 0))
+        self._signs[mask] = result
+        return mask
 
-        def cut(value: ir.Value, first: int = first) -> ir.Value:
-            lanes = range(first, first + width)
-            return shuffled(builder, value, lanes) if lanes_of(value) else value
+    def _size(self, node: Expr, mask: ir.Value) -> int:
+        """The bytes in each lane of `mask` as it comes, or 0 if it is better left to LLVM."""
+        if mask in self._signs:
+            return int(self._signs[mask].type.element.width) // 8
+        node = node.args[0] if node.op == "not" else node
+        is_plain = node.op in COMPARISONS and node.args[0].dtype in _COMPARED
+        return node.args[0].dtype.itemsize if is_plain else 0
 
-        found: dict[Expr, ir.Value] = {}
-        for node in walk([condition], is_opened):
-            if is_opened(node):
-                found[node] = primitive(builder, node, [found[arg] for arg in node.args], machine)
-            else:
-                found[node] = cut(known(node))
-        pieces.append(builder.select(*alike(builder, found[condition], cut(yes), cut(no))))
-    return joined(builder, pieces)
+    def _widened(self, mask: ir.Value, lanes: int, size: int) -> ir.Value:
+        builder, whole = self._builder, widened(ir.IntType(8 * size), lanes)
+        return fenced(builder, builder.sext(splat(builder, mask, lanes), whole), size)
 
 
 def masked_product(

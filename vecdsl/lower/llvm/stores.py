@@ -5,7 +5,7 @@ from llvmlite import ir
 from vecdsl.lang.dtypes import BOOL
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm.abi import I1, I8, I32, I64, POINTER
-from vecdsl.lower.llvm.instructions import intrinsic, lanes_of, shuffled, splat, widened
+from vecdsl.lower.llvm.instructions import fenced, intrinsic, lanes_of, shuffled, splat, widened
 from vecdsl.lower.llvm.lanes import copy_in_pieces, running_count
 from vecdsl.lower.llvm.memory import Access, global_number
 
@@ -59,11 +59,13 @@ class Storer(Access):
             )
 
     def for_memory(self, value: ir.Value) -> ir.Value:
-        return (
-            self._builder.zext(value, widened(I8, lanes_of(value)))
-            if self._load.dtype == BOOL
-            else value
-        )
+        if self._load.dtype != BOOL:
+            return value
+        machine, lanes = self._frame.machine, lanes_of(value)
+        found = self._builder.zext(value, widened(I8, lanes))
+        # LLVM would carry a state as a mask, and lane by lane if that needs several registers.
+        is_long = lanes > machine.vector_bytes and not machine.has_masked_memory
+        return fenced(self._builder, found, 1) if is_long and self._is_private else found
 
     def write(self, value: ir.Value, address: ir.Value) -> None:
         builder, size, misfit = self._builder, self._load.dtype.itemsize, self._memory.misfit

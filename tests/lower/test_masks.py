@@ -1,0 +1,53 @@
+"""Masks stay in vector registers, also on machines that have no registers for them."""
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data, same
+from lower.scheduled import each_machine, innermost_loops, use_machine
+
+
+def peaks(library, x, other):
+    middle, left, right = x[:, 1:-1], x[:, :-2], x[:, 2:]
+    is_peak = ~((middle <= left) | (middle < right)) ^ (other[:, 1:-1] > 1)
+    return library.where(is_peak & (x[:, :1] != 0), middle, 0), is_peak
+
+
+@each_machine
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint32", "int64", "uint8"])
+@pytest.mark.parametrize("other", ["float32", "float64", "int16"])
+def test_comparisons_of_any_widths_combine(monkeypatch, machine, dtype, other):
+    use_machine(monkeypatch, machine)
+    x, y = np.random.default_rng(0).integers(4, size=(2, 9, 203))
+    x, y = x.astype(dtype), y.astype(other)
+    if x.dtype.kind == "f":
+        x[::2, 3::7] = np.nan
+    found = vd.kernel(lambda x, y: peaks(vd, x, y))(x, y)
+    for got, want in zip(found, peaks(np, x, y), strict=True):
+        same(got, want)
+
+
+def test_comparisons_of_floats_are_combined_without_being_packed(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    kernel = vd.kernel(lambda x, y: peaks(vd, x, y)[0])
+    loops = innermost_loops(kernel.lower(data(9, 258), data(9, 258)).assembly)
+    bodies = [body for body in loops if "vcmp" in body]
+    assert bodies
+    assert not any("vpack" in body for body in bodies)
+
+
+def test_any_holds_its_states_in_vectors(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    x, y = data(1024), data(100)
+    compiled = vd.kernel(lambda x, y: (x[:, None] == y).any(1)).compile(x, y)
+    same(compiled(x, y), np.isin(x, y))
+    assert "vpinsrb" not in compiled.assembly
+
+
+def test_a_clamp_that_is_subtracted_needs_no_blend(monkeypatch):
+    use_machine(monkeypatch, "avx2")
+    x, y = data(256), data(256)
+    compiled = vd.kernel(lambda x, y: y - vd.minimum(x, 1) * y).compile(x, y)
+    same(compiled(x, y), y - np.minimum(x, 1) * y)
+    assert "vcmp" not in compiled.assembly
