@@ -90,6 +90,23 @@ def test_threads_are_for_large_work_only():
     assert "parallel" in blur.lower(spec(2000, 2000)).loops
 
 
+def test_a_comparison_is_as_much_work_as_its_operands_are_wide(monkeypatch):
+    use_machine(monkeypatch, "avx2", cores=2)
+    x, y = data(2, 301, 901)
+    compiled = vd.kernel(lambda x, y: x > y).compile(x, y)
+    assert "parallel" in compiled.loops
+    same(compiled(x, y), x > y)
+
+
+@each_machine
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_the_position_of_the_greatest_of_wide_numbers_has_lanes(monkeypatch, machine, dtype):
+    use_machine(monkeypatch, machine, cores=2)
+    compiled = vd.kernel(lambda x: x.argmax()).compile(x := data(301, 901).astype(dtype))
+    assert "vectorized" in compiled.loops
+    assert compiled(x) == x.argmax()
+
+
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("axis", [0, 1])
 def test_lanes_follow_the_axis_that_is_contiguous(order, axis):

@@ -329,7 +329,10 @@ class Model(Generic[T_co]):
         total = sum(
             self.cost(stage.name, part) * self.evaluations(stage, box, part) for part in parts
         )
-        return total * element_bytes(stage) / self.target.vector_bytes
+        # A narrow result, such as a comparison's, takes as many vectors as its operands.
+        reads = self.reads_by.get(stage.name, ()) if isinstance(self.target, Machine) else ()
+        widest = max([element_bytes(stage), *[self.dtype(each.source).itemsize for each in reads]])
+        return total * widest / self.target.vector_bytes
 
     def total_work(self, names: Iterable[str]) -> float:
         stages = map(self.stages.__getitem__, names)

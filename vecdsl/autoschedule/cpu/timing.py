@@ -326,8 +326,10 @@ class Timer:
         reduction = self._stage.reduction if isinstance(self._stage, Func) else None
         if isinstance(reduction, Fold):
             return _LATENCY * math.sqrt(self._in_terms) * (1 + is_open_ended(self._stage))
-        is_float_chain = reduction and any(map(is_float, self._stage.dtypes))
-        return _LATENCY if is_float_chain and self._terms > _SHORT_CHAIN else 0
+        parts = reduction.accumulators if reduction else ()
+        # With a position, each choice waits for a comparison with the last.
+        is_chain = any(is_float(each.terms[0].dtype) or len(each.terms) > 1 for each in parts)
+        return _LATENCY if is_chain and self._terms > _SHORT_CHAIN else 0
 
     def is_one_chain(self, core: Core) -> bool:
         """Whether each pass of a recurrence's core has to wait for the one before."""
