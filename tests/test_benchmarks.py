@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import vecdsl as vd
-from benchmarks.cpu import contenders, figures
+from benchmarks.cpu import contenders, figures, ranking
 from benchmarks.cpu.contenders import BY_HAND, OURS
 from benchmarks.cpu.contest import Outcome
 from benchmarks.cpu.limits import Limits
@@ -43,6 +43,14 @@ def test_speed_is_over_the_fastest_peer_by_medians():
     summary = figures.summary({"standard": [first, second, failed]})
     assert summary.rows == [["standard", "2 of 3", "2.00", "0.50"]]
     assert figures.times("standard", [failed]).rows == [["softmax", "FAILED", "1000.00"]]
+
+
+def test_a_peer_that_failed_before_races_beside_the_best(monkeypatch, tmp_path):
+    monkeypatch.setattr(ranking, "PATH", tmp_path / "ranking.json")
+    times, forms = {"numpy": [2], "numba": [1]}, {"numpy": "plain", "numba": "rows"}
+    ranking.record(Outcome("blur", times, forms, {"halide": "it crashed"}))
+    entrants = ranking.best("blur", ["numpy", "numba", "halide"], 1)
+    assert entrants == {"numba": "rows", "halide": None}
 
 
 def test_the_tighter_limit_counts():

@@ -43,7 +43,7 @@ def parse(description: str, cases: Sequence[str]) -> Options:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="cases, sets and workloads (default: all)")
     add("--peers", nargs="*", default=list(PEERS), choices=PEERS, help="(default: all)")
-    add("--best", type=int, metavar="N", help="race only the N peers last found fastest")
+    add("--best", type=int, metavar="N", help="of the peers timed before, race the N fastest")
     add("--hand", action="store_true", help="also time vecdsl's hand schedules")
     add("--rounds", type=int, default=7, help="(default: %(default)s)")
     add("--threads", type=int, default=thread_count(), help="for all (default: %(default)s)")

@@ -11,10 +11,11 @@ PATH = Path("build/bench/ranking.json")
 
 
 def best(name: str, peers: Sequence[str], count: int | None) -> dict[str, str | None]:
-    """The fastest `count` of `peers` with their forms. With no count or no record, all of them."""
+    """The fastest `count` of `peers` with their forms, and any that has no time to rank it by."""
     known = _read().get(name, {}) if count else {}
     ranked = sorted(known.keys() & set(peers), key=lambda peer: known[peer]["seconds"])
-    return {peer: known[peer]["form"] for peer in ranked[:count]} or dict.fromkeys(peers)
+    unranked = dict.fromkeys(peer for peer in peers if peer not in known)
+    return {peer: known[peer]["form"] for peer in ranked[:count]} | unranked
 
 
 def record(outcome: Outcome) -> None:
