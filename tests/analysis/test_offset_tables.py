@@ -5,6 +5,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import same
+from lower.scheduled import largest_buffer, scheduled
 
 MODES = "constant", "edge", "wrap", "reflect", "symmetric"
 
@@ -44,6 +45,20 @@ def test_every_entry_keeps_its_value(dtype, shape, most):
     x = whole_numbers(most)
     formula = lambda x, table: x[table] + table[..., ::-1].astype(np.float32)
     same(vd.kernel(lambda x: formula(x, vd.asarray(table)))(x), formula(x, table))
+
+
+def test_a_producer_with_no_shape_does_not_cover_all_between_far_offsets():
+    @vd.kernel
+    def out(x):
+        around, table = vd.extend(x, "wrap"), vd.asarray([0, 6000])
+        twice = vd.func(lambda i, j: 2 * around[i, j], name="twice")
+        term = lambda i, j, k: twice[i + table[k], j + table[k]]
+        return vd.func(x.shape, lambda i, j: vd.sum(2, lambda k: term(i, j, k)))
+
+    x = whole_numbers(64, 200)
+    compiled = scheduled(out, "twice.compute_root()").compile(x)
+    assert largest_buffer(compiled) <= x.size
+    same(compiled(x), 2 * x + 2 * np.roll(x, (-6000, -6000), (0, 1)))
 
 
 def test_a_producer_is_computed_only_as_far_as_the_offsets_reach():

@@ -22,22 +22,26 @@ from vecdsl.lang.stages import Algorithm, Scatter, Stage, expressions, sources, 
 Table: TypeAlias = np.ndarray[Any, Any]
 
 _MOST_ELEMENTS, _LARGEST_ENTRY = 256, 1 << 20
+# A stage with no shape may be computed over all that lies between the offsets that read it.
+_FARTHEST_FOR_THE_SHAPELESS = 32
 _BITS_IN_A_WORD, _MOST_WORDS = 60, 4
 
 
 def with_offsets_spelled_out(algorithm: Algorithm, kept: Collection[str]) -> Algorithm:
     """The tables in `kept` are still read."""
-    small = {c.name: c.data for c in algorithm.constants if _is_small(c.data)}
+    has_shapes = all(axis.extent is not None for each in algorithm.stages for axis in each.axes)
+    limit = _LARGEST_ENTRY if has_shapes else _FARTHEST_FOR_THE_SHAPELESS
+    small = {c.name: c.data for c in algorithm.constants if _is_small(c.data, limit)}
     wanted = _sources_of_indices(algorithm).difference(kept) if small else ()
     if not (tables := {name: table for name, table in small.items() if name in wanted}):
         return algorithm
     return replace(algorithm, stages=tuple(_rewritten(each, tables) for each in algorithm.stages))
 
 
-def _is_small(table: Table) -> bool:
+def _is_small(table: Table, limit: int) -> bool:
     if table.dtype.kind not in "iu" or not 0 < table.size <= _MOST_ELEMENTS:
         return False
-    return int(table.min()) > -_LARGEST_ENTRY and int(table.max()) < _LARGEST_ENTRY
+    return int(table.min()) > -limit and int(table.max()) < limit
 
 
 def _sources_of_indices(algorithm: Algorithm) -> set[str]:
@@ -60,7 +64,8 @@ def _rewritten(stage: Stage, tables: Mapping[str, Table]) -> Stage:
         new = rebuild(old, operands)
         if new.op != "read" or new.attr[0] not in tables:
             return new
-        return _looked_up(new, tables[new.attr[0]], lengths) or new
+        entry = _looked_up(new, tables[new.attr[0]], lengths)
+        return new if entry is None else cast(entry, new.dtype)
 
     return transformed(stage, partial(evaluate, rule=rule))
 
@@ -76,8 +81,7 @@ def _looked_up(read: Expr, table: Table, lengths: Mapping[Expr, int]) -> Expr | 
             position = add(mul(position, const(lengths[index])), index)
         else:
             return None
-    entry = _entry(np.ravel(table[tuple(picks)]).tolist(), position)
-    return entry and cast(entry, read.dtype)
+    return _entry(np.ravel(table[tuple(picks)]).tolist(), position)
 
 
 def _entry(entries: list[int], position: Expr) -> Expr | None:
