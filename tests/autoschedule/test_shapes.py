@@ -10,10 +10,8 @@ import pytest
 import vecdsl as vd
 from autoschedule.pipelines import layer_norm, softmax
 from example_kernels import data, same
-from lower.scheduled import buffers, largest_buffer, nests, use_machine
+from lower.scheduled import buffers, each_machine, largest_buffer, nests, spec, use_machine
 from vecdsl import target
-
-each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
 
 # Each means the same to NumPy, and is exact on small whole numbers.
 PROGRAMS = {
@@ -63,7 +61,7 @@ def test_threads_share_the_terms_of_a_contraction_with_few_results():
 
 
 @pytest.mark.parametrize(
-    "heads, length", [(16, 512), (2, 8192), (1, 1 << 16), (None, 4096), (16, None)]
+    "heads, length", [(16, 512), (2, 8192), (1, 1 << 16), (None, 4096), (16, None), (None, None)]
 )
 def test_attention_never_holds_all_of_its_scores(heads, length):
     kernel = vd.kernel(attention)
@@ -72,6 +70,26 @@ def test_attention_never_holds_all_of_its_scores(heads, length):
         known = [each for each in extents if isinstance(each, int)]
         assert len(extents) - len(known) <= (length is None)
         assert math.prod(known) <= 300 * (length or 1) + 64 * 64
+
+
+@each_machine
+@pytest.mark.parametrize("heads", [1, 2, None])
+@pytest.mark.parametrize("depth", [32, 256, None])
+def test_attention_holds_a_few_rows_of_scores_at_any_length(monkeypatch, machine, heads, depth):
+    use_machine(monkeypatch, machine, cores=2)
+    lowered = vd.kernel(attention).lower(*[spec(heads, None, depth)] * 3)
+    for extents in buffers(lowered).values():
+        assert sum("shape[1]" in str(each) for each in extents) <= 1
+
+
+@each_machine
+@pytest.mark.parametrize("queries, keys", [(160, 200_000), (256, 65_536)])
+def test_attention_of_few_queries_to_many_keys_holds_only_some_scores(
+    monkeypatch, machine, queries, keys
+):
+    use_machine(monkeypatch, machine, cores=2)
+    lowered = vd.kernel(attention).lower(spec(1, queries, 64), *[spec(1, keys, 64)] * 2)
+    assert largest_buffer(lowered) < queries * keys / 2
 
 
 def attention(q, k, v):

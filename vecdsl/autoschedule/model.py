@@ -27,6 +27,7 @@ from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub, substitute
 from vecdsl.lang.dtypes import DType, is_float
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, walk
+from vecdsl.lang.sizes import stand_ins
 from vecdsl.lang.stages import Func, Range, Scatter, Stage
 from vecdsl.lower import arguments
 from vecdsl.lower.flatten import CACHE_LINE
@@ -440,6 +441,10 @@ class Model(Generic[T_co]):
 
 def _arithmetic(model: Model[Target], name: str) -> Counter[frozenset[Expr]]:
     return costs_by_variables(model.stages[name])
+
+
+def standing_in(model: Model[Target]) -> Mapping[Expr, Expr]:
+    return stand_ins(model.safe.algorithm)
 
 
 def stepped(model: Model[Target]) -> set[str]:

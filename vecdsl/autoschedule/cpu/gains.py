@@ -5,6 +5,7 @@ from collections.abc import Iterable, Set
 
 from vecdsl.autoschedule.boxes import Box, length
 from vecdsl.autoschedule.cpu.cores import Core, Layouts
+from vecdsl.autoschedule.cpu.growth import weight_of_bytes
 from vecdsl.autoschedule.cpu.sharing import columns_of_a_step
 from vecdsl.autoschedule.cpu.tiles import Tiler
 from vecdsl.autoschedule.cpu.timing import raggedness
@@ -80,6 +81,7 @@ class Trial:
         # A register tile would write such a temporary in narrow strips.
         is_striped = once.is_contraction and size > room
         size *= 1 + is_striped + _PER_DOUBLING * max(math.log2(size / room), 0)
+        size *= weight_of_bytes(candidate, model, room)
         warmth = 0 if once.is_contraction and not advancing(stage) else _WARMTH
         gain = NEST + size / BYTES_PER_CYCLE + (1 + warmth) * once.time
         if advancing(stage) and not columns_of_a_step(stage, once, model):

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.cpu.cores import Layouts
-from vecdsl.autoschedule.model import Model, Read, stepped
+from vecdsl.autoschedule.model import Model, Read, standing_in, stepped
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import ZERO, Expr, walk
-from vecdsl.lang.sizes import stand_ins
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
 from vecdsl.lower.gathering import MOST_COLUMNS
@@ -246,14 +245,10 @@ def always_runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine]) 
     if read.is_guarded or [read.indices[at] for at in moving] != [outer, inner]:
         return False
     row, loop = model.safe.domains[read.source].spans[moving[1]], model.span(read.host, inner)
-    same = model.remembered(_stand_ins)
+    same = model.remembered(standing_in)
     stops = {each.stop and same.get(each.stop, each.stop) for each in (row, loop)}
     is_whole = row.start is loop.start is ZERO and len(stops) == 1
     return is_whole and moving[1] == moving[0] + 1 and model.is_dense(read.source)
-
-
-def _stand_ins(model: Model[Machine]) -> Mapping[Expr, Expr]:
-    return stand_ins(model.safe.algorithm)
 
 
 def is_shifted(index: Expr, var: Expr) -> bool:

@@ -59,6 +59,7 @@ class Tiler:
             yield block
             if any(map(self._needs_all_terms, model.reads_by[stage.name])):
                 yield from (self._cut(axes, wanted, points) for points in _TILE_POINTS)
+                yield self._cut(axes, 2 * cores)
         elif self.count({var: self._core.span(var) for var in axes}) < 2 * cores and self._shares():
             yield from self._cuts_of_terms(wanted)
         elif across := self._across_far_rows():
@@ -74,6 +75,10 @@ class Tiler:
             if len(axes) > 1 and not self._model.is_fixed(stage, axes[0]):
                 # There may well be more rows than guessed, and then taller tiles overlap less.
                 yield self._cut(axes, wanted // 4, _TILE_POINTS[0])
+                if len(axes) > 2 and not model.is_fixed(stage, axes[1]):
+                    # A whole item as guessed, which bounds the tile if items turn out longer.
+                    rows = self.rounded(axes[1], length(self._whole[axes[1]]))
+                    yield {**self._thinnest(axes[:1]), axes[1]: rows}
             for width in _BLOCK_COLUMNS if len(axes) > 1 and not self._core.flat else ():
                 if (count := round(length(self._whole[axes[-1]]) / width)) > 1:
                     width = (
