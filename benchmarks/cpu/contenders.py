@@ -5,6 +5,7 @@ import importlib.util
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
+from unittest import mock
 
 from benchmarks.cpu.sets import ALL, PACKAGE_OF
 from benchmarks.runner import Runner
@@ -21,7 +22,7 @@ PEERS = {
     "numba": "numba",
     "halide": "halide",
 }
-PLAIN = ""
+PLAIN, ROUGH = "", "fast_exp"
 
 
 def is_installed(peer: str) -> bool:
@@ -38,6 +39,18 @@ def forms(name: str, contender: str, arguments: Sequence[Array]) -> dict[str, Ca
         return {form: partial(scheduled, each) for form, each in workload.hand.items()}
     formulas = _formulas(name, PEERS[contender])
     return {form: partial(_runner, contender, each, arguments) for form, each in formulas.items()}
+
+
+def rough_forms(name: str, contender: str, arguments: Sequence[Array]) -> dict[str, Runner]:
+    """Halide's forms that use `exp`, with `fast_exp` in its place. They may be too inexact."""
+    found = {}
+    for form, make in forms(name, contender, arguments).items() if contender == "halide" else ():
+        library = importlib.import_module("halide")
+        with mock.patch.object(library, "exp", wraps=library.fast_exp) as exp:
+            runner = make()
+        if exp.called:
+            found[f"{form} {ROUGH}".strip()] = runner
+    return found
 
 
 def _formulas(name: str, library: str) -> dict[str, Function]:

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,19 @@ def prepare(name: str, contender: str, only: str | None, scale: Scale, reference
     forms = contenders.forms(name, contender, arguments)
     # While these are held, a later result cannot lie in memory that already has the right values.
     held = []
-    for form in [only] if only in forms else forms:
-        runner = forms[form]()
-        _calls[form] = _finished_call(runner, arguments)
-        held += [_calls[form](), _calls[form]()]
+
+    def enter(form: str, runner: Runner) -> None:
+        call = _finished_call(runner, arguments)
+        held.extend([call(), call()])
         workload.compare(tuple(map(runner.download, as_tuple(held[-1]))), wanted)
+        _calls[form] = call
+
+    for form in [only] if only in forms else forms:
+        enter(form, forms[form]())
+    if only not in forms:
+        for form, runner in contenders.rough_forms(name, contender, arguments).items():
+            with suppress(AssertionError):
+                enter(form, runner)
     await_idle()
     return bool(_calls)
 

@@ -1,11 +1,11 @@
 """The workloads in Halide, with hand schedules. A formula takes the arguments, and compiles.
 
-The gradients and the triangular solves are left to the other peers.
+The large triangular solve is left to the other peers.
 """
 
 from functools import partial
 
-from benchmarks.peers.in_halide import contractions, images, rows
+from benchmarks.peers.in_halide import contractions, gradients, images, rows
 from benchmarks.workload import Function
 
 FORMULAS: dict[str, Function] = {
@@ -13,7 +13,9 @@ FORMULAS: dict[str, Function] = {
     "gelu": rows.gelu,
     "softmax": rows.softmax,
     "layer-norm": rows.layer_norm,
+    "layer-norm-vjp": gradients.layer_norm,
     "lstm": rows.lstm,
+    "lstm-vjp": gradients.lstm,
     "blur": images.blur,
     "blur: by vectors": partial(images.blur, per_vector=True),
     "harris": images.harris,
@@ -25,4 +27,5 @@ FORMULAS: dict[str, Function] = {
     "convolution: 4 pixels": partial(contractions.convolution, pixels=4),
     "max-pool": images.max_pool,
     "attention": contractions.attention,
+    "batched-solve": contractions.batched_solve,
 }

@@ -107,3 +107,21 @@ def attention(*arrays: Array) -> Function:
     in_registers(dot, scores, jo)
     in_registers(mixed, scaled, do)
     return compiled({out: arrays[0].shape}, inputs)
+
+
+def batched_solve(left: Array, right: Array) -> Function:
+    """Each row of the solution is a func, so that the whole substitution stays in registers."""
+    a, b = inputs = parameters(left, right)
+    (j, i, n, task), x, rows = variables("j i n task"), hl.Func("x"), list[hl.Func]()
+    for at in range(right.shape[1]):
+        rest = b[j, at, n]
+        for k, known in enumerate(rows):
+            rest -= a[k, at, n] * known[j, n]
+        rows.append(hl.Func())
+        rows[at][j, n] = rest * (1 / a[at, at, n])
+    x[j, i, n] = hl.mux(i, [each[j, n] for each in rows])
+
+    x.split(n, task, n, 32).parallel(task).vectorize(j).unroll(i)
+    for each in rows:
+        each.compute_at(x, n).vectorize(j)
+    return compiled({x: right.shape}, inputs)

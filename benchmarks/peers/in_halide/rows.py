@@ -23,10 +23,10 @@ def _tanh(x: hl.Expr) -> hl.Expr:
     return 2 * _sigmoid(2 * x) - 1
 
 
-_LIBRARY = SimpleNamespace(
+LIBRARY = SimpleNamespace(
     abs=hl.abs,
     sqrt=hl.sqrt,
-    exp=hl.exp,
+    exp=lambda x: hl.exp(x),
     log1p=lambda x: hl.log(1 + x),
     tanh=_tanh,
     sigmoid=_sigmoid,
@@ -34,20 +34,26 @@ _LIBRARY = SimpleNamespace(
 
 
 def by_rows(out: hl.Func, *reductions: hl.Func) -> None:
-    """Threads take rows. Each reduction along a row has four vectors of accumulators."""
-    (j, i), (task, lane) = out.args(), variables("task lane")
+    """Threads take rows."""
+    (j, i), task = out.args(), hl.Var("task")
     out.split(i, task, i, ROWS_A_TASK).parallel(task).vectorize(j, 2 * LANES)
     for each in reductions:
-        outer, inner = hl.RVar("outer"), hl.RVar("inner")
-        each.compute_at(out, i).update().split(each.rvars()[0], outer, inner, 4 * LANES)
-        lanes = each.update().rfactor(inner, lane).compute_at(out, i).vectorize(lane)
-        lanes.update().reorder(lane, outer).vectorize(lane)
-        each.update().atomic().vectorize(inner)
+        along_the_row(each, out, i)
+
+
+def along_the_row(reduction: hl.Func, consumer: hl.Func, row: hl.Var | hl.RVar) -> None:
+    """With four vectors of accumulators."""
+    outer, inner, lane = hl.RVar("outer"), hl.RVar("inner"), hl.Var("lane")
+    reduction.compute_at(consumer, row)
+    reduction.update().split(reduction.rvars()[0], outer, inner, 4 * LANES)
+    lanes = reduction.update().rfactor(inner, lane).compute_at(consumer, row).vectorize(lane)
+    lanes.update().reorder(lane, outer).vectorize(lane)
+    reduction.update().atomic().vectorize(inner)
 
 
 def chain(array: Array) -> Function:
     (x,), i, y = parameters(array), hl.Var("i"), hl.Func("y")
-    y[i] = maps.chain_in(_LIBRARY, x[i])
+    y[i] = maps.chain_in(LIBRARY, x[i])
     y.vectorize(i, 4 * LANES).parallel(i, 256, GUARD)
     return compiled({y: array.shape}, [x])
 
@@ -95,7 +101,7 @@ def layer_norm(*arrays: Array) -> Function:
 def lstm(*arrays: Array) -> Function:
     gates, c = inputs = parameters(*arrays)
     (j, i), state, units = variables("j i"), hl.Func("state"), arrays[1].shape[1]
-    state[j, i] = cell_in(_LIBRARY, [gates[j + k * units, i] for k in range(4)], c[j, i])
+    state[j, i] = cell_in(LIBRARY, [gates[j + k * units, i] for k in range(4)], c[j, i])
     by_rows(state)
     return compiled({state: arrays[1].shape}, inputs)
 

@@ -8,12 +8,13 @@ import halide as hl
 
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
 from benchmarks.peers.in_halide.contractions import in_registers
+from benchmarks.peers.in_halide.rows import LIBRARY
 from benchmarks.tuning.applications import programs
 from benchmarks.tuning.applications.programs import FLATNESS, POOL, SIDE
 from benchmarks.workload import Array, Function
 from vecdsl.runtime.threads import thread_count
 
-_LIBRARY = SimpleNamespace(abs=hl.abs, exp=hl.exp, log=hl.log, sqrt=hl.sqrt, where=hl.select)
+_LIBRARY = SimpleNamespace(abs=hl.abs, exp=LIBRARY.exp, log=hl.log, sqrt=hl.sqrt, where=hl.select)
 
 
 def _in_lanes(total: hl.Func, consumer: hl.Func, loop: hl.Var) -> None:
