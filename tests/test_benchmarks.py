@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import vecdsl as vd
-from benchmarks.cpu import contenders, figures, ranking
+from benchmarks.cpu import contenders, figures, races, ranking
 from benchmarks.cpu.contenders import BY_HAND, OURS
 from benchmarks.cpu.contest import Outcome
 from benchmarks.cpu.limits import Limits
@@ -41,8 +41,17 @@ def test_speed_is_over_the_fastest_peer_by_medians():
     failed = Outcome("softmax", {"torch": [1]}, failures={OURS: "wrong"})
     assert (first.fastest_peer, first.speed) == ("numba", 8)
     summary = figures.summary({"standard": [first, second, failed]})
-    assert summary.rows == [["standard", "2 of 3", "2.00", "0.50"]]
+    assert summary.rows == [["standard", "2 of 3", "2.00", "0.50", OURS]]
     assert figures.times("standard", [failed]).rows == [["softmax", "FAILED", "1000.00"]]
+
+
+def test_the_summary_and_the_chart_say_which_peers_failed_or_were_left_out(monkeypatch):
+    outcome = Outcome("blur", {OURS: [1], "numpy": [9]}, failures={"halide": "it crashed"})
+    assert figures.summary({UNSEEN: [outcome]}).rows[0][-1] == "halide"
+    monkeypatch.setattr(sys, "argv", ["benchmarks", "blur"])
+    monkeypatch.setattr(races, "is_installed", lambda peer: peer != "jax")
+    described = races.description(parse("", ["peers"]), [outcome])
+    assert described.endswith("(left out: jax) (FAILED: halide)")
 
 
 def test_a_peer_that_failed_before_races_beside_the_best(monkeypatch, tmp_path):

@@ -1,7 +1,7 @@
 """What a contest's times amount to."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from benchmarks.cpu.contenders import BY_HAND, OURS, PEERS
 from benchmarks.cpu.contest import Outcome
@@ -58,8 +58,14 @@ def summary(sets: dict[str, list[Outcome]]) -> Table:
     for title, outcomes in sets.items():
         found = [each.speed for each in outcomes if each.speed is not None]
         cells = [f"{f(found):.2f}" if found else _NONE for f in (statistics.geometric_mean, min)]
-        rows.append([title, f"{len(found)} of {len(outcomes)}", *cells])
-    return Table("Speed over the fastest peer", ["", "measured", "geometric mean", "least"], rows)
+        rows.append([title, f"{len(found)} of {len(outcomes)}", *cells, failed(outcomes) or _NONE])
+    header = ["", "measured", "geometric mean", "least", "failed"]
+    return Table("Speed over the fastest peer", header, rows)
+
+
+def failed(outcomes: Iterable[Outcome]) -> str:
+    """A peer's failure counts too, since it may have been the fastest."""
+    return ", ".join(sorted({contender for each in outcomes for contender in each.failures}))
 
 
 def _ms(outcome: Outcome, contender: str) -> str:

@@ -3,11 +3,11 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from unittest import mock
 
 from benchmarks.cpu import figures, limits, ranking
-from benchmarks.cpu.contenders import BY_HAND, OURS, is_installed
+from benchmarks.cpu.contenders import BY_HAND, OURS, PEERS, is_installed
 from benchmarks.cpu.contest import Contest, Outcome
 from benchmarks.cpu.options import Options
 from benchmarks.cpu.sets import SET_OF
@@ -21,9 +21,7 @@ KEPT_HEAP = {"mmap_max": 0, "trim_threshold": 2**40, "arena_max": 1, "hugetlb": 
 
 
 def against_peers(options: Options) -> Iterator[Table]:
-    if missing := [peer for peer in options.peers if not is_installed(peer)]:
-        print(f"Left out, as not installed: {', '.join(missing)}")
-    peers = [peer for peer in options.peers if peer not in missing]
+    peers = list(filter(is_installed, options.peers))
     before = in_new_process(limits.measure, options.threads, options.small)
 
     ours = dict.fromkeys([OURS, BY_HAND] if options.hand else [OURS])
@@ -43,15 +41,19 @@ def against_peers(options: Options) -> Iterator[Table]:
             if options.write and any(each.speed for each in shown):
                 from benchmarks.cpu import chart
 
-                chart.draw(shown, description(options), options.write / f"{title}.svg")
+                chart.draw(shown, description(options, shown), options.write / f"{title}.svg")
     yield figures.summary(sets)
-    _refuse_failures([each for outcomes in sets.values() for each in outcomes])
+    if failed := figures.failed(each for outcomes in sets.values() for each in outcomes):
+        raise Failure(f"{failed} failed")
 
 
-def description(options: Options) -> str:
+def description(options: Options, outcomes: Sequence[Outcome] = ()) -> str:
     machine = target.current()
     vectors, heap = f"{8 * machine.vector_bytes}-bit vectors", ", heap kept" * options.keep_heap
-    return f"{machine.cpu}, {vectors}, {options.threads} threads{heap}"
+    absent = ", ".join(peer for peer in PEERS if not (peer in options.peers and is_installed(peer)))
+    gaps = {"left out": absent, "FAILED": figures.failed(outcomes)}
+    notes = "".join(f" ({title}: {names})" for title, names in gaps.items() if names)
+    return f"{machine.cpu}, {vectors}, {options.threads} threads{heap}{notes}"
 
 
 def _outcomes(
@@ -67,9 +69,3 @@ def _outcomes(
                 cause = cause.splitlines()[0][:500] if is_shown else "--reveal says why"
                 print(f"  {contender} FAILED: {cause}", file=sys.stderr)
             yield outcome
-
-
-def _refuse_failures(outcomes: list[Outcome]) -> None:
-    """A peer's failure counts too, since it may have been the fastest."""
-    if failed := {contender for each in outcomes for contender in each.failures}:
-        raise Failure(f"{', '.join(sorted(failed))} failed")
