@@ -138,3 +138,20 @@ def test_a_steps_own_sums_have_lanes_that_one_pass_fills(monkeypatch, states, la
     compiled = spread.compile(x)
     same(compiled(x), spread.reference(x))
     assert f"vectorized for p.j.{lanes}" in compiled.loops
+
+
+@each_machine
+def test_small_triangular_systems_take_their_steps_by_turns(monkeypatch, machine):
+    use_machine(monkeypatch, machine, cores=2)
+
+    @vd.kernel
+    def solve(a, b):
+        rows = vd.recurrence(b.shape, b.dtype, over="i", name="x")
+        known = lambda x, n, i, j: vd.sum(i, lambda k: a[n, i, k] * x[n, k, j])
+        return rows(lambda x, n, i, j: b[n, i, j] - known(x, n, i, j))
+
+    a, b = (data(1001, 19, n).astype(np.float64) / 64 for n in (19, 8))
+    compiled = solve.compile(a, b)
+    assert "unrolled x.n" in nests(compiled, "x")[0]
+    want = np.linalg.solve(np.tril(a, -1) + np.eye(19), b)
+    np.testing.assert_allclose(compiled(a, b), want, atol=1e-12)

@@ -10,7 +10,6 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
-from vecdsl.autoschedule.model import stepped
 from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lower.flatten import CACHE_LINE
@@ -74,7 +73,7 @@ class MapProposer(Proposer):
                 yield from self._hiding_a_chain(plain, {var: min(copies, _FEW_STEPS)})
         if across and not is_apart and self.timer.is_one_chain(core):
             yield from self._hiding_a_chain(plain, {})
-        if steps and not plain.flat and (rows := self._rows_by_turns(core)):
+        if steps and not plain.flat and (rows := self.items_by_turns(core, MOST_VECTORS)):
             yield replace(core, unrolled=rows)
         if is_apart and not plain.flat and (item := self.small_item(plain.vector)):
             yield replace(self.fitted(plain, 1), unrolled=item)
@@ -96,19 +95,6 @@ class MapProposer(Proposer):
         for count in 2, MOST_VECTORS:
             if count <= most and count * bulk <= MOST_COPIED_COST:
                 yield replace(self.fitted(plain, count), unrolled=steps)
-
-    def _rows_by_turns(self, core: Core) -> dict[Expr, int]:
-        """A recurrence's step on one short row waits for the last, so a few rows take turns."""
-        batch = self.model.ahead_of_steps(self.stage)
-        if not self.timer.is_one_chain(core):
-            return {}
-        if not batch or core.vector in batch or self.stage.name in self.model.remembered(stepped):
-            return {}
-        is_whole = self.box == self.model.whole(self.stage)
-        most = self.length(batch[-1]) // (2 * self.model.target.cores if is_whole else 1)
-        room = MOST_COPIED_COST / 2 // (self.bulk(False) * math.ceil(core.lanes / self.native))
-        rows = int(min(most, room, MOST_VECTORS))
-        return {batch[-1]: rows} if rows > 1 else {}
 
     def _in_step(self, plain: Core) -> Core | None:
         """Lanes that keep in step with an index's quotient or remainder, so that none divides."""

@@ -10,7 +10,7 @@ from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import turned_once
 from vecdsl.autoschedule.cpu.reaches import Reacher
 from vecdsl.autoschedule.cpu.timing import Timer
-from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.model import Model, Read, stepped
 from vecdsl.autoschedule.traits import advancing, ignored
 from vecdsl.lang.dtypes import INT64, widened
 from vecdsl.lang.expr import Expr, walk
@@ -95,6 +95,20 @@ class Proposer(ABC):
             and size * self.model.cost(self.stage.name, False) <= MOST_COPIED_COST
         )
         return item if is_whole and is_small and not advancing(self.stage) else {}
+
+    def items_by_turns(self, core: Core, most: int) -> dict[Expr, int]:
+        """A recurrence's step on one short row waits for the last, so a few items take turns."""
+        batch = self.model.ahead_of_steps(self.stage)
+        if not self.timer.is_one_chain(core):
+            return {}
+        if not batch or core.vector in batch or self.stage.name in self.model.remembered(stepped):
+            return {}
+        is_whole = self.box == self.model.whole(self.stage)
+        share = self.length(batch[-1]) // (2 * self.model.target.cores if is_whole else 1)
+        bulk = self.bulk(False) + (self.bulk(True) if self.ranges else 0)
+        room = MOST_COPIED_COST / 2 // (bulk * math.ceil(core.lanes / self.native))
+        rows = int(min(share, room, most))
+        return {batch[-1]: rows} if rows > 1 else {}
 
     def corners(self, vector: Expr) -> dict[Expr, int]:
         """A scatter's few ranges after `vector`, whose terms have most of their work in common."""

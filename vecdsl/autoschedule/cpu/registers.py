@@ -74,6 +74,8 @@ class TileProposer(Proposer):
             return replace(core, unrolled={**core.unrolled, self.ranges[-1]: TERMS_AT_ONCE})
         if self._is_waiting(core):
             return replace(core, lanes=2 * core.lanes)
+        if items := self._sums_by_turns(core):
+            return replace(core, unrolled=items)
         if not core.is_contraction or core.unrolled.keys() & {*self.ranges}:
             return core
         last, size = self.ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self.native
@@ -106,6 +108,16 @@ class TileProposer(Proposer):
         is_full = core.lanes == MOST_VECTORS * self.native and 2 * core.lanes <= MOST_LANES
         is_long = self.extent(core) >= _WIDE_SWEEP * core.lanes and self.terms >= FEW_TERMS
         return is_plain and is_full and is_long
+
+    def _sums_by_turns(self, core: Core) -> dict[Expr, int]:
+        """A batch of small recurrences with sums, such as triangular systems, has few chains."""
+        is_plain = not (core.unrolled or core.packed or core.short or core.flat)
+        if not (is_plain and advancing(self.stage) and self.reduces and core.vector in self.axes):
+            return {}
+        held = math.ceil(core.lanes / self.native) * self.state_registers
+        items = self.items_by_turns(core, MOST_VECTORS // held)
+        is_level = all(ends_alike(self.stage, var) for var in items)
+        return items if is_level and not is_open_ended(self.stage) else {}
 
     def _tiles(self, plain: Core, reacher: Reacher) -> Iterator[Core]:
         stage, vector, timer = self.stage, plain.vector, self.timer
