@@ -65,3 +65,13 @@ def test_any_number_of_points_are_turned_once_for_a_sum_over_pairs(monkeypatch, 
         return (apart * vd.rsqrt((apart * apart).sum(2, keepdims=True) + 1)).sum(1)
 
     assert math.prod(buffers(pull.lower(spec(count, 3)))["points_cache"]) == 3 * count
+
+
+@each_machine
+def test_a_softmax_is_computed_for_the_rows_of_one_register_tile(monkeypatch, machine):
+    use_machine(monkeypatch, machine, cores=2)
+    x, w, v = (data(*shape) / 8 for shape in [(4001, 24), (24, 700), (700, 16)])
+    compiled = vd.kernel(lambda x, w, v: mixed(x @ w, v)).compile(x, w, v)
+    assert buffers(compiled)["weights"][0] <= 12
+    want = mixed(x.astype(np.float64) @ w, v, np.exp, lambda weights: weights)
+    np.testing.assert_allclose(compiled(x, w, v), want, atol=1e-5)

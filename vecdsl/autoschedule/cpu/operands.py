@@ -1,4 +1,4 @@
-"""Maps that are computed just before a register tile takes them as its operand."""
+"""Stages that are computed just before a register tile takes them as its operand."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.stages import Stage
 from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
+
+_SLIGHTLY_MORE = 1.1
 
 
 class Operand(NamedTuple):
@@ -32,6 +34,8 @@ def late_operands(
         stage, core, model
     )
     block = {terms: CONTRACTION_BLOCK} if is_blocked else {}
+    if not is_blocked and len(chain := _for_each_pass(stage, core, tile, members, model)) > 1:
+        return {name: Operand(box, by_pass=True) for name, box in chain.items()}
     for read in model.reads_by[stage.name]:
         name = read.source
         if name not in members or len(model.reads_of[name]) > 1 or name in core.packed:
@@ -45,3 +49,26 @@ def late_operands(
         if (part := tile_of(tile, {**rows, **block})) != tile:
             found[name] = Operand(model.needed(name, {stage.name: part}), by_pass)
     return found
+
+
+def _for_each_pass(
+    stage: Stage, core: Core, tile: Box, members: Mapping[str, Box], model: Model[Machine]
+) -> dict[str, Box]:
+    """Members that work row by row, as a softmax does, and so can stay in the first cache."""
+    rows = {axis.var: core.step(axis.var) for axis in stage.indices}
+    boxes = {stage.name: tile_of(tile, rows)}
+    passes = box_bytes(stage, tile) / box_bytes(stage, boxes[stage.name])
+    # Further strips of lanes would each compute them again.
+    is_one_strip = core.vector is not None and model.is_fixed(stage, core.vector)
+    for name, whole in members.items() if is_one_strip and passes > 1 else ():
+        member, readers = model.stages[name], {read.host for read in model.reads_of[name]}
+        if not readers <= boxes.keys() or name in core.packed or advancing(member):
+            continue
+        box, reads = model.needed(name, boxes), model.reads_by[name]
+        parts = [(box_bytes(member, box), box_bytes(member, whole))]
+        parts += [(model.bytes_read(read, box), model.bytes_read(read, whole)) for read in reads]
+        if all(passes * part <= _SLIGHTLY_MORE * once for part, once in parts):
+            boxes[name] = box
+    del boxes[stage.name]
+    size = sum(box_bytes(model.stages[name], members[name]) for name in boxes)
+    return boxes if size > model.target.l1_bytes else {}
