@@ -164,3 +164,22 @@ def test_a_scan_fetches_ahead_along_long_rows(monkeypatch):
     scan = vd.kernel(lambda x: vd.ops.cumsum(x, axis=1))
     assert "llvm.prefetch" in scan.lower(spec(1501, 2001)).source
     assert "llvm.prefetch" not in scan.lower(spec(16, 2001)).source
+
+
+@pytest.mark.parametrize("row", [130, 1001])
+def test_the_long_pieces_of_a_concatenation_are_not_stored(row):
+    formula = lambda join, x: join([x * x + x, x * x * x - x, 3 * x + 1, x * x - 2], 1)
+    compiled = vd.kernel(lambda x: formula(vd.concatenate, x)).compile(x := data(37, row))
+    assert "allocate" not in compiled.loops
+    same(compiled(x), formula(np.concatenate, x))
+
+
+def test_each_slice_of_a_large_array_is_fetched_by_a_stage_that_reads_it():
+    @vd.kernel
+    def gated(x):
+        a, b = vd.tanh(x[:, :1024]).named("a"), vd.sigmoid(x[:, 1024:]).named("b")
+        return a * b, a + b
+
+    plan = " ".join(str(gated.lower(spec(4096, 2048)).schedule).split())
+    for name in "ab":
+        assert re.search(rf's\["{name}"\][^[]*\.prefetch\("x"', plan)

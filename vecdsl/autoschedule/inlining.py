@@ -7,7 +7,7 @@ from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import hull, length
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import cost
+from vecdsl.autoschedule.traits import cost, is_shifted
 from vecdsl.lang.expr import Expr, accesses, indices_of, walk
 from vecdsl.lang.stages import Func, Scatter, Stage, is_open_ended, sources
 from vecdsl.schedule.plan import is_map
@@ -31,6 +31,8 @@ _MOST_COST = 2000
 _MOST_IN_PIECES = 100
 # So many uses of each element pay for a copy of a product's operand.
 _LEAST_REUSE = 96
+# The vectors at the ends of a shorter piece would compute its neighbours too much of the time.
+_LEAST_PIECE_BYTES = 512
 _LEAST_ROW_BYTES, _MOST_LOOK_UPS = 64, 4
 
 
@@ -172,10 +174,24 @@ def count_reads(stage: Stage, model: Model[Target]) -> int:
         elements, reads = (
             model.evaluations(host, model.whole(host), t) for t in (False, read.in_terms)
         )
+        if _is_a_long_piece(read, model):
+            reads = min(reads, model.evaluations(stage, model.whole(stage), False))
         total += (
             round(reads * model.share(read)) * model.per_read.get(host.name, elements) // elements
         )
     return total
+
+
+def _is_a_long_piece(read: Read, model: Model[Target]) -> bool:
+    """Whether a map takes each element once, as a concatenation does, and whole vectors skip it."""
+    host = model.stages[read.host]
+    if not (read.is_guarded and is_map(host) and isinstance(model.target, Machine)):
+        return False
+    axes, ends = [axis.var for axis in host.axes], model.ends(read.source)
+    if read in model.choosers or len(axes) != len(ends) or not axes:
+        return False
+    row = length(ends[-1]) * model.dtype(read.source).itemsize
+    return row >= _LEAST_PIECE_BYTES and all(map(is_shifted, read.indices, axes))
 
 
 def is_thinly_read(stage: Stage, model: Model[Target]) -> bool:

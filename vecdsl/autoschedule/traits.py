@@ -89,6 +89,12 @@ def pieces_of(stage: Stage) -> dict[Expr, Expr]:
     return {load: axis for load in loads for axis in chooser}
 
 
+def is_shifted(index: Expr, var: Expr) -> bool:
+    return index is var or (
+        index.op in ("add", "sub") and index.args[0] is var and not index.args[1].variables
+    )
+
+
 def computed_with(roots: tuple[Expr, ...]) -> set[Expr]:
     return {each for each in walk(roots, lambda e: e.op != "load") if each.op == "var"}
 

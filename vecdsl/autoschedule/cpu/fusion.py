@@ -28,6 +28,7 @@ from vecdsl.autoschedule.cpu.sources import batch_of, rereads
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.tiles import Tiler
 from vecdsl.autoschedule.cpu.together import gain_of_sharing, products_among
+from vecdsl.autoschedule.cpu.traffic import stream_above
 from vecdsl.autoschedule.members import members
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
@@ -285,6 +286,8 @@ class Fuser:
         sizes = {name: box_bytes(model.stages[name], box) for name, box in boxes.items()}
         own = box_bytes(leader, tile_of(self._whole, factors)) * (1 + len(tiling.partners))
         own *= isinstance(leader, Func) or not self._cuts_ranges(tiling)
+        # Streamed results pass the caches by, which may let shared tiles fit the first.
+        own *= not tiling.partners or stream_above(leader, self._core, model) is None
         cycles: float = _START * len(sizes) * self._tiler.count(factors)
         for name, cut in tiling.partners.items():
             if any(each.var in cut for each in model.stages[name].ranges):

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 
 from vecdsl.analysis.dependences import resuming_axis
-from vecdsl.autoschedule.cpu.reaches import is_shifted
 from vecdsl.autoschedule.cpu.recurrences import can_defer
 from vecdsl.autoschedule.model import Model, Read, stepped
-from vecdsl.autoschedule.traits import advancing
+from vecdsl.autoschedule.traits import advancing, is_shifted
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Stage
 from vecdsl.target import Machine

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.boxes import Box, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.gains import CROWDING
@@ -39,9 +40,12 @@ def prefetches(
                 _is_swept(read, core, model) or _is_turned(read, core, boxes[name], model)
             ):
                 readers.setdefault(read.source, {})[name] = read
-    for source, reads in readers.items():
-        name = max(reads, key=lambda each: model.work(model.stages[each], boxes[each]))
-        read, size = reads[name], model.dtype(source).itemsize
+    for reads in [part for each in readers.values() for part in _by_slice([*each.values()], model)]:
+        # Under a guard, it would be fetched in one burst.
+        read = max(
+            reads, key=lambda r: (not r.is_guarded, model.work(model.stages[r.host], boxes[r.host]))
+        )
+        name, source, size = read.host, read.source, model.dtype(read.source).itemsize
         part = model.footprint(read, boxes[name])
         is_run = len(part) == 1 or part[-1] == model.ends(source)[-1]
         if len(reads) > 1 and is_run:
@@ -55,6 +59,16 @@ def prefetches(
         ahead = max(ahead, _ahead_of_rows(pitch, cores[name].lanes)) if ahead <= MOST_AHEAD else 0
         if ahead := model.unless_set(model.stages[name], f"prefetch {source}", _AHEAD, ahead):
             yield name, source, ahead
+
+
+def _by_slice(reads: list[Read], model: Model[Machine]) -> list[list[Read]]:
+    """Stages that take different parts of each row, as a cell's gates do, each fetch their own."""
+    found: dict[Ends, list[Read]] = {}
+    for read in reads:
+        low, high = model.footprint(read, model.whole(model.stages[read.host]))[-1]
+        met = (ends for ends in found if ends[0] <= high and low <= ends[1])
+        found.setdefault(next(met, (low, high)), []).append(read)
+    return list(found.values())
 
 
 def ahead_of_turning(source: str, axis: int, lanes: int, model: Model[Machine]) -> int:

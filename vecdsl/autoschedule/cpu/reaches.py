@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.cpu.cores import Layouts
 from vecdsl.autoschedule.model import Model, Read, standing_in, stepped
-from vecdsl.autoschedule.traits import advancing
+from vecdsl.autoschedule.traits import advancing, is_shifted
 from vecdsl.lang.expr import ZERO, Expr, walk
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
@@ -249,9 +249,3 @@ def always_runs_on(read: Read, outer: Expr, inner: Expr, model: Model[Machine]) 
     stops = {each.stop and same.get(each.stop, each.stop) for each in (row, loop)}
     is_whole = row.start is loop.start is ZERO and len(stops) == 1
     return is_whole and moving[1] == moving[0] + 1 and model.is_dense(read.source)
-
-
-def is_shifted(index: Expr, var: Expr) -> bool:
-    return index is var or (
-        index.op in ("add", "sub") and index.args[0] is var and not index.args[1].variables
-    )
