@@ -125,8 +125,11 @@ class Loader(Access):
         if self._frame.machine.is_narrow_x86 and not is_constant:
             wanted = fenced_mask(builder, wanted, self._load.dtype.itemsize)
         # Even with no lane wanted, an x86 takes hundreds of cycles over a page not yet touched.
-        # So a load whose guard fails for all the lanes alike is aimed at a constant.
-        if common := [e for e in conjuncts(self._load.args[0]) if not self._frame.varies(e)]:
+        # So a load that indices rule out, or whose lanes all fail alike, is aimed at a constant.
+        guard = conjuncts(self._load.args[0])
+        if any(self._frame.varies(each) and not each.reads for each in guard):
+            start = builder.select(any_lane(builder, mask), start, zero(builder.module))
+        elif common := [each for each in guard if not self._frame.varies(each)]:
             start = builder.select(self._value(all_of(common)), start, zero(builder.module))
         args = [start, size, wanted, ir.Constant(vector, None)]
         found = self._tagged(intrinsic(builder, "masked.load", vector, args, [vector, POINTER]))
