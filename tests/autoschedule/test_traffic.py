@@ -7,7 +7,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import spec, use_machine
+from lower.scheduled import nests, spec, use_machine
 
 
 @pytest.fixture(autouse=True)
@@ -183,3 +183,15 @@ def test_each_slice_of_a_large_array_is_fetched_by_a_stage_that_reads_it():
     plan = " ".join(str(gated.lower(spec(4096, 2048)).schedule).split())
     for name in "ab":
         assert re.search(rf's\["{name}"\][^[]*\.prefetch\("x"', plan)
+
+
+def test_each_piece_has_lanes_where_tiles_cut_a_concatenation():
+    def windows(x, width):
+        total = lambda i, j: vd.sum(width, lambda k: x[i, j + k])
+        return vd.func((len(x), x.shape[1] - 8), total, name=f"of{width}")
+
+    kernel = vd.kernel(lambda x: vd.concatenate([windows(x, n) for n in (5, 7, 9)], 1))
+    compiled = kernel.compile(x := data(16, 100_000))
+    assert all("vectorized" in nests(compiled, f"of{n}")[0] for n in (5, 7, 9))
+    pieces = [sum(x[:, k : k + 99_992] for k in range(n)) for n in (5, 7, 9)]
+    same(compiled(x), np.concatenate(pieces, 1))

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from vecdsl.autoschedule.boxes import Box, Factors, length, tile_of
 from vecdsl.autoschedule.model import Model, Read
+from vecdsl.autoschedule.traits import is_shifted
 from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Target
@@ -59,6 +60,7 @@ def members(
             box, cut = model.needed(name, boxes), {v for v, by in follows[name].items() if by}
             box = {**box, **{v: model.whole(stage)[v] for v in _torn(stage, reads, follows)}}
             repeats = tiles * _wrapping(name, box, model)
+            repeats *= min(sum(_share_of_tiles(r, boxes[r.host], model) for r in reads), 1)
             if (gain := gain_of(Candidate(stage, box, repeats, cut))) <= 0:
                 continue
             boxes[name], gains[name] = box, gain
@@ -66,6 +68,15 @@ def members(
             seen.add(source)
             heapq.heappush(pending, (-model.positions[source], source))
     return boxes, gains
+
+
+def _share_of_tiles(read: Read, tile: Box, model: Model[Target]) -> float:
+    """Those that meet the source, which may be just one piece of a concatenation."""
+    whole, share = model.whole(model.stages[read.host]), 1.0
+    for index, ends in zip(read.indices, model.ends(read.source), strict=True):
+        for var in [each for each in read.in_guard if is_shifted(index, each)]:
+            share *= min((length(ends) + length(tile[var]) - 1) / length(whole[var]), 1)
+    return share
 
 
 def _wrapping(name: str, box: Box, model: Model[Target]) -> int:

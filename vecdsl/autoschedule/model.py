@@ -21,6 +21,7 @@ from vecdsl.autoschedule.traits import (
     cost,
     costs_by_variables,
     has_function,
+    is_shifted,
     pieces_of,
 )
 from vecdsl.forking import cached_property
@@ -292,12 +293,18 @@ class Model(Generic[T_co]):
         return None
 
     def footprint(self, read: Read, box: Box) -> list[Ends]:
-        """What `read` covers of its source, while its host's variables range over `box`."""
-        found = [spread(index, self.sizes, box) for index in read.indices]
-        return [
-            (min(max(low, first), last), max(min(high, last), first))
-            for (low, high), (first, last) in zip(found, self.ends(read.source), strict=True)
-        ]
+        """What `read` covers of its source, while its host's variables range over `box`.
+
+        A piece of a concatenation may lie beside `box`, which then stands for one that meets it.
+        """
+        found = []
+        for index, (first, last) in zip(read.indices, self.ends(read.source), strict=True):
+            low, high = spread(index, self.sizes, box)
+            if any(is_shifted(index, var) for var in read.in_guard):
+                shift = max(first - low, min(last - high, 0))
+                low, high = low + shift, high + shift
+            found.append((min(max(low, first), last), max(min(high, last), first)))
+        return found
 
     def bytes_read(self, read: Read, box: Box) -> int:
         """An index from data covers a row, a cache line or a stretch for each of its values."""

@@ -64,7 +64,7 @@ def prefetches(
 def _by_slice(reads: list[Read], model: Model[Machine]) -> list[list[Read]]:
     """Stages that take different parts of each row, as a cell's gates do, each fetch their own."""
     found: dict[Ends, list[Read]] = {}
-    for read in reads:
+    for read in sorted(reads, key=lambda each: each.is_guarded):
         low, high = model.footprint(read, model.whole(model.stages[read.host]))[-1]
         met = (ends for ends in found if ends[0] <= high and low <= ends[1])
         found.setdefault(next(met, (low, high)), []).append(read)
