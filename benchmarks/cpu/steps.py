@@ -1,8 +1,8 @@
 """What a contender's process does. It holds one workload from step to step."""
 
 import pickle
+import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ _calls: dict[str, Callable[[], Any]] = {}
 
 
 def prepare(name: str, contender: str, only: str | None, scale: Scale, reference: Path) -> bool:
-    """Compile and check the contender's forms, or `only` that one. Say whether it has any."""
+    """Compile and check the contender's forms, or `only` that exact one. Say if it has any."""
     _calls.clear()
     workload = ALL[name]
     arguments, wanted = workload.arguments(scale), pickle.loads(reference.read_bytes())
@@ -36,8 +36,10 @@ def prepare(name: str, contender: str, only: str | None, scale: Scale, reference
         enter(form, forms[form]())
     if only not in forms:
         for form, runner in contenders.rough_forms(name, contender, arguments).items():
-            with suppress(AssertionError):
+            try:
                 enter(form, runner)
+            except AssertionError:
+                print(f"  A form with {contenders.ROUGH} is too inexact", file=sys.stderr)
     await_idle()
     return bool(_calls)
 
