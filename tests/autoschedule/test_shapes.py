@@ -83,6 +83,15 @@ def test_attention_holds_a_few_rows_of_scores_at_any_length(monkeypatch, machine
 
 
 @each_machine
+def test_attention_with_transposed_keys_holds_a_few_rows_of_scores(monkeypatch, machine):
+    use_machine(monkeypatch, machine, cores=2)
+    kernel = vd.kernel(lambda q, turned, v: attention(q, turned.transpose(0, 2, 1), v))
+    lowered = kernel.lower(spec(None, None, 32), spec(None, 32, None), spec(None, None, 32))
+    for extents in buffers(lowered).values():
+        assert sum("shape" in str(each) for each in extents) <= 1
+
+
+@each_machine
 @pytest.mark.parametrize("queries, keys", [(160, 200_000), (256, 65_536)])
 def test_attention_of_few_queries_to_many_keys_holds_only_some_scores(
     monkeypatch, machine, queries, keys

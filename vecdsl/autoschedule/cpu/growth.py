@@ -30,10 +30,12 @@ def weight_of_bytes(candidate: Candidate, model: Model[Machine], room: float) ->
 def _has_pairs(axes: Iterable[set[Expr]], model: Model[Machine]) -> bool:
     """Whether `axes` multiply run-time sizes that no array has together.
 
-    An array's last axis is left out. It counts features, such as a layer's, which stay few.
+    An array's last axis counts features, such as a layer's, which stay few. So it is left out,
+    unless it also counts the rows of a batch's items, as that of transposed keys does.
     """
     arrays = model.remembered(_arrays).values()
     features = {size for each in arrays if len(each) > 1 for size in each[-1]}
+    features -= {size for each in arrays if len(each) > 2 and each[0] for size in each[-2]}
     counts = _product(each - features for each in axes)
     return counts.total() > 1 and not any(counts <= _product(each) for each in arrays)
 
