@@ -152,6 +152,6 @@ def test_small_triangular_systems_take_their_steps_by_turns(monkeypatch, machine
 
     a, b = (data(1001, 19, n).astype(np.float64) / 64 for n in (19, 8))
     compiled = solve.compile(a, b)
-    assert "unrolled x.n" in nests(compiled, "x")[0]
+    assert "unrolled x.nio" in nests(compiled, "x")[0]
     want = np.linalg.solve(np.tril(a, -1) + np.eye(19), b)
     np.testing.assert_allclose(compiled(a, b), want, atol=1e-12)

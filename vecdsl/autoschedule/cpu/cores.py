@@ -20,7 +20,8 @@ class Core:
     With a `sweep`, that many elements along `vector` lie inside the reduction's loops, so that
     memory is read in rows, as many at once as terms are unrolled. With a `spacing`, a few terms
     that lie so far apart are unrolled. With `phases`, a vector has only every so many of the
-    elements, and there is a copy for each remainder.
+    elements, and there is a copy for each remainder. If it `is_spread`, its copies lie far apart
+    in a tile, since the hardware fetches ahead along only one run in a page.
 
     The sources in `packed` are copied once for each strip of lanes, and a copy serves all of the
     axes in `sharing`. Those also in `packed_once` are copied at root.
@@ -38,6 +39,7 @@ class Core:
     sweep: int = 0
     spacing: int = 0
     phases: int = 1
+    is_spread: bool = False
     packed: tuple[str, ...] = ()
     packed_once: tuple[str, ...] = ()
     sharing: tuple[Expr, ...] = ()

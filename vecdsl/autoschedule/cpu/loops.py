@@ -87,7 +87,8 @@ class Shaper(Directing):
         if core.vector and self._keeps_its_copies_apart(core, tiling, is_shared):
             self._open.add(rest[core.vector])
         sweep, lanes = self._lanes(core)
-        copies = {var: self._inner_part(var, factor) for var, factor in core.unrolled.items()}
+        apart_in = factors if core.is_spread else {}
+        copies = {var: self._unrolled(var, n, apart_in) for var, n in core.unrolled.items()}
         last = self._ignored(core)
         far = self._far_rows(core, tile_of(self._box, tiling.factors))
         far = [source for source in far if source not in turned]
@@ -302,6 +303,13 @@ class Shaper(Directing):
             return self._rest.pop(var)
         outer, self._rest[var] = self._split(self._rest[var], factor)
         return outer
+
+    def _unrolled(self, var: Expr, count: int, apart_in: Factors) -> str:
+        """The loop over copies, which are adjacent or take equal parts of a tile."""
+        if (size := apart_in.get(var, 0)) <= count:
+            return self._inner_part(var, count)
+        self._copies[var], self._rest[var] = self._split(self._rest[var], math.ceil(size / count))
+        return self._copies[var]
 
     def _inner_part(self, var: Expr, factor: int) -> str:
         name = self._rest[var]

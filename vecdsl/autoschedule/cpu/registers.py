@@ -75,7 +75,7 @@ class TileProposer(Proposer):
         if self._is_waiting(core):
             return replace(core, lanes=2 * core.lanes)
         if items := self._sums_by_turns(core):
-            return replace(core, unrolled=items)
+            return replace(core, unrolled=items, is_spread=True)
         if not core.is_contraction or core.unrolled.keys() & {*self.ranges}:
             return core
         last, size = self.ranges[-1], math.prod(core.unrolled.values()) * core.lanes / self.native
