@@ -23,6 +23,7 @@ S = TypeVar("S", bound=Stage)
 
 _CHOOSING = frozenset(("min", "max", "select", "and", *COMPARISONS))
 _ARITHMETIC = frozenset(("add", "sub", "mul", "neg", "abs", "floordiv", "shl", "shr"))
+_COUNTING = frozenset(("var", "add", "sub", "mul"))
 _SHORTEST_SHIFTED = 16
 
 
@@ -141,6 +142,9 @@ class _Narrower:
         if node.op == "floordiv" and (values[1].op != "const" or values[1].attr <= 0):
             return None
         if node.op in ("shl", "shr") and not self._is_a_short_shift(values[1]):
+            return None
+        if node.op in COMPARISONS and any(e.op in _COUNTING and not e.reads for e in values):
+            # A loop can end at a length from data only if its counter is compared as it is.
             return None
         bare = [self._bare(each) for each in values]
         sizes = [each.dtype.itemsize for each in bare if each.reads]
