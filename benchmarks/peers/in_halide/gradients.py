@@ -3,24 +3,16 @@
 import halide as hl
 
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
-from benchmarks.peers.in_halide.rows import LIBRARY, ROWS_A_TASK, along_the_row, by_rows
+from benchmarks.peers.in_halide.rows import (
+    LIBRARY,
+    ROWS_A_TASK,
+    along_the_row,
+    by_rows,
+    standardized,
+)
 from benchmarks.workload import Array, Function
-from benchmarks.workloads.layer_norm import EPSILON
 
 _PARTS = 16
-
-
-def _standardized(x: hl.ImageParam, n: int) -> tuple[hl.Func, hl.Func, list[hl.Func]]:
-    """Each row less its mean and scaled, the scale, and the reductions that those take."""
-    (j, i), k = variables("j i"), hl.RDom([(0, n)]).x
-    total, squares, scale, z = funcs("total squares scale z")
-    total[i] = hl.f32(0)
-    total[i] += x[k, i]
-    squares[i] = hl.f32(0)
-    squares[i] += (x[k, i] - total[i] / n) * (x[k, i] - total[i] / n)
-    scale[i] = 1 / hl.sqrt(squares[i] / n + hl.f32(EPSILON))
-    z[j, i] = (x[j, i] - total[i] / n) * scale[i]
-    return z, scale, [total, squares]
 
 
 def layer_norm(*arrays: Array) -> Function:
@@ -28,7 +20,7 @@ def layer_norm(*arrays: Array) -> Function:
     x, gain, _, dy = inputs = parameters(*arrays)
     (rows, n), (j, i, part) = arrays[0].shape, variables("j i part")
     drift, tilt, dx, partial, sums = funcs("drift tilt dx partial sums")
-    (z, scale, moments), k = _standardized(x, n), hl.RDom([(0, n)]).x
+    (z, scale, moments), k = standardized(x, n), hl.RDom([(0, n)]).x
     drift[i] = hl.f32(0)
     drift[i] += dy[k, i] * gain[k]
     tilt[i] = hl.f32(0)
@@ -36,7 +28,7 @@ def layer_norm(*arrays: Array) -> Function:
     dx[j, i] = scale[i] * (dy[j, i] * gain[j] - drift[i] / n - z[j, i] * (tilt[i] / n))
     by_rows(dx, *moments, drift, tilt)
 
-    (z, _, moments), height = _standardized(x, n), -(-rows // _PARTS)
+    (z, _, moments), height = standardized(x, n), -(-rows // _PARTS)
     r, parts = hl.RDom([(0, height)]), hl.RDom([(0, _PARTS)]).x
     r.where(part * height + r.x < rows)
     row = hl.min(part * height + r.x, rows - 1)

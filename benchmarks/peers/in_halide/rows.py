@@ -26,6 +26,7 @@ def _tanh(x: hl.Expr) -> hl.Expr:
 LIBRARY = SimpleNamespace(
     abs=hl.abs,
     sqrt=hl.sqrt,
+    # Looked up at each use, since `fast_exp` may stand in for it.
     exp=lambda x: hl.exp(x),
     log1p=lambda x: hl.log(1 + x),
     tanh=_tanh,
@@ -83,18 +84,26 @@ def softmax(array: Array) -> Function:
     return compiled({y: array.shape}, [x])
 
 
+def standardized(x: hl.ImageParam, n: int) -> tuple[hl.Func, hl.Func, list[hl.Func]]:
+    """Each row less its mean and scaled, the scale, and the reductions that those take."""
+    (j, i), k = variables("j i"), hl.RDom([(0, n)]).x
+    total, squares, scale, z = funcs("total squares scale z")
+    total[i] = hl.f32(0)
+    total[i] += x[k, i]
+    squares[i] = hl.f32(0)
+    squares[i] += (x[k, i] - total[i] / n) * (x[k, i] - total[i] / n)
+    scale[i] = 1 / hl.sqrt(squares[i] / n + hl.f32(EPSILON))
+    z[j, i] = (x[j, i] - total[i] / n) * scale[i]
+    return z, scale, [total, squares]
+
+
 def layer_norm(*arrays: Array) -> Function:
     x, gain, bias = inputs = parameters(*arrays)
-    (j, i), n = variables("j i"), len(arrays[1])
-    (total, squares, y), k = funcs("total squares y"), hl.RDom([(0, n)])
-    total[i] = hl.f32(0)
-    total[i] += x[k.x, i]
-    squares[i] = hl.f32(0)
-    squares[i] += (x[k.x, i] - total[i] / n) * (x[k.x, i] - total[i] / n)
-    scale = 1 / hl.sqrt(squares[i] / n + hl.f32(EPSILON))
-    y[j, i] = (x[j, i] - total[i] / n) * scale * gain[j] + bias[j]
+    (j, i), y = variables("j i"), hl.Func("y")
+    z, _, moments = standardized(x, len(arrays[1]))
+    y[j, i] = z[j, i] * gain[j] + bias[j]
 
-    by_rows(y, total, squares)
+    by_rows(y, *moments)
     return compiled({y: arrays[0].shape}, inputs)
 
 
