@@ -8,11 +8,9 @@ import pytest
 import vecdsl as vd
 from example_kernels import data, same
 from law.arrays import guarded
-from lower.scheduled import agrees, scheduled, use_machine
+from lower.scheduled import agrees, each_machine, scheduled, use_machine
 from lower.subjects import matmul, ramp, ramp_numpy
 from vecdsl.lower.llvm import body
-
-each_machine = pytest.mark.parametrize("machine", ["", "avx2"], ids=["host", "avx2"])
 
 
 @vd.kernel

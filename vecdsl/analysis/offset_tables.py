@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from vecdsl.analysis.sites import is_shaped
 from vecdsl.lang.build import add, apply, cast, less, minimum, mul, rebuild, select, sub
 from vecdsl.lang.dtypes import INT32
 from vecdsl.lang.expr import ZERO, Expr, accesses, const, evaluate
@@ -29,8 +30,7 @@ _BITS_IN_A_WORD, _MOST_WORDS = 60, 4
 
 def with_offsets_spelled_out(algorithm: Algorithm, kept: Collection[str]) -> Algorithm:
     """The tables in `kept` are still read."""
-    has_shapes = all(axis.extent is not None for each in algorithm.stages for axis in each.axes)
-    limit = _LARGEST_ENTRY if has_shapes else _FARTHEST_FOR_THE_SHAPELESS
+    limit = _LARGEST_ENTRY if all(map(is_shaped, algorithm.stages)) else _FARTHEST_FOR_THE_SHAPELESS
     small = {c.name: c.data for c in algorithm.constants if _is_small(c.data, limit)}
     wanted = _sources_of_indices(algorithm).difference(kept) if small else ()
     if not (tables := {name: table for name, table in small.items() if name in wanted}):

@@ -58,9 +58,10 @@ def _for_each_pass(
     rows = {axis.var: core.step(axis.var) for axis in stage.indices}
     boxes = {stage.name: tile_of(tile, rows)}
     passes = box_bytes(stage, tile) / box_bytes(stage, boxes[stage.name])
-    # Further strips of lanes would each compute them again.
-    is_one_strip = core.vector is not None and model.is_fixed(stage, core.vector)
-    for name, whole in members.items() if is_one_strip and passes > 1 else ():
+    # Lanes along a guessed length may take more strips, which would each compute them again.
+    if passes <= 1 or core.vector is None or not model.is_fixed(stage, core.vector):
+        return {}
+    for name, whole in members.items():
         member, readers = model.stages[name], {read.host for read in model.reads_of[name]}
         if not readers <= boxes.keys() or name in core.packed or advancing(member):
             continue
