@@ -236,8 +236,14 @@ class _Steady:
             is_shifted = any(each.op == "mod" for each in walk([wish]))
             simpler = within.term(wish)
             if is_shifted or not (within.facts.proves(simpler) or self._settles(simpler)):
-                self.unsolved.append(at_most(ZERO, wish))
+                self._test_for(at_most(ZERO, wish))
         self.granted += self.unsolved
+
+    def _test_for(self, wish: Expr) -> None:
+        """Unless it holds only where others fail, as in the sliver that a last tile may be."""
+        others, is_usual = all_of([*self.granted, *self.unsolved]), self._inner.is_usual
+        if is_usual(all_of([others, wish])) or not is_usual(others):
+            self.unsolved.append(wish)
 
     def _settles(self, term: Term) -> bool:
         """Grants a wish or turns it down, unless it is worth a test in each iteration."""

@@ -176,7 +176,8 @@ class Tiler:
                 choices[tuple(v for v in axes if any(v in i.variables for i in moving))] = None
         sources = [r for r in model.reads_by[stage.name] if r.source in model.stages]
         for count in range(1, len(axes) - 1) if sources else ():
-            if all(1 < length(self._whole[var]) <= _FEW_PLANES for var in axes[:count]):
+            is_known = all(model.is_fixed(stage, var) for var in axes[:count])
+            if is_known and all(1 < length(self._whole[v]) <= _FEW_PLANES for v in axes[:count]):
                 choices[tuple(axes[count:])] = None
         for free in [[*each] for each in choices if each and [*each] != axes[: len(each)]]:
             joined = {*self._core.flat, self._core.vector} if self._core.flat else set()

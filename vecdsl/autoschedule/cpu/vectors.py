@@ -41,6 +41,38 @@ _SPILLING = 0.5
 
 def cores_of(stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> list[Core]:
     """One for each choice of lanes, the best first."""
+    found = _by_themselves(stage, box, model, layouts)
+    if model.steering or not found[0].burden:
+        return found
+    # A reduction that has to be turned may lose its register tile, which costs more than stores.
+    best, least = found[0], math.inf
+    for core in found:
+        if core.time + core.burden < least:
+            toll = _share(stage, box, model) * _toll_on_reductions(stage, core, model, layouts)
+            if (time := core.time + max(core.burden, toll)) < least:
+                best, least = core, time
+    return [best, *[core for core in found if core is not best]]
+
+
+def _toll_on_reductions(stage: Stage, core: Core, model: Model[Machine], layouts: Layouts) -> float:
+    """How much longer those that `stage` reads take in the layouts that `core` wishes for."""
+    toll = 0.0
+    for name, axis in core.wishes.items():
+        source, natural = model.stages[name], natural_axis(name, model)
+        if source is not stage and source.ranges and axis != natural:
+            for each, sign in (axis, 1), (natural, -1):
+                own = _by_themselves(source, model.whole(source), model, {**layouts, name: each})
+                toll += sign * (own[0].time + own[0].burden)
+    return toll
+
+
+def _share(stage: Stage, box: Box, model: Model[Machine]) -> float:
+    """How much of a stage's elements lie in `box`."""
+    count = math.prod(length(box[axis.var]) for axis in stage.indices)
+    return count / model.evaluations(stage, model.whole(stage), False)
+
+
+def _by_themselves(stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> list[Core]:
     names = dict.fromkeys([stage.name, *[read.source for read in model.reads_by[stage.name]]])
     own = tuple((name, layouts[name]) for name in names if name in layouts)
     return model.remembered(_cores, stage.name, tuple(box.items()), own)
@@ -232,9 +264,8 @@ class _Chooser:
         return any(index.variables & rows and index.variables & terms for index in indices)
 
     def _turning(self, source: str) -> float:
-        model, stage = self._model, self._stage
-        share: float = math.prod(length(self._box[a.var]) for a in stage.indices)
-        share /= model.evaluations(stage, model.whole(stage), False)
+        model = self._model
+        share = _share(self._stage, self._box, model)
         return _TURNED_STORE * share * math.prod(map(length, model.ends(source))) / self._own.native
 
     def _updates(self) -> dict[Expr, int]:
