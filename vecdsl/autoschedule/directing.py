@@ -21,6 +21,7 @@ class Directing:
         self._stage, self._box, self._s = stage, box, schedule[stage.name]
         self._order = list(loop_names(stage))
         self._taken = set(self._order)
+        self._halves: dict[str, tuple[str, str]] = {}
         self._ranges = [each.var for each in stage.ranges]
         self._rest: dict[Expr, str] = {
             v: v.attr for v in (*[a.var for a in stage.indices], *self._ranges)
@@ -34,6 +35,7 @@ class Directing:
     def _split(self, name: str, factor: int) -> tuple[str, str]:
         usual = f"{name}o", f"{name}i"
         outer, inner = halves = self._fresh(usual[0]), self._fresh(usual[1])
+        self._halves[name] = halves
         self._s.split(name, factor, None if halves == usual else halves)
         at = self._order.index(name)
         self._order[at : at + 1] = halves

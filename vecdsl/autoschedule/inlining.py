@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import hull, length
@@ -63,6 +64,8 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
         return _repeats(stage, model) <= _MOST_READS_OF_EDGES
     if own <= 1 or _is_a_summed_square(stage, model) or _is_a_look_up_of_rows(stage, model):
         return True
+    if _is_a_product_at_hand(stage, model):
+        return True
     if len(reads) > MOST_READS or any(model.cost(r.host, r.in_terms) > _MOST_COST for r in reads):
         return False
     repeats, own = _repeats(stage, model), chain_cost(stage, model)
@@ -106,6 +109,20 @@ def _is_a_summed_square(stage: Stage, model: Model[Target]) -> bool:
         return read.in_terms and adds_floats(host) and stage.name in loads
 
     return model.is_dense(root.attr[0]) and all(map(is_a_term, reads))
+
+
+def _is_a_product_at_hand(stage: Stage, model: Model[Target]) -> bool:
+    """Whether sums load its factors anyway, as a window's moments do. To multiply is no slower."""
+    (value, *others), point = sites.results(stage), tuple(axis.var for axis in stage.axes)
+    if others or value.op != "mul" or not isinstance(model.target, Machine):
+        return False
+    if not all(each.op == "load" and indices_of(each) == point for each in value.args):
+        return False
+    return all(
+        read.in_terms and replace(read, source=factor.attr[0]) in model.reads_by[read.host]
+        for read in model.reads_of[stage.name]
+        for factor in value.args
+    )
 
 
 def _is_second_operand(view: Stage, model: Model[Target]) -> bool:

@@ -147,6 +147,11 @@ def _with_all_lanes(loop: For, place: _Place) -> Block:
     return when([place.scope.simplify(positive(loop.stop))], (replace(whole, body=tuple(body)),))
 
 
+def ends_a_tile(guard: Expr) -> bool:
+    """Whether a load's `guard` is the kind that filling adds. A real lane is then close by."""
+    return guard.op == "lt" and guard.args[0].op == "cast" and guard.args[0].dtype == INT32
+
+
 def _has_idle_rows(rows: For, lanes: For, place: _Place) -> bool:
     """With masks they are skipped instead, so that rows still share the loads of a window."""
     is_open = rows.start is ZERO and rows.stop.op != "const" and not place.machine.has_masked_memory

@@ -22,10 +22,11 @@ from vecdsl.autoschedule.cpu.gains import (
 )
 from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.pacing import keep_step
-from vecdsl.autoschedule.cpu.partners import cut_alike, is_product, upstream
+from vecdsl.autoschedule.cpu.partners import cut_alike, is_product, partner_core, upstream
 from vecdsl.autoschedule.cpu.reaches import natural_axis
 from vecdsl.autoschedule.cpu.sources import batch_of, rereads
 from vecdsl.autoschedule.cpu.steered import steered_factors
+from vecdsl.autoschedule.cpu.strips import gain_of_nearness, plane_of, windows_of
 from vecdsl.autoschedule.cpu.tiles import Tiler
 from vecdsl.autoschedule.cpu.together import gain_of_sharing, products_among
 from vecdsl.autoschedule.cpu.traffic import stream_above
@@ -36,6 +37,7 @@ from vecdsl.autoschedule.traits import advancing
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Scatter, Stage
 from vecdsl.lower.flatten import CACHE_LINE
+from vecdsl.schedule.plan import is_map
 from vecdsl.target import Machine
 
 # In cycles: the least work for threads and for a row.
@@ -71,6 +73,18 @@ class Tiling:
     partners: Mapping[str, Factors] = field(default_factory=dict)
     pace: Expr | None = None
 
+    def of_partner(self, name: str) -> "Tiling":
+        factors = self.partners[name]
+        return Tiling(factors, row=dict(zip(self.factors, factors, strict=True)).get(self.row))
+
+    def leading(self, leader: Stage, model: Model[Machine]) -> dict[str, Box]:
+        """What the leader and its partners compute each time that the members have been."""
+        tilings = {leader.name: self, **{name: self.of_partner(name) for name in self.partners}}
+        return {
+            name: tile_of(model.whole(model.stages[name]), {**t.factors, t.row: 1} if t.row else t.factors)
+            for name, t in tilings.items()
+        }
+
 
 class Fuser:
     """`free` are the stages that may be fused into `stage`, and `siblings` may share its tiles."""
@@ -97,6 +111,8 @@ class Fuser:
         candidates = {tuple(each.items()): each for each in cuts}
         tilings = [Tiling(factors) for factors in candidates.values()]
         tilings += map(Tiling, self._tiler.across())
+        if self._has_tall_windows():
+            tilings += map(Tiling, self._tiler.narrow())
         shared = [self._with_partners(each, products=False) for each in tilings]
         if self._siblings and self._near_sources():
             common = map(Tiling, self._tiler.for_products())
@@ -163,6 +179,10 @@ class Fuser:
             found |= {r.source for name in found for r in self._model.reads_by[name]} & self._free
         return found - {self._stage.name}
 
+    def _has_tall_windows(self) -> bool:
+        names = {self._stage.name, *self._near_sources()}
+        return any(self._model.remembered(windows_of, name) for name in names)
+
     def _has_products(self, tiling: Tiling) -> bool:
         model, partners = self._model, tiling.partners.items()
         return self._core.is_contraction or any(
@@ -206,7 +226,7 @@ class Fuser:
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         elif self._cuts_ranges(tiling) and not tiling.partners:
             factors = {**factors, **dict.fromkeys(batch_of(leader, self._core, model), 1)}
-        row = None if tiling.partners else self._row(tiling)
+        row = None if tiling.partners or self._cuts_ranges(tiling) else self._row(tiling)
         rows = factors.get(row, length(self._whole[row])) if row else 1
         tiles = self._tiler.count(tiling.factors)
         products = products_among(leader, self._core, tiling.partners, tiles, model, self._layouts)
@@ -224,11 +244,15 @@ class Fuser:
         if not self._core.is_contraction:
             saved -= narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         saved -= self._cost_of_strips(tiling, boxes[leader.name])
-        if not tiling.partners:
-            tiling = self._by_rows(tiling, trial)
-        elif not products.times:
+        tiling = self._by_rows(tiling, trial)
+        if tiling.row:
+            boxes = {**tiling.leading(leader, model), **tiling.members}
+        if tiling.partners and not products.times:
             # A product's arithmetic would hide its reads anyway.
             saved += gain_of_sharing(tiling.partners.keys(), boxes, model)
+        tall = [name for name in boxes if model.remembered(windows_of, name)]
+        cores = {name: trial.core(model.stages[name], boxes[name]) for name in tall}
+        saved += gain_of_nearness(boxes, cores, bool(tiling.row), model)
         return tiling, saved - self._cost_of_size(tiling)
 
     def _cost_of_idling(self, tiling: Tiling, times: Mapping[str, float]) -> float:
@@ -312,7 +336,14 @@ class Fuser:
             return tiling.pace
         core, row = self._core, next((v for v, n in tiling.factors.items() if n > 1), None)
         is_plain = not (core.is_contraction or core.sweep or advancing(self._stage))
-        is_plain &= not self._cuts_ranges(tiling) and row not in core.flat
+        is_plain &= row not in core.flat
+        if self._cuts_ranges(tiling):
+            is_plain &= isinstance(self._stage, Func) and row in plane_of(self._stage, self._model)
+        for name in tiling.partners if row and is_plain else ():
+            own, partner = replace(tiling, row=row).of_partner(name), self._model.stages[name]
+            assert own.row is not None
+            theirs = partner_core(partner, own.factors, self._model, self._layouts)
+            is_plain &= is_map(partner) and not (theirs.spans(own.row) or theirs.packed)
         return row if row and is_plain and core.step(row) == 1 else None
 
     def _by_rows(self, tiling: Tiling, trial: Trial) -> Tiling:
@@ -320,7 +351,7 @@ class Fuser:
         model, leader = self._model, self._stage
         if not tiling.members or (row := self._row(tiling)) is None:
             return tiling
-        boxes, sliding = {leader.name: tile_of(self._whole, {**tiling.factors, row: 1})}, set()
+        boxes, sliding = replace(tiling, row=row).leading(leader, model), set()
         by_rows, by_tiles = 0.0, 0.0
         rows = length(tile_of(self._whole, tiling.factors)[row])
         for name, tile in tiling.members.items():
@@ -339,10 +370,12 @@ class Fuser:
         work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
         pays = work >= _LEAST_FOR_A_ROW * len(boxes) and by_rows <= 1.2 * by_tiles
         pays &= not _waits_for_sums({name: boxes[name] for name in tiling.members}, model)
+        if (tiling.partners or self._cuts_ranges(tiling)) and not sliding:
+            return tiling
         if not model.unless_set(leader, "producers by rows", NO_YES, pays):
             return tiling
-        del boxes[leader.name]
-        return replace(tiling, members=boxes, row=row, sliding=frozenset(sliding))
+        found = {name: boxes[name] for name in tiling.members}
+        return replace(tiling, members=found, row=row, sliding=frozenset(sliding))
 
 
 def _waits_for_sums(row: Mapping[str, Box], model: Model[Machine]) -> bool:

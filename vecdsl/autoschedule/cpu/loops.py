@@ -94,6 +94,7 @@ class Shaper(Directing):
         far = [source for source in far if source not in turned]
         hoisted, ranges = self._terms(core, tiling.factors, far)
         terms = ranges[-1] if ranges else None
+        row = self._halves[row][1] if row in self._halves and tiling.row in self._ranges else row
         if core.spacing and ranges:
             ranges[-1:] = self._spaced(ranges[-1], core.spacing)
         (sweep if sweep else ranges).extend(copies.pop(v) for v in self._ranges if v in copies)

@@ -117,24 +117,19 @@ class CpuScheduler(Scheduler[Machine]):
         leading = feed.leading if feed else core
         turned = self._turned_at_root(stage, leading, tiling)
         sites = self._shape(stage, whole, leading, tiling, at_root=True, turned=turned)
-        boxes = {
-            stage.name: tile_of(
-                whole, {**tiling.factors, **({tiling.row: 1} if tiling.row else {})}
-            )
-        }
-        for name, factors in tiling.partners.items():
+        boxes = tiling.leading(stage, model)
+        for at, (name, factors) in enumerate(tiling.partners.items(), 1):
             assert sites.tile is not None
             free.discard(name)
             partner = model.stages[name]
-            boxes[name] = tile_of(model.whole(partner), factors)
             own = self._one_row_too(partner, stage, core, tiling)
             own = own or partner_core(partner, factors, model, self._layouts)
-            self._shape(partner, model.whole(partner), own, Tiling(factors), is_partner=True)
-            earlier = [each for each in boxes if each != name and model.stages[each].ranges]
+            self._shape(partner, model.whole(partner), own, tiling.of_partner(name), is_partner=True)
+            earlier = [each for each in [*boxes][:at] if model.stages[each].ranges]
             if twin := next((e for e in earlier if self._are_twins(e, name, boxes)), None):
                 schedule[name].compute_with(twin, self._nest(twin).loops[-1].name)
             else:
-                schedule[name].compute_with(stage.name, sites.tile)
+                schedule[name].compute_with(stage.name, sites.row or sites.tile)
         late = late_operands(stage, core, tiling.factors, tiling.members, model)
         depths, levels = depths_of(tiling.members, model), defaultdict[int, list[str]](list)
         for name in tiling.members:

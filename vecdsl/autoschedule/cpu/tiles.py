@@ -20,9 +20,11 @@ from vecdsl.autoschedule.cpu.sources import (
     large_reads,
     rereads,
 )
+from vecdsl.autoschedule.cpu.strips import plane_of
 from vecdsl.autoschedule.cpu.vectors import core_of
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, has_even_ranges, ignored, picks_places
+from vecdsl.lang.dtypes import FLOAT32
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Reduce, Scatter, Stage, sources
 from vecdsl.schedule.directives import LARGEST_FACTOR
@@ -34,6 +36,7 @@ _TILE_POINTS = (1 << 17, 1 << 14, 1 << 12, 1 << 10, 1 << 7, 1 << 4)
 _ROUNDING = 1.5
 _LEAST_STRIP_BYTES, _WIDEST_CORE, _FEWEST_TERMS = 256, 64, 64
 _BLOCK_ROWS, _BLOCK_COLUMNS = 64, (2048, 512)
+_NARROW_ROW_BYTES, _MOST_NARROW_ROWS = (1024, 512, 256), 192
 _FEW_PLANES, _COMMON_ROWS = 16, (96, 192, 384)
 # Threads start again for each result whose terms they share.
 _LEAST_TERMS_TO_CUT = 1 << 15
@@ -157,6 +160,22 @@ class Tiler:
             )
             if width * element_bytes(stage) >= _LEAST_STRIP_BYTES:
                 yield {**self._thinnest(axes[:at]), axes[-1]: self.rounded(axes[-1], width)}
+
+    def narrow(self) -> Iterator[Factors]:
+        """Tall tiles of short rows, for windows that move down them."""
+        stage, core, plane = self._stage, self._core, plane_of(self._stage, self._model)
+        is_plain = not (advancing(stage) or core.flat or core.is_contraction or core.sweep)
+        if not is_plain or len(plane) < 2 or core.vector is not plane[-1]:
+            return
+        *outer, row, column = plane
+        if row not in [axis.var for axis in stage.indices] and not self._shares():
+            return
+        for size in _NARROW_ROW_BYTES:
+            width = self.rounded(column, size // max(element_bytes(stage), FLOAT32.itemsize))
+            if 2 * width <= length(self._whole[column]):
+                parts = math.ceil(length(self._whole[row]) / _MOST_NARROW_ROWS)
+                height = self.rounded(row, math.ceil(length(self._whole[row]) / parts))
+                yield {**self._thinnest(outer), row: height, column: width}
 
     def across(self) -> Iterator[Factors]:
         """Tiles that take all of the axes along which a producer reduces or advances.

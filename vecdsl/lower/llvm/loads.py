@@ -5,6 +5,7 @@ from llvmlite import ir
 from vecdsl.lang.build import all_of, conjuncts
 from vecdsl.lang.dtypes import BOOL, is_float
 from vecdsl.lang.expr import TRUE, ZERO, Expr
+from vecdsl.lower.filling import ends_a_tile
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm.abi import I8, I32, I64, POINTER
 from vecdsl.lower.llvm.instructions import (
@@ -126,7 +127,7 @@ class Loader(Access):
             wanted = fenced_mask(builder, wanted, self._load.dtype.itemsize)
         # Even with no lane wanted, an x86 takes hundreds of cycles over a page not yet touched.
         # So a load that indices rule out, or whose lanes all fail alike, is aimed at a constant.
-        guard = conjuncts(self._load.args[0])
+        guard = [each for each in conjuncts(self._load.args[0]) if not ends_a_tile(each)]
         if any(self._frame.varies(each) and not each.reads for each in guard):
             start = builder.select(any_lane(builder, mask), start, zero(builder.module))
         elif common := [each for each in guard if not self._frame.varies(each)]:
