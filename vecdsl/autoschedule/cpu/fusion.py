@@ -311,7 +311,7 @@ class Fuser:
         own = box_bytes(leader, tile_of(self._whole, factors)) * (1 + len(tiling.partners))
         own *= isinstance(leader, Func) or not self._cuts_ranges(tiling)
         # Streamed results pass the caches by, which may let shared tiles fit the first.
-        own *= not tiling.partners or stream_above(leader, self._core, model) is None
+        own *= not tiling.partners or stream_above(leader, self._core, self._whole, model) is None
         cycles: float = _START * len(sizes) * self._tiler.count(factors)
         for name, cut in tiling.partners.items():
             if any(each.var in cut for each in model.stages[name].ranges):

@@ -16,6 +16,8 @@ from vecdsl.target import Machine
 
 _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
 _NEXT_STRIPS, _NEXT_COLUMNS = 512, 256
+# A strip of rows this short is fetched several rows ahead.
+_NARROW_STRIP = 1200
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
 # Lanes whose rows lie further apart than this are not taken to go through memory in order.
 _LONGEST_PITCH = 1 << 10
@@ -50,6 +52,9 @@ def prefetches(
         is_run = len(part) == 1 or part[-1] == model.ends(source)[-1]
         if len(reads) > 1 and is_run:
             ahead = size * math.prod(map(length, part))
+        elif not is_run and size * length(part[-1]) <= _NARROW_STRIP:
+            row = size * length(model.ends(source)[-1])
+            ahead = row * (2 * _NARROW_STRIP // (size * length(part[-1])))
         else:
             steps = [
                 size * model.stride_in(read, axis.var, None) for axis in model.stages[name].axes
@@ -148,7 +153,11 @@ def _along_far_rows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator
 def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:
     """Whether the innermost statement reads it in whole vectors, and about once."""
     is_run = _pitch(read, core, model) == model.dtype(read.source).itemsize
-    return is_run and not core.is_contraction and _is_read_once(read, 1, model)
+    stage = model.stages[read.host]
+    taps = max(
+        [1, *[window_along(a.var, read, core.unrolled, stage, model) for a in stage.indices]]
+    )
+    return is_run and not core.is_contraction and _is_read_once(read, taps, model)
 
 
 def _is_turned(read: Read, core: Core, box: Box, model: Model[Machine]) -> bool:

@@ -311,7 +311,8 @@ class CpuScheduler(Scheduler[Machine]):
         for name, source, ahead in prefetches(cores, boxes, self._model):
             self._schedule[name].prefetch(source, ahead)
         for name, core in cores.items() if streams else ():
-            if (above := stream_above(self._model.stages[name], core, self._model)) is not None:
+            stage = self._model.stages[name]
+            if (above := stream_above(stage, core, boxes[name], self._model)) is not None:
                 self._schedule[name].stream(above)
 
     def _shape_host(self, stage: Stage, whole: Box) -> None:

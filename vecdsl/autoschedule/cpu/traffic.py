@@ -4,7 +4,7 @@ import math
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.dependences import dependences
-from vecdsl.autoschedule.boxes import element_bytes, length
+from vecdsl.autoschedule.boxes import Box, element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.reaches import period_of
 from vecdsl.autoschedule.cpu.recurrences import can_defer
@@ -63,7 +63,7 @@ def _wants_its_batch_last(stage: Stage, model: Model[Machine]) -> bool:
     return {each.attr[0] for each in moving} == {stage.name}
 
 
-def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
+def stream_above(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> int | None:
     """The size of an output at which all the arrays together no longer fit in cache."""
     name, machine = stage.name, model.target
     if name not in model.outputs or not isinstance(stage, Func) or not stage.axes:
@@ -81,6 +81,7 @@ def stream_above(stage: Stage, core: Core, model: Model[Machine]) -> int | None:
         return None
     is_plain = not (stage.ranges or stage.order or core.unrolled)
     run = row * math.prod(length(model.whole(stage)[var]) for var in core.flat)
+    run = run if core.flat else element_bytes(stage) * length(box[last])
     is_aligned |= is_plain and core.vector is last and run >= _LEAST_SHIFTED_BYTES
     if core.vector is None or not (is_whole or is_turned):
         return None

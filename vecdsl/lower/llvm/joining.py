@@ -30,7 +30,9 @@ def _with_vectors_joined(block: Block) -> Block:
     for each in block:
         last = result[-1] if result else None
         if is_straight_vector(last) and is_straight_vector(each) and last.lanes == each.lanes:
-            result[-1] = replace(last, body=(*last.body, *each.body))
+            asked = [own for own in last.body if isinstance(own, Fetch)]
+            more = [own for own in each.body if not (isinstance(own, Fetch) and own in asked)]
+            result[-1] = replace(last, body=(*last.body, *more))
         else:
             result.append(each)
     return tuple(result)
