@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from vecdsl.analysis import sites
-from vecdsl.lang.build import replaced
+from vecdsl.analysis.scope import Scope
+from vecdsl.lang.build import replaced, sub
 from vecdsl.lang.expr import TRUE, Expr, accesses, const, indices_of
 from vecdsl.lower.statements import Block, Fetch, Statement, loads_of, with_blocks
 from vecdsl.schedule.directives import Prefetch
@@ -17,7 +18,9 @@ def prefetching(block: Block, nest: Nest) -> Block:
         return block
     stage, axes = nest.stage, {axis.var for axis in nest.stage.axes}
     indices = [i for read in accesses(sites.terms(stage)) for i in indices_of(read) if not i.reads]
-    taps = {var for index in indices if index.variables & axes for var in index.variables - axes}
+    shifts = [Scope().simplify(sub(i, axis)) for i in indices for axis in i.variables & axes]
+    # With a stride, the last tap would miss some rows.
+    taps = {var for each in shifts if each.variables.isdisjoint(axes) for var in each.variables}
     unrolled = [each for each in nest.loops if each.kind == "unrolled" and each.ranges & taps]
     return _block(block, nest.prefetches, {e.counter: const(e.width - 1) for e in unrolled})
 
