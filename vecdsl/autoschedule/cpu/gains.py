@@ -41,6 +41,8 @@ _HIDING = 0.5
 _WINDOW = 4
 # Memory that is read in runs this long takes twice the time.
 _SLOW_RUN_BYTES = 256
+# The hardware follows so many rows from tile to tile, as if their runs were so many times as long.
+_FOLLOWED_ROWS, _FOLLOWING = 8, 4
 
 
 class Trial:
@@ -163,5 +165,7 @@ def narrowness(stage: Stage, box: Box, model: Model[Machine], near: Set[str]) ->
             part, whole = (model.footprint(read, each) for each in (box, model.whole(stage)))
             if length(part[-1]) < length(whole[-1]) and any(length(e) > 1 for e in part[:-1]):
                 run = length(part[-1]) * model.element_bytes(read.source)
+                is_followed = math.prod(map(length, part[:-1])) <= _FOLLOWED_ROWS
+                run *= _FOLLOWING if is_followed else 1
                 cycles[read.source] = size / BYTES_PER_CYCLE * min(_SLOW_RUN_BYTES / run, 4)
     return sum(cycles.values())

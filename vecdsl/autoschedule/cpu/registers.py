@@ -69,6 +69,8 @@ class TileProposer(Proposer):
         """
         if shared := self._in_phases(core) or sharing_loads(core, self, reacher):
             return shared
+        if item := self._one_matrix(core):
+            return item
         is_wide = self.extent(core) >= _WIDE_SWEEP * self.native
         if core.sweep and (is_wide or core.unrolled) and self.reduces:
             return replace(core, unrolled={**core.unrolled, self.ranges[-1]: TERMS_AT_ONCE})
@@ -84,6 +86,17 @@ class TileProposer(Proposer):
         if not is_small or not (is_even or self.length(last) >= _LONG_SUM):
             return core
         return replace(core, unrolled={**core.unrolled, last: TERMS_AT_ONCE})
+
+    def _one_matrix(self, core: Core) -> Core | None:
+        """All the vectors of a small matrix, which share its loads, in place of one of several."""
+        vector, terms = core.vector, self._few_terms(core.vector)
+        if vector is None or not (core.short and terms and self.is_whole(vector)) or core.packed:
+            return None
+        lanes = self.length(vector)
+        vectors = lanes * math.prod(core.short.values()) / self.native
+        is_few = 2 < vectors <= MOST_VECTORS and vectors * self.native <= MOST_LANES
+        is_even = not lanes % core.lanes and core.unrolled.items() >= terms.items()
+        return replace(core, lanes=lanes, unrolled=terms) if is_few and is_even else None
 
     def _in_phases(self, core: Core) -> Core | None:
         """Elements with the same remainder take the same taps, as in a transposed convolution."""
