@@ -7,6 +7,7 @@ from benchmarks import workloads
 from benchmarks.tuning.applications import programs as applications
 from benchmarks.tuning.assorted import programs as assorted
 from benchmarks.tuning.images import programs as images
+from benchmarks.tuning.media import programs as media
 from benchmarks.tuning.models import programs as models
 from benchmarks.tuning.networks import programs as networks
 from benchmarks.tuning.numerics import programs as numerics
@@ -36,6 +37,7 @@ SETS = {
             "benchmarks.tuning.applications": applications.WORKLOADS,
             "benchmarks.tuning.assorted": assorted.WORKLOADS,
             "benchmarks.tuning.images": images.WORKLOADS,
+            "benchmarks.tuning.media": media.WORKLOADS,
             "benchmarks.tuning.models": models.WORKLOADS,
             "benchmarks.tuning.networks": networks.WORKLOADS,
             "benchmarks.tuning.numerics": numerics.WORKLOADS,

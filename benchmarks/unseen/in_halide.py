@@ -1,212 +1,254 @@
 """The programs in Halide, with hand schedules."""
 
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import halide as hl
 
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
 from benchmarks.peers.in_halide.contractions import in_registers
-from benchmarks.unseen.programs import COSINES, GRAVITY, KNEE, RATIO, SIDE, TO_XYZ
+from benchmarks.unseen.programs import EPSILON, LEVELS, SHADES, SMOOTHNESS, THAW
 from benchmarks.workload import Array, Function
+from vecdsl.runtime.threads import thread_count
+
+f32 = hl.f32
 
 
-def _sigmoid(x: hl.Expr) -> hl.Expr:
-    return 1 / (1 + hl.exp(-x))
+def _theta_e(*arrays: Array, log: Function = hl.log) -> Function:
+    """A level is one flat row."""
+    shape, flat = arrays[0].shape, (len(arrays[0]), arrays[0][0].size)
+    inputs = parameters(*(x.reshape(flat) for x in arrays[:2]), arrays[2])
+    kelvin, vapour, pressure = inputs
+    k, level, block, task = variables("k level block task")
+    lift, logs, out = funcs("lift logs out")
+    t, r = kelvin[k, level], vapour[k, level]
+    lift[level] = f32(0.2854) * hl.log(1000 / pressure[level])
+    logs[k, level] = log(t * t * t * hl.sqrt(t) * (f32(0.622) + r) / (pressure[level] * r))
+    condensing = 2840 / (logs[k, level] - f32(4.805)) + 55
+    latent = (3376 / condensing - f32(2.54)) * r * (1 + f32(0.81) * r)
+    out[k, level] = t * hl.exp(lift[level] * (1 - f32(0.28) * r) + latent)
 
-
-def _row_sum(term: Function, n: int, consumer: hl.Func, loop: hl.Var) -> hl.Func:
-    """The sum of `term(j, i)` over `j`: whole vectors, and one that ends where the row does."""
-    (i, lane), lanes, total = variables("i lane"), hl.Func(), hl.Func()
-    whole, across = hl.RDom([(0, n // LANES)]).x, hl.RDom([(0, LANES)]).x
-    lanes[lane, i] = hl.select(lane >= LANES - n % LANES, term(n - LANES + lane, i), 0)
-    lanes[lane, i] += term(whole * LANES + lane, i)
-    total[i] = hl.f32(0)
-    total[i] += lanes[across, i]
-
-    lanes.compute_at(total, i).vectorize(lane).update().vectorize(lane)
-    total.compute_at(consumer, loop).update().atomic().vectorize(across)
-    return total
-
-
-def _cielab(array: Array) -> Function:
-    """The first curve takes a row's channels as they lie."""
-    flat = len(array), 3 * array.shape[1]
-    (rgb,), (k, c, x, y) = parameters(array.reshape(flat)), variables("k c x y")
-    (linear, curved, lab), f32 = funcs("linear curved lab"), hl.f32
-    bright = hl.pow((rgb[k, y] + f32(0.055)) * f32(1 / 1.055), f32(2.4))
-    linear[k, y] = hl.select(rgb[k, y] > f32(0.04045), bright, rgb[k, y] * f32(1 / 12.92))
-    mixed = lambda row: reduce(add, [f32(row[n]) * linear[3 * x + n, y] for n in range(3)])
-    dark = lambda t: t * f32(1 / (3 * KNEE**2)) + f32(4 / 29)
-    curve = lambda t: hl.select(t > f32(KNEE**3), hl.exp(hl.log(t) * f32(1 / 3)), dark(t))
-    curved[x, y] = tuple(curve(mixed(row)) for row in TO_XYZ)
-    u, v, w = (curved[x, y][n] for n in range(3))
-    lab[c, x, y] = hl.mux(c, [116 * v - 16, 500 * (u - v), 200 * (v - w)])
-
-    lab.parallel(y, 8).unroll(c).vectorize(x, LANES)
-    linear.compute_at(lab, y).vectorize(k, LANES)
-    curved.compute_at(lab, y).vectorize(x, LANES)
-    run = compiled({lab: array.shape}, [rgb])
-    return lambda image: run(image.reshape(flat))
-
-
-def _swiglu_vjp(*arrays: Array) -> Function:
-    gate, up, dy = inputs = parameters(*arrays)
-    (j, i), (out,) = variables("j i"), funcs("out")
-    s = _sigmoid(gate[j, i])
-    silu = gate[j, i] * s
-    out[j, i] = dy[j, i] * up[j, i] * (s + silu * (1 - s)), dy[j, i] * silu
-
-    out.parallel(i, 16).vectorize(j, LANES)
-    return compiled({out: arrays[0].shape}, inputs)
-
-
-def _spectral_shape(*arrays: Array) -> Function:
-    power, f = inputs = parameters(*arrays)
-    (frames, bins), (i, io, task), (out,) = arrays[0].shape, variables("i io task"), funcs("out")
-    row_sum = lambda term: _row_sum(term, bins, out, io)
-    total, moment = row_sum(lambda j, i: power[j, i]), row_sum(lambda j, i: power[j, i] * f[j])
-    logs, centroid = row_sum(lambda j, i: hl.log(power[j, i])), lambda i: moment[i] / total[i]
-    squares = row_sum(lambda j, i: power[j, i] * (f[j] - centroid(i)) * (f[j] - centroid(i)))
-    out[i] = centroid(i), hl.sqrt(squares[i] / total[i]), hl.exp(logs[i] / bins) * bins / total[i]
-
-    out.split(i, io, i, LANES).vectorize(i).split(io, task, io, 16, GUARD).parallel(task)
-    return compiled({out: (frames,)}, inputs)
-
-
-def _dice_vjp(*arrays: Array) -> Function:
-    """A task takes a class, and keeps its probabilities. An image is one flat row."""
-    batch, classes, height, width = shape = arrays[0].shape
-    flat, size = (batch, classes, height * width), height * width
-    logits, masks, dy = inputs = parameters(*(x.reshape(flat) for x in arrays[:2]), arrays[2])
-    (k, c, n, lane), (p, lanes, line, out) = variables("k c n lane"), funcs("p lanes line out")
-    whole, r = hl.RDom([(0, size // LANES)]).x, hl.RDom([(0, LANES), (0, batch)])
-    p[k, c, n] = _sigmoid(logits[k, c, n])
-    terms = lambda k: (p[k, c, n] * masks[k, c, n], p[k, c, n] + masks[k, c, n])
-    is_new = lane >= LANES - size % LANES
-    lanes[lane, c, n] = tuple(hl.select(is_new, each, 0) for each in terms(size - LANES + lane))
-    more = terms(whole * LANES + lane)
-    lanes[lane, c, n] = tuple(lanes[lane, c, n][each] + more[each] for each in range(2))
-    shared, both = 2 * hl.sum(lanes[r.x, c, r.y][0]) + 1, hl.sum(lanes[r.x, c, r.y][1]) + 1
-    line[c] = dy[c] * shared / (both * both), 2 * dy[c] / both
-    out[k, c, n] = p[k, c, n] * (1 - p[k, c, n]) * (line[c][0] - line[c][1] * masks[k, c, n])
-
-    out.reorder(k, n, c).parallel(c).vectorize(k, LANES)
-    p.compute_at(out, c).vectorize(k, LANES)
-    lanes.compute_at(out, c).vectorize(lane).update().vectorize(lane)
-    line.compute_at(out, c)
+    out.split(k, block, k, 16 * LANES).vectorize(k, LANES)
+    out.split(block, task, block, 32, GUARD).fuse(task, level, task).parallel(task)
+    logs.compute_at(out, block).vectorize(k, LANES)
+    lift.compute_root()
     run = compiled({out: flat}, inputs)
-    return lambda x, masks, dy: run(x.reshape(flat), masks.reshape(flat), dy)[0].reshape(shape)
+    return lambda t, r, p: run(t.reshape(flat), r.reshape(flat), p)[0].reshape(shape)
 
 
-def _shallow_water(*arrays: Array) -> Function:
-    """The first and last columns, which wrap, are written afterwards."""
-    inputs, (height, width) = parameters(*arrays), arrays[0].shape
-    (j, i, task), (after,) = variables("j i task"), funcs("after")
+def _router(array: Array) -> Function:
+    """Vectors run across tokens, whose logits are first transposed."""
+    (logits,), (tokens, count) = parameters(array), array.shape
+    (t, e, k, block, task), r = variables("t e k block task"), hl.RDom([(0, count)]).x
+    turned, best, total, out = funcs("turned best total out")
+    turned[t, e] = logits[e, t]
+    best[t] = hl.Float(32).min(), hl.Float(32).min(), 0, 0
+    x, (top, runner_up, first, second) = turned[t, r], (best[t][n] for n in range(4))
+    best[t] = (
+        hl.max(top, x),
+        hl.max(runner_up, hl.min(top, x)),
+        hl.select(x > top, r, first),
+        hl.select(x > top, first, x > runner_up, r, second),
+    )
+    total[t] = f32(0)
+    total[t] += hl.exp(x - top)
+    gate = hl.mux(k, [f32(1), hl.exp(runner_up - top)]) / total[t]
+    out[k, t] = hl.i64(hl.mux(k, [first, second])), gate
 
-    def step(j: hl.Expr, left: hl.Expr, right: hl.Expr) -> tuple[hl.Expr, ...]:
-        places = (j, (i - 1) % height), (j, (i + 1) % height), (left, i), (right, i)
-        cells = [[each[place] for each in inputs] for place in places]
-        push = lambda h: hl.f32(GRAVITY / 2) * h * h
-        n, s = ((u, u * (u / h) + push(h), v * (u / h)) for h, u, v in cells[:2])
-        w, e = ((v, u * (v / h), v * (v / h) + push(h)) for h, u, v in cells[2:])
-        mean = lambda k: reduce(add, [cell[k] for cell in cells]) / 4
-        return tuple(mean(k) - hl.f32(RATIO / 2) * (s[k] - n[k] + e[k] - w[k]) for k in range(3))
-
-    inner = hl.RDom([(0, LANES), (0, -(-(width - 2) // LANES))])
-    at = hl.min(1 + LANES * inner.y, width - 1 - LANES) + inner.x
-    after[j, i] = (hl.undef(hl.Float(32)),) * 3
-    after[at, i] = step(at, at - 1, at + 1)
-    after[0, i] = step(0, width - 1, 1)
-    after[width - 1, i] = step(width - 1, width - 2, 0)
-
-    after.update(0).allow_race_conditions().vectorize(inner.x)
-    for stage in range(3):
-        after.update(stage).split(i, task, i, 32, GUARD).parallel(task)
-    return compiled({after: (height, width)}, inputs)
-
-
-def _block_dct(*arrays: Array) -> Function:
-    """Down a strip of blocks with vectors across it, and then along each block's rows."""
-    image, steps, cosines, turned = inputs = parameters(*arrays, COSINES, COSINES)
-    (x, v, u, j, i), (down, scale, out) = variables("x v u j i"), funcs("down scale out")
-    down[x, u, i] = reduce(add, [cosines[k, u] * image[x, SIDE * i + k] for k in range(SIDE)])
-    scale[v, u] = 1 / steps[v, u]
-    along = reduce(add, [down[SIDE * j + k, u, i] * turned[v, k] for k in range(SIDE)])
-    out[v, u, j, i] = along * scale[v, u]
-
-    out.parallel(i).vectorize(v).unroll(u)
-    down.compute_at(out, i).reorder(u, x).vectorize(x, LANES).unroll(u)
-    scale.compute_root().vectorize(v)
-    shape = *(n // SIDE for n in arrays[0].shape), SIDE, SIDE
-    run, transposed = compiled({out: shape}, inputs), COSINES.T.copy()
-    return lambda *arrays: run(*arrays, COSINES, transposed)
+    out.split(t, block, t, 2 * LANES).vectorize(t).unroll(k)
+    out.split(block, task, block, 32, GUARD).parallel(task)
+    turned.compute_at(out, block).vectorize(t)
+    for each in best, total:
+        each.compute_at(out, block).vectorize(t).update().reorder(t, r).vectorize(t)
+    return compiled({out: (tokens, 2)}, [logits])
 
 
-def _up_convolution(*arrays: Array) -> Function:
-    """The result is seen with separate axes for a pixel's row and column in its 2x2 tile."""
-    (batch, height, width, channels), filters = arrays[0].shape, len(arrays[2])
-    flat = batch * height, width, channels
-    x, w, bias = inputs = parameters(arrays[0].reshape(flat), *arrays[1:])
-    (f, j, b, a, i, fo, jo), c = variables("f j b a i fo jo"), hl.RDom([(0, channels)]).x
-    packed, total, y = funcs("packed total y")
-    packed[f, j, b, a] = w[f, j, b, a]
-    total[f, j, b, a, i] = bias[f]
-    total[f, j, b, a, i] += x[c, j, i] * packed[f, c, b, a]
-    y[f, b, j, a, i] = hl.max(total[f, j, b, a, i], 0)
+def _interactions_vjp(*arrays: Array) -> Function:
+    """Vectors run along a field's factors for their gradient, and across fields for the other."""
+    factors, values, dy = inputs = parameters(*arrays)
+    (batch, fields, rank), (k, f, n, task) = arrays[0].shape, variables("k f n task")
+    total, d_factors, d_values = funcs("total d_factors d_values")
+    r = hl.RDom([(0, fields)]).x
+    total[k, n] = f32(0)
+    total[k, n] += factors[k, r, n] * values[r, n]
+    d_term = lambda k: dy[n] * (total[k, n] - factors[k, f, n] * values[f, n])
+    d_factors[k, f, n] = d_term(k) * values[f, n]
+    d_values[f, n] = reduce(add, [d_term(k) * factors[k, f, n] for k in range(rank)])
 
-    across = LANES * min(3, filters // LANES)
-    y.tile(f, j, fo, jo, f, j, across, 7 if LANES > 8 else 4).reorder(f, j, jo, fo, b, a, i)
-    y.vectorize(f).unroll(j).parallel(i)
-    in_registers(total, y, jo)
-    total.update().unroll(c, 2)
-    packed.compute_root().vectorize(f, LANES)
-    run = compiled({y: (batch * height, 2, width, 2, filters)}, inputs)
-    shape = batch, 2 * height, 2 * width, filters
-    return lambda x, *rest: run(x.reshape(flat), *rest)[0].reshape(shape)
+    for each in d_factors, d_values:
+        each.split(n, task, n, min(64, batch)).parallel(task)
+    d_factors.vectorize(k, 8 if rank >= 8 else 4).unroll(k)
+    d_values.vectorize(f, LANES).compute_with(d_factors, n)
+    total.compute_at(d_factors, n).vectorize(k).update().reorder(k, r).vectorize(k).unroll(r)
+    return compiled({d_factors: arrays[0].shape, d_values: arrays[1].shape}, inputs)
 
 
-def _volume_rendering(*arrays: Array) -> Function:
-    """Vectors run along a ray, except in the running product, which interleaves several rays."""
-    rays, samples = arrays[0].shape
-    flat = rays, 3 * samples
-    density, gaps, colours = inputs = parameters(*arrays[:2], arrays[2].reshape(flat))
-    (s, c, i, group, task), r = variables("s c i group task"), hl.RDom([(1, samples - 1)]).x
-    kept, light, out = funcs("kept light out")
-    kept[s, i] = hl.exp(-density[s, i] * gaps[s, i])
-    light[s, i] = hl.undef(hl.Float(32))
-    light[0, i] = hl.f32(1)
-    light[r, i] = light[r - 1, i] * kept[r - 1, i]
-    term = lambda c: lambda s, i: light[s, i] * (1 - kept[s, i]) * colours[3 * s + c, i]
-    out[c, i] = hl.mux(c, [_row_sum(term(k), samples, out, group)[i] for k in range(3)])
+def _response_norm_vjp(*arrays: Array) -> Function:
+    """A task takes an image, as pixels by channels. NumPy adds up the images' few terms."""
+    batch, height, width, channels = shape = arrays[0].shape
+    flat = batch, height * width, channels
+    x, gain, dy = inputs = parameters(arrays[0].reshape(flat), arrays[1], arrays[3].reshape(flat))
+    (c, p, n), pixel = variables("c p n"), hl.RDom([(0, flat[1])]).x
+    channel = hl.RDom([(0, channels)]).x
+    sums, norms, mean, lean, line, dx, terms = funcs("sums norms mean lean line dx terms")
+    a, b = x[c, pixel, n], dy[c, pixel, n]
+    sums[c, n] = f32(0), f32(0), f32(0)
+    sums[c, n] = sums[c, n][0] + a * a, sums[c, n][1] + a * b, sums[c, n][2] + b
+    norms[c, n] = hl.sqrt(sums[c, n][0])
+    mean[n] = hl.sum(norms[channel, n]) / channels + f32(EPSILON)
+    share, d_share = lambda c: norms[c, n] / mean[n], lambda c: sums[c, n][1] * gain[c]
+    lean[n] = hl.sum(d_share(channel) * share(channel)) / channels
+    line[c, n] = gain[c] * share(c) + 1, (d_share(c) - lean[n]) / (mean[n] * norms[c, n])
+    dx[c, p, n] = dy[c, p, n] * line[c, n][0] + x[c, p, n] * line[c, n][1]
+    terms[c, p, n] = hl.mux(p, [sums[c, n][1] * share(c), sums[c, n][2]])
 
-    out.split(i, group, i, 8).unroll(c).split(group, task, group, 32, GUARD).parallel(task)
-    kept.compute_at(out, group).vectorize(s, LANES)
-    light.compute_at(out, group).update(0).unroll(i)
-    light.update(1).reorder(i, r).unroll(i)
-    run = compiled({out: (rays, 3)}, inputs)
-    return lambda density, gaps, colours: run(density, gaps, colours.reshape(flat))
+    dx.parallel(n).vectorize(c, LANES).unroll(c)
+    terms.parallel(n).vectorize(c, LANES).compute_with(dx, n)
+    for each in sums, norms, line:
+        each.compute_at(dx, n).vectorize(c, LANES)
+    sums.update().reorder(c, pixel).vectorize(c, LANES, GUARD)
+    mean.compute_at(dx, n)
+    lean.compute_at(dx, n)
+    run = compiled({dx: flat, terms: (batch, 2, channels)}, inputs)
+
+    def gradients(x: Array, gain: Array, _: Array, dy: Array) -> tuple[Array, ...]:
+        dx, terms = run(x.reshape(flat), gain, dy.reshape(flat))
+        return dx.reshape(shape), *terms.sum(0)
+
+    return gradients
 
 
-def _link_scores(*arrays: Array) -> Function:
-    entities, relations, triples = inputs = parameters(*arrays)
-    (i, task), (out,) = variables("i task"), funcs("out")
-    row = lambda k, i: hl.clamp(triples[k, i], 0, len(arrays[k % 2]) - 1)
-    term = lambda d, i: entities[d, row(0, i)] * relations[d, row(1, i)] * entities[d, row(2, i)]
-    out[i] = _row_sum(term, arrays[0].shape[1], out, i)[i]
+def _optical_flow(*arrays: Array, lanes: int = LANES) -> Function:
+    u, v, ix, iy, it = inputs = parameters(*arrays)
+    (j, i), (flow,), (height, width) = variables("j i"), funcs("flow"), arrays[0].shape
 
-    out.split(i, task, i, 1024, GUARD).parallel(task)
-    return compiled({out: arrays[2].shape[:1]}, inputs)
+    def mean(x: hl.ImageParam) -> hl.Expr:
+        wide = hl.BoundaryConditions.repeat_edge(x)
+        at = lambda a, b: wide[j + b, i + a]
+        sides = at(-1, 0) + at(1, 0) + at(0, -1) + at(0, 1)
+        return sides * f32(1 / 6) + (at(-1, -1) + at(-1, 1) + at(1, -1) + at(1, 1)) * f32(1 / 12)
+
+    p, q, a, b = mean(u), mean(v), ix[j, i], iy[j, i]
+    error = (a * p + b * q + it[j, i]) / (f32(SMOOTHNESS) + a * a + b * b)
+    flow[j, i] = p - a * error, q - b * error
+
+    flow.parallel(i, 32).vectorize(j, lanes)
+    return compiled({flow: (height, width)}, inputs)
+
+
+def _cooccurrence(array: Array) -> Function:
+    """The codes of the pairs are made in vectors, and then counted."""
+    (patches,), (count, height, width) = parameters(array), array.shape
+    (j, i, n, a, b, task), r = variables("j i n a b task"), hl.RDom([(0, width - 1), (0, height)])
+    codes, counts, out = funcs("codes counts out")
+    codes[j, i, n] = patches[j, i, n] // SHADES * LEVELS + patches[j + 1, i, n] // SHADES
+    counts[a, n] = 0
+    counts[hl.i32(codes[r.x, r.y, n]), n] += 1
+    both = counts[a * LEVELS + b, n] + counts[b * LEVELS + a, n]
+    out[b, a, n] = f32(both) * f32(0.5 / (height * (width - 1)))
+
+    out.split(n, task, n, 32, GUARD).parallel(task).vectorize(b).unroll(a)
+    codes.compute_at(out, n).vectorize(j, 32)
+    counts.compute_at(out, n).vectorize(a, LANES).update().unroll(r.x)
+    return compiled({out: (count, LEVELS, LEVELS)}, [patches])
+
+
+def _runoff(*arrays: Array) -> Function:
+    """The soil and the snow are two rows past the result's last. Each thread takes a strip."""
+    fallen, celsius, demand, capacity = inputs = parameters(*arrays)
+    (days, count), (c, t, task), (out,) = arrays[0].shape, variables("c t task"), funcs("out")
+    day = hl.RDom([(0, days)]).x
+    out[c, t] = hl.undef(hl.Float(32))
+    out[c, hl.scatter([days, days + 1])] = hl.gather([capacity[c] / 2, f32(0)])
+    soil, snow = out[c, days], out[c, days + 1]
+    snowfall = hl.select(celsius[c, day] < 0, fallen[c, day], 0)
+    melt = hl.min(snow, f32(THAW) * hl.max(celsius[c, day], 0))
+    water, wetness = fallen[c, day] - snowfall + melt, soil / capacity[c]
+    quick = water * wetness * wetness
+    filled = soil + water - quick - demand[c, day] * wetness
+    kept = hl.min(filled, capacity[c])
+    after = [quick + (filled - kept), kept, snow + snowfall - melt]
+    out[c, hl.scatter([day, days, days + 1])] = hl.gather(after)
+
+    strip = -(-count // (thread_count() * LANES)) * LANES
+    out.update(0).vectorize(c, LANES, GUARD)
+    out.update(1).split(c, task, c, strip, GUARD).reorder(c, day, task).parallel(task)
+    out.update(1).vectorize(c, LANES)
+    run = compiled({out: (days + 2, count)}, inputs)
+    return lambda *arrays: run(*arrays)[0][:days]
+
+
+def _late_interaction(*arrays: Array, rows: int = 11 if LANES > 8 else 3) -> Function:
+    """Vectors run across the query's tokens. A last tile may overlap, which no maximum minds."""
+    query, passages = inputs = parameters(*arrays)
+    (asked, width), (count, tokens, _) = arrays[0].shape, arrays[1].shape
+    (q, t, d, tile, n, task), k = variables("q t d tile n task"), hl.RDom([(0, width)]).x
+    turned, match, best, out = funcs("turned match best out")
+    r, wide = hl.RDom([(0, -(-tokens // rows))]).x, -(-asked // LANES) * LANES
+    turned[q, d] = hl.select(q < asked, query[d, hl.min(q, asked - 1)], 0)
+    match[q, t, tile, n] = f32(0)
+    match[q, t, tile, n] += turned[q, k] * passages[k, hl.min(tile * rows, tokens - rows) + t, n]
+    best[q, n] = hl.Float(32).min()
+    best[q, n] = reduce(hl.max, [match[q, t, r, n] for t in range(rows)], best[q, n])
+    lane = hl.RDom([(0, wide)]).x
+    out[n] = hl.sum(best[lane, n])
+
+    out.split(n, task, n, 16, GUARD).parallel(task)
+    best.compute_at(out, n).vectorize(q).update().reorder(q, r).vectorize(q)
+    in_registers(match, best, r)
+    match.update().unroll(k, 4 if width % 4 == 0 else 1)
+    turned.compute_root()
+    return compiled({out: (count,)}, inputs)
+
+
+def _grouped_convolution(*arrays: Array, pixels: int) -> Function:
+    """A vector spans whole groups, and each channel is first repeated across its group's lanes.
+
+    The last vector ends where the channels do, so two tasks may write the same values.
+    """
+    x, w, bias = inputs = parameters(*arrays)
+    (_, height, width, channels), group = arrays[0].shape, arrays[1].shape[2]
+    (f, j, i, n, c, v, jo), lanes = variables("f j i n c v jo"), max(LANES, group)
+    spread, packed, total, y = funcs("spread packed total y")
+    r, vectors = (
+        hl.RDom([(0, 3), (0, group), (0, 3)]),
+        hl.RDom([(0, lanes), (0, -(-channels // lanes))]),
+    )
+    first = lambda v: hl.min(v * lanes, channels - lanes)
+    place = hl.clamp(hl.likely(j), 0, width - 1), hl.clamp(i, 0, height - 1), n
+    value = x[first(v) + c, *place]
+    for start in range(group, lanes, group):
+        value = hl.select(f >= start, x[first(v) + start + c, *place], value)
+    is_inside = (j >= 0) & (j < width) & (i >= 0) & (i < height)
+    spread[f, c, j, i, v, n] = hl.select(is_inside, hl.likely(value), 0)
+    packed[f, j, c, i, v] = w[first(v) + f, c, j, i]
+    total[f, j, i, v, n] = bias[first(v) + f]
+    tap = spread[f, r.y, j + r.x - 1, i + r.z - 1, v, n]
+    total[f, j, i, v, n] += tap * packed[f, r.x, r.y, r.z, v]
+    y[f, j, i, n] = hl.undef(hl.Float(32))
+    y[first(vectors.y) + vectors.x, j, i, n] = hl.max(total[vectors.x, j, i, vectors.y, n], 0)
+
+    stage = y.update().allow_race_conditions().split(j, jo, j, pixels, GUARD)
+    stage.reorder(vectors.x, j, jo, i, vectors.y, n).vectorize(vectors.x).unroll(j)
+    stage.parallel(vectors.y).parallel(n)
+    in_registers(total.bound_extent(j, pixels), y, jo)
+    total.update().unroll(r.x)
+    spread.store_at(y, vectors.y).compute_at(y, i).fold_storage(i, 4).vectorize(f).unroll(c)
+    packed.compute_at(y, vectors.y).vectorize(f)
+    return compiled({y: arrays[0].shape}, inputs)
 
 
 FORMULAS: dict[str, Function] = {
-    "cielab": _cielab,
-    "swiglu-vjp": _swiglu_vjp,
-    "spectral-shape": _spectral_shape,
-    "dice-vjp": _dice_vjp,
-    "shallow-water": _shallow_water,
-    "block-dct": _block_dct,
-    "up-convolution": _up_convolution,
-    "volume-rendering": _volume_rendering,
-    "link-scores": _link_scores,
+    "theta-e": _theta_e,
+    "theta-e: fast_log": partial(_theta_e, log=hl.fast_log),
+    "router": _router,
+    "interactions-vjp": _interactions_vjp,
+    "response-norm-vjp": _response_norm_vjp,
+    "optical-flow": _optical_flow,
+    "optical-flow: half vectors": partial(_optical_flow, lanes=LANES // 2),
+    "cooccurrence": _cooccurrence,
+    "runoff": _runoff,
+    "late-interaction": _late_interaction,
+    "grouped-convolution": partial(_grouped_convolution, pixels=13),
+    "grouped-convolution: 10 pixels": partial(_grouped_convolution, pixels=10),
 }

@@ -7,52 +7,59 @@ from jax import Array, lax, nn
 from jax import numpy as jnp
 
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import COSINES
+from benchmarks.unseen.programs import LEVELS
 from benchmarks.workload import Function
 
 
-def _swiglu_vjp(gate: Array, up: Array, dy: Array) -> tuple[Array, Array]:
-    return jax.vjp(lambda gate, up: nn.silu(gate) * up, gate, up)[1](dy)
+def _router(logits: Array) -> tuple[Array, Array]:
+    gates, experts = lax.top_k(nn.softmax(logits), 2)
+    return experts, gates
 
 
-def _dice_vjp(logits: Array, masks: Array, dy: Array) -> Array:
-    return jax.vjp(lambda x: programs.dice_in(jnp, nn.sigmoid(x), masks), logits)[1](dy)[0]
+def _vjp(formula: Function, *arrays: Array) -> tuple[Array, ...]:
+    return jax.vjp(partial(formula, jnp), *arrays[:-1])[1](arrays[-1])
 
 
-def _wrapped(fields: tuple[Array, ...]) -> list[Array]:
-    return [jnp.pad(each, 1, "wrap") for each in fields]
+def _cooccurrence(patches: Array) -> Array:
+    count = lambda codes: jnp.zeros(LEVELS**2, jnp.float32).at[codes.astype(jnp.int32)].add(1)
+    return programs.frequencies_in(jnp, lax.map(count, programs.pair_codes(patches)), patches)
 
 
-def _volume_rendering(density: Array, gaps: Array, colours: Array) -> Array:
-    def step(light: Array, kept: Array) -> tuple[Array, Array]:
-        return light * kept, light * (1 - kept)
+def _runoff(fallen: Array, celsius: Array, demand: Array, capacity: Array) -> Array:
+    def step(stores: tuple[Array, ...], today: tuple[Array, ...]) -> tuple[tuple, Array]:
+        snow, soil, lost = programs.one_day_in(jnp, *stores, capacity, *today)
+        return (snow, soil), lost
 
-    weights = lax.scan(step, jnp.ones_like(density[:, 0]), jnp.exp(-density * gaps).T)[1]
-    return jnp.einsum("sr,rsc->rc", weights, colours)
+    return lax.scan(step, (jnp.zeros_like(capacity), capacity / 2), (fallen, celsius, demand))[1]
 
 
-def _link_scores(entities: Array, relations: Array, triples: Array) -> Array:
-    score = lambda ids: jnp.vdot(entities[ids[0]] * relations[ids[1]], entities[ids[2]])
-    return lax.map(score, triples, batch_size=512)
+def _grouped_convolution(x: Array, w: Array, bias: Array) -> Array:
+    layout, groups = ("NHWC", "HWIO", "NHWC"), len(bias) // w.shape[2]
+    y = lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, layout, groups)
+    return nn.relu(y + bias)
+
+
+def _grouped_as_dense(x: Array, w: Array, bias: Array) -> Array:
+    """The filter has zeros between groups. XLA's dense convolution can be far the faster."""
+    groups = jnp.arange(len(bias)) // w.shape[2]
+    dense = jnp.where(groups[:, None] == groups, jnp.tile(w, (len(bias) // w.shape[2], 1)), 0)
+    return _grouped_convolution(x, dense, bias)
 
 
 FORMULAS: dict[str, Function] = {
-    "cielab": partial(programs.cielab_in, jnp),
-    "cielab: logarithms": partial(programs.cielab_by_logarithms_in, jnp),
-    "swiglu-vjp": _swiglu_vjp,
-    "swiglu-vjp: derived": partial(programs.swiglu_vjp_by, nn.sigmoid),
-    "spectral-shape": partial(programs.spectral_shape_in, jnp),
-    "spectral-shape: products": partial(programs.spectral_shape_by_products_in, jnp),
-    "dice-vjp": _dice_vjp,
-    "dice-vjp: derived": partial(programs.dice_vjp_in, jnp, nn.sigmoid),
-    "shallow-water": lambda *fields: programs.water_step(_wrapped(fields)),
-    "shallow-water: rolls": partial(programs.water_step_by_rolls_in, jnp),
-    "block-dct": partial(programs.block_dct_in, jnp, COSINES),
-    "block-dct: one product": partial(programs.block_dct_by_one_product_in, jnp, COSINES),
-    "up-convolution": partial(programs.up_convolution_in, jnp, nn.relu),
-    "volume-rendering": partial(programs.volume_rendering_in, jnp),
-    "volume-rendering: sums": partial(programs.volume_rendering_by_sums_in, jnp),
-    "volume-rendering: scan": _volume_rendering,
-    "link-scores": partial(programs.link_scores_in, jnp, partial(jnp.take, axis=0, mode="clip")),
-    "link-scores: blocks": _link_scores,
+    "theta-e": partial(programs.theta_e_in, jnp),
+    "theta-e: logarithms": partial(programs.theta_e_by_logarithms_in, jnp),
+    "router": _router,
+    "router: masked": partial(programs.router_in, jnp, jnp.max),
+    "interactions-vjp": partial(_vjp, programs.interactions_in),
+    "interactions-vjp: derived": partial(programs.interactions_vjp_in, jnp),
+    "interactions-vjp: products": partial(programs.interactions_vjp_by_products_in, jnp),
+    "response-norm-vjp": partial(_vjp, programs.response_norm_in),
+    "response-norm-vjp: derived": partial(programs.response_norm_vjp_in, jnp),
+    "optical-flow": partial(programs.optical_flow_by, partial(jnp.pad, pad_width=1, mode="edge")),
+    "cooccurrence": _cooccurrence,
+    "runoff": _runoff,
+    "late-interaction": partial(programs.late_interaction_in, jnp, jnp.max),
+    "grouped-convolution": _grouped_convolution,
+    "grouped-convolution: dense": _grouped_as_dense,
 }

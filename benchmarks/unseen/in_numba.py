@@ -5,230 +5,285 @@ import math
 import numpy as np
 from numba import prange
 
-from benchmarks.peers.in_numba import ONE, TWO, ZERO, serial, threaded
+from benchmarks.peers.in_numba import HALF, ONE, ZERO, in_parts, serial, span, threaded
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import COSINES, KNEE, SIDE
+from benchmarks.unseen.programs import LEVELS, SHADES
 from benchmarks.workload import Array, Function
 
-TO_XYZ = np.array(programs.TO_XYZ, np.float32)
-QUARTER, PRESSURE, STEP = np.float32([0.25, programs.GRAVITY / 2, programs.RATIO / 2])
+f32 = np.float32
+EPSILON, SMOOTHNESS, THAW = f32([programs.EPSILON, programs.SMOOTHNESS, programs.THAW])
+# Fast-math assumes that nothing is infinite.
+LEAST = np.finfo(f32).min
 
 
 @serial
-def _linear_light(x: float) -> float:
-    if x > np.float32(0.04045):
-        return ((x + np.float32(0.055)) / np.float32(1.055)) ** np.float32(2.4)
-    return x / np.float32(12.92)
-
-
-@serial
-def _curve(row: int, red: float, green: float, blue: float) -> float:
-    """The C library's `exp` and `log` together are faster than its `cbrt`."""
-    t = TO_XYZ[row, 0] * red + TO_XYZ[row, 1] * green + TO_XYZ[row, 2] * blue
-    if t > np.float32(KNEE**3):
-        return math.exp(math.log(t) * np.float32(1 / 3))
-    return t / np.float32(3 * KNEE**2) + np.float32(4 / 29)
-
-
-@threaded
-def _cielab(rgb: Array) -> Array:
-    lab = np.empty_like(rgb)
-    for i in prange(len(rgb)):
-        for j in range(rgb.shape[1]):
-            r, g = _linear_light(rgb[i, j, 0]), _linear_light(rgb[i, j, 1])
-            b = _linear_light(rgb[i, j, 2])
-            x, y, z = _curve(0, r, g, b), _curve(1, r, g, b), _curve(2, r, g, b)
-            lab[i, j, 0] = np.float32(116) * y - np.float32(16)
-            lab[i, j, 1], lab[i, j, 2] = np.float32(500) * (x - y), np.float32(200) * (y - z)
-    return lab
-
-
-@threaded
-def _swiglu_vjp(gate: Array, up: Array, dy: Array) -> tuple[Array, Array]:
-    d_gate, d_up = np.empty_like(gate), np.empty_like(up)
-    for i in prange(len(gate)):
-        for j in range(gate.shape[1]):
-            s = ONE / (ONE + math.exp(-gate[i, j]))
-            silu = gate[i, j] * s
-            d_gate[i, j], d_up[i, j] = dy[i, j] * up[i, j] * (s + silu * (ONE - s)), dy[i, j] * silu
-    return d_gate, d_up
-
-
-@threaded
-def _spectral_shape(power: Array, frequencies: Array) -> tuple[Array, Array, Array]:
-    out, bins = np.empty((3, len(power)), np.float32), len(frequencies)
-    for i in prange(len(power)):
-        total, moment, squares, logs = ZERO, ZERO, ZERO, ZERO
-        for j in range(bins):
-            total += power[i, j]
-            moment += power[i, j] * frequencies[j]
-        centroid = moment / total
-        for j in range(bins):
-            offset = frequencies[j] - centroid
-            squares += power[i, j] * offset * offset
-        for j in range(bins):
-            logs += math.log(power[i, j])
-        out[0, i], out[1, i] = centroid, math.sqrt(squares / total)
-        out[2, i] = math.exp(logs / bins) * bins / total
-    return out[0], out[1], out[2]
-
-
-@serial
-def _one_class(logits: Array, masks: Array, c: int, dy: float, out: Array) -> None:
-    batch, _, height, width = logits.shape
-    shared, both = 1.0, 1.0
-    for n in range(batch):
-        for i in range(height):
-            p, mask, products, sums = out[n, c, i], masks[n, c, i], ZERO, ZERO
-            for j in range(width):
-                p[j] = math.exp(-logits[n, c, i, j])
-            for j in range(width):
-                p[j] = ONE / (ONE + p[j])
-                products += p[j] * mask[j]
-                sums += p[j] + mask[j]
-            shared, both = shared + TWO * products, both + sums
-    level, slope = np.float32(dy * shared / (both * both)), np.float32(TWO * dy / both)
-    for n in range(batch):
-        for i in range(height):
-            p, mask = out[n, c, i], masks[n, c, i]
-            for j in range(width):
-                p[j] *= (ONE - p[j]) * (level - slope * mask[j])
-
-
-@threaded
-def _dice_vjp(logits: Array, masks: Array, dy: Array) -> Array:
-    out = np.empty_like(logits)
-    for c in prange(len(dy)):
-        _one_class(logits, masks, c, dy[c], out)
-    return out
-
-
-@serial
-def _wrap(row: Array, wide: Array) -> None:
-    for j in range(len(row)):
-        wide[j + 1] = row[j]
-    wide[0], wide[-1] = row[-1], row[0]
-
-
-@serial
-def _water_row(h: Array, hu: Array, hv: Array, i: int, out: Array) -> None:
-    """A loop writes only one field, which lets it take vectors."""
-    height, width = h.shape
-    n, s, wide = (i - 1) % height, (i + 1) % height, np.empty((3, width + 2), np.float32)
-    d, u, v = wide[0], wide[1], wide[2]
-    _wrap(h[i], d)
-    _wrap(hu[i], u)
-    _wrap(hv[i], v)
-    dn, ds, un, us, vn, vs = h[n], h[s], hu[n], hu[s], hv[n], hv[s]
-    for j in range(width):
-        flow = us[j] - un[j] + v[j + 2] - v[j]
-        out[0, i, j] = QUARTER * (dn[j] + ds[j] + d[j] + d[j + 2]) - STEP * flow
-    for j in range(width):
-        flow = _along(ds[j], us[j]) - _along(dn[j], un[j])
-        flow += u[j + 2] * v[j + 2] / d[j + 2] - u[j] * v[j] / d[j]
-        out[1, i, j] = QUARTER * (un[j] + us[j] + u[j] + u[j + 2]) - STEP * flow
-    for j in range(width):
-        flow = _along(d[j + 2], v[j + 2]) - _along(d[j], v[j])
-        flow += us[j] * vs[j] / ds[j] - un[j] * vn[j] / dn[j]
-        out[2, i, j] = QUARTER * (vn[j] + vs[j] + v[j] + v[j + 2]) - STEP * flow
-
-
-@serial
-def _along(depth: float, momentum: float) -> float:
-    return momentum * momentum / depth + PRESSURE * depth * depth
-
-
-@threaded
-def _shallow_water(h: Array, hu: Array, hv: Array) -> tuple[Array, Array, Array]:
-    out = np.empty((3, h.shape[0], h.shape[1]), np.float32)
-    for i in prange(len(h)):
-        _water_row(h, hu, hv, np.int64(i), out)
-    return out[0], out[1], out[2]
-
-
-@serial
-def _dct_strip(rows: Array, steps: Array, out: Array) -> None:
-    line, scaled = np.empty(rows.shape[1], np.float32), np.empty((SIDE, SIDE), np.float32)
-    for u in range(SIDE):
-        for j in range(len(line)):
-            total = ZERO
-            for k in range(SIDE):
-                total += COSINES[u, k] * rows[k, j]
-            line[j] = total
-        for k in range(SIDE):
-            for v in range(SIDE):
-                scaled[k, v] = COSINES[v, k] / steps[u, v]
-        for block in range(len(out)):
-            for v in range(out.shape[2]):
-                total = ZERO
-                for k in range(SIDE):
-                    total += line[SIDE * block + k] * scaled[k, v]
-                out[block, u, v] = total
-
-
-@threaded
-def _block_dct(image: Array, steps: Array) -> Array:
-    out = np.empty((len(image) // SIDE, image.shape[1] // SIDE, SIDE, SIDE), np.float32)
-    for i in prange(len(out)):
-        _dct_strip(image[SIDE * i : SIDE * (i + 1)], steps, out[i])
-    return out
-
-
-@serial
-def _up_row(pixels: Array, matrix: Array, biases: Array, out: Array) -> None:
-    np.dot(pixels, matrix, out)
+def _theta_e_row(kelvin: Array, vapour: Array, pressure: float, out: Array) -> None:
+    """The arithmetic has loops apart from the calls, so that it takes vectors."""
+    lift = math.log(f32(1000) / pressure)
     for j in range(len(out)):
-        for f in range(len(biases)):
-            out[j, f] = max(out[j, f] + biases[f], ZERO)
+        t, r = kelvin[j], vapour[j]
+        out[j] = t * t * t * math.sqrt(t) * (f32(0.622) + r) / (pressure * r)
+    for j in range(len(out)):
+        out[j] = math.log(out[j])
+    for j in range(len(out)):
+        r, condensing = vapour[j], f32(2840) / (out[j] - f32(4.805)) + f32(55)
+        latent = (f32(3376) / condensing - f32(2.54)) * r * (ONE + f32(0.81) * r)
+        out[j] = lift * f32(0.2854) * (ONE - f32(0.28) * r) + latent
+    for j in range(len(out)):
+        out[j] = kelvin[j] * math.exp(out[j])
 
 
 @threaded
-def _up_convolution(x: Array, w: Array, bias: Array) -> Array:
-    """A row of the result is a small product, whose columns are the filters of two pixels."""
-    batch, height, width, channels = x.shape
-    matrices = w.transpose(0, 2, 1, 3).copy().reshape(2, channels, -1)
-    rows, biases = x.reshape(-1, width, channels), np.concatenate((bias, bias))
-    y = np.empty((len(rows), 2, width, len(biases)), np.float32)
-    for i in prange(len(rows)):
-        for a in range(2):
-            _up_row(rows[i], matrices[a], biases, y[i, a])
-    return y.reshape(batch, 2 * height, 2 * width, len(bias))
-
-
-@threaded
-def _volume_rendering(density: Array, gaps: Array, colours: Array) -> Array:
-    out = np.empty((len(density), 3), np.float32)
-    for ray in prange(len(density)):
-        light, red, green, blue = ONE, ZERO, ZERO, ZERO
-        for s in range(density.shape[1]):
-            kept = math.exp(-density[ray, s] * gaps[ray, s])
-            weight, light = light * (ONE - kept), light * kept
-            red += weight * colours[ray, s, 0]
-            green += weight * colours[ray, s, 1]
-            blue += weight * colours[ray, s, 2]
-        out[ray, 0], out[ray, 1], out[ray, 2] = red, green, blue
+def _theta_e(kelvin: Array, vapour: Array, pressure: Array) -> Array:
+    out = np.empty_like(kelvin)
+    for i in prange(kelvin.shape[1]):
+        for level in range(len(pressure)):
+            _theta_e_row(kelvin[level, i], vapour[level, i], pressure[level], out[level, i])
     return out
 
 
+@serial
+def _route(logits: Array, experts: Array, gates: Array) -> None:
+    first, second, top, runner_up, total = 0, 0, LEAST, LEAST, ZERO
+    for e in range(len(logits)):
+        x = logits[e]
+        second = first if x > top else (e if x > runner_up else second)
+        first = e if x > top else first
+        runner_up, top = max(runner_up, min(top, x)), max(top, x)
+    for e in range(len(logits)):
+        total += math.exp(logits[e] - top)
+    experts[0], experts[1] = first, second
+    gates[0], gates[1] = ONE / total, math.exp(runner_up - top) / total
+
+
 @threaded
-def _link_scores(entities: Array, relations: Array, triples: Array) -> Array:
-    out = np.empty(len(triples), np.float32)
-    for n in prange(len(triples)):
-        head, relation, tail, total = triples[n, 0], triples[n, 1], triples[n, 2], ZERO
-        for d in range(entities.shape[1]):
-            total += entities[head, d] * relations[relation, d] * entities[tail, d]
-        out[n] = total
+def _router(logits: Array) -> tuple[Array, Array]:
+    experts, gates = np.empty((len(logits), 2), np.int64), np.empty((len(logits), 2), f32)
+    for t in prange(len(logits)):
+        _route(logits[t], experts[t], gates[t])
+    return experts, gates
+
+
+@threaded
+def _interactions_vjp(factors: Array, values: Array, dy: Array, rank: tuple) -> tuple[Array, Array]:
+    """A tuple's length is part of its type, so `rank` has the short loops unrolled."""
+    d_factors, d_values = np.empty_like(factors), np.empty_like(values)
+    for n in prange(len(dy)):
+        total = np.empty(len(rank), f32)
+        for k in range(len(rank)):
+            total[k] = ZERO
+        for f in range(values.shape[1]):
+            x = values[n, f]
+            for k in range(len(rank)):
+                total[k] += factors[n, f, k] * x
+        for f in range(values.shape[1]):
+            x, scale, along = values[n, f], dy[n], ZERO
+            for k in range(len(rank)):
+                v = factors[n, f, k]
+                d_term = scale * (total[k] - v * x)
+                d_factors[n, f, k] = d_term * x
+                along += d_term * v
+            d_values[n, f] = along
+    return d_factors, d_values
+
+
+@serial
+def _one_response(x: Array, gain: Array, dy: Array, dx: Array, parts: Array) -> None:
+    """The arrays are pixels by channels. `parts` gets this image's terms of the two sums."""
+    channels = len(gain)
+    squares, along, plain = (
+        np.zeros(channels, f32),
+        np.zeros(channels, f32),
+        np.zeros(channels, f32),
+    )
+    for p in range(len(x)):
+        for c in range(channels):
+            a, b = x[p, c], dy[p, c]
+            squares[c] += a * a
+            along[c] += a * b
+            plain[c] += b
+    norms = np.sqrt(squares)
+    mean = f32(norms.mean()) + EPSILON
+    shares, d_shares = norms / mean, along * gain
+    scale, slope = gain * shares + ONE, (d_shares - f32((d_shares * shares).mean())) / mean / norms
+    for p in range(len(x)):
+        for c in range(channels):
+            dx[p, c] = dy[p, c] * scale[c] + x[p, c] * slope[c]
+    parts[0], parts[1] = along * shares, plain
+
+
+@threaded
+def _response_norm_vjp(x: Array, gain: Array, _: Array, dy: Array) -> tuple[Array, Array, Array]:
+    dx, parts, flat = np.empty_like(x), np.empty((len(x), 2, len(gain)), f32), (-1, len(gain))
+    for n in prange(len(x)):
+        _one_response(x[n].reshape(flat), gain, dy[n].reshape(flat), dx[n].reshape(flat), parts[n])
+    totals = parts.sum(0)
+    return dx, totals[0], totals[1]
+
+
+@serial
+def _row_means(x: Array, i: int, means: Array) -> None:
+    up, row, down = x[max(i - 1, 0)], x[i], x[min(i + 1, len(x) - 1)]
+    last = len(row) - 1
+    for j in range(last - 1):
+        sides = up[j + 1] + down[j + 1] + row[j] + row[j + 2]
+        means[j + 1] = sides * f32(1 / 6) + (up[j] + up[j + 2] + down[j] + down[j + 2]) * f32(
+            1 / 12
+        )
+    for j, left, right in ((0, 0, 1), (last, last - 1, last)):
+        sides = up[j] + down[j] + row[left] + row[right]
+        means[j] = sides / f32(6) + (up[left] + up[right] + down[left] + down[right]) / f32(12)
+
+
+@serial
+def _correct(u: Array, v: Array, ix: Array, iy: Array, it: Array) -> None:
+    for j in range(len(u)):
+        a, b, p, q = ix[j], iy[j], u[j], v[j]
+        error = (a * p + b * q + it[j]) / (SMOOTHNESS + a * a + b * b)
+        u[j], v[j] = p - a * error, q - b * error
+
+
+@threaded
+def _optical_flow(u: Array, v: Array, ix: Array, iy: Array, it: Array) -> tuple[Array, Array]:
+    new_u, new_v = np.empty_like(u), np.empty_like(v)
+    for i in prange(len(u)):
+        _row_means(u, np.int64(i), new_u[i])
+        _row_means(v, np.int64(i), new_v[i])
+        _correct(new_u[i], new_v[i], ix[i], iy[i], it[i])
+    return new_u, new_v
+
+
+@serial
+def _one_patch(patch: Array, codes: Array, counts: Array, out: Array) -> None:
+    """The codes are made in vectors, through the whole patch. Those between rows go unread."""
+    (height, width), pixels = patch.shape, patch.reshape(-1)
+    for k in range(len(pixels) - 1):
+        codes[k] = pixels[k] // SHADES * LEVELS + pixels[k + 1] // SHADES
+    counts[:] = 0
+    for i in range(height):
+        row = codes[i * width :]
+        for j in range(width - 1):
+            counts[row[j]] += 1
+    share = f32(0.5 / (height * (width - 1)))
+    for a in range(LEVELS):
+        for b in range(LEVELS):
+            out[a, b] = f32(counts[a * LEVELS + b] + counts[b * LEVELS + a]) * share
+
+
+@threaded
+def _cooccurrence(patches: Array, parts: int) -> Array:
+    out = np.empty((len(patches), LEVELS, LEVELS), f32)
+    for part in prange(parts):
+        own = span(len(patches), part, parts)
+        codes, counts = np.empty(patches[0].size, np.uint8), np.empty(LEVELS**2, np.int32)
+        for n in range(own.start, own.stop):
+            _one_patch(patches[n], codes, counts, out[n])
     return out
+
+
+@serial
+def _one_day(snow: Array, soil: Array, capacity: Array, weather: tuple, out: Array) -> None:
+    fallen, celsius, demand = weather
+    for c in range(len(out)):
+        snowfall = fallen[c] if celsius[c] < ZERO else ZERO
+        melt = min(snow[c], THAW * max(celsius[c], ZERO))
+        water, wetness = fallen[c] - snowfall + melt, soil[c] / capacity[c]
+        quick = water * wetness * wetness
+        filled = soil[c] + water - quick - demand[c] * wetness
+        kept = min(filled, capacity[c])
+        snow[c], soil[c], out[c] = snow[c] + snowfall - melt, kept, quick + (filled - kept)
+
+
+@threaded
+def _runoff(fallen: Array, celsius: Array, demand: Array, capacity: Array, parts: int) -> Array:
+    out = np.empty_like(fallen)
+    for part in prange(parts):
+        own = span(len(capacity), part, parts)
+        snow, soil = np.zeros_like(capacity[own]), capacity[own] * HALF
+        for t in range(len(out)):
+            weather = fallen[t][own], celsius[t][own], demand[t][own]
+            _one_day(snow, soil, capacity[own], weather, out[t][own])
+    return out
+
+
+@serial
+def _best_of_three(query: Array, first: int, passage: Array) -> tuple[float, float, float]:
+    """Nine sums at a time share their loads. A last tile overlaps, which no maximum minds."""
+    p, q, r = query[first], query[first + 1], query[first + 2]
+    best_p, best_q, best_r = LEAST, LEAST, LEAST
+    for start in range(0, len(passage), 3):
+        t = min(start, len(passage) - 3)
+        a, b, c = passage[t], passage[t + 1], passage[t + 2]
+        pa = pb = pc = qa = qb = qc = ra = rb = rc = ZERO
+        for k in range(len(p)):
+            pa, pb, pc = pa + p[k] * a[k], pb + p[k] * b[k], pc + p[k] * c[k]
+            qa, qb, qc = qa + q[k] * a[k], qb + q[k] * b[k], qc + q[k] * c[k]
+            ra, rb, rc = ra + r[k] * a[k], rb + r[k] * b[k], rc + r[k] * c[k]
+        best_p, best_q = max(best_p, pa, pb, pc), max(best_q, qa, qb, qc)
+        best_r = max(best_r, ra, rb, rc)
+    return best_p, best_q, best_r
+
+
+@threaded
+def _late_interaction(query: Array, passages: Array) -> Array:
+    best = np.empty((len(passages), len(query)), f32)
+    for n in prange(len(passages)):
+        for start in range(0, len(query), 3):
+            q = min(start, len(query) - 3)
+            best[n, q], best[n, q + 1], best[n, q + 2] = _best_of_three(query, q, passages[n])
+    return best.sum(1)
+
+
+@serial
+def _one_group(x: Array, w: Array, bias: Array, first: int, y: Array) -> None:
+    """Each channel is laid out flat with its border, so that vectors run through the image."""
+    (height, width, _), group = x.shape, w.shape[2]
+    pitch = width + 2
+    planes = np.zeros((group, (height + 2) * pitch + 2), f32)
+    sums = np.zeros((group, height * pitch), f32)
+    for i in range(height):
+        for j in range(width):
+            source, at = x[i, j, first:], np.uint64((i + 1) * pitch + j + 1)
+            for c in range(group):
+                planes[c, at] = source[c]
+    for f in range(group):
+        for c in range(group):
+            _add_window(planes[c], pitch, w[:, :, c, first + f], sums[f])
+    biases = bias[first:]
+    for i in range(height):
+        for j in range(width):
+            target, at = y[i, j, first:], np.uint64(i * pitch + j)
+            for f in range(group):
+                target[f] = max(sums[f, at] + biases[f], ZERO)
+
+
+@serial
+def _add_window(plane: Array, pitch: int, w: Array, total: Array) -> None:
+    a, b, c, d, e, f = w[0, 0], w[0, 1], w[0, 2], w[1, 0], w[1, 1], w[1, 2]
+    g, h, i, row, down = w[2, 0], w[2, 1], w[2, 2], plane[pitch:], plane[2 * pitch :]
+    for k in range(len(total)):
+        above = a * plane[k] + b * plane[k + 1] + c * plane[k + 2]
+        below = g * down[k] + h * down[k + 1] + i * down[k + 2]
+        total[k] += above + d * row[k] + e * row[k + 1] + f * row[k + 2] + below
+
+
+@threaded
+def _grouped_convolution(x: Array, w: Array, bias: Array) -> Array:
+    y, groups = np.empty_like(x), len(bias) // w.shape[2]
+    for task in prange(len(x) * groups):
+        n, group = divmod(np.int64(task), groups)
+        _one_group(x[n], w, bias, group * w.shape[2], y[n])
+    return y
 
 
 FORMULAS: dict[str, Function] = {
-    "cielab": _cielab,
-    "swiglu-vjp": _swiglu_vjp,
-    "spectral-shape": _spectral_shape,
-    "dice-vjp": _dice_vjp,
-    "shallow-water": _shallow_water,
-    "block-dct": _block_dct,
-    "up-convolution": _up_convolution,
-    "volume-rendering": _volume_rendering,
-    "link-scores": _link_scores,
+    "theta-e": _theta_e,
+    "router": _router,
+    "interactions-vjp": lambda v, x, dy: _interactions_vjp(v, x, dy, (0,) * v.shape[2]),
+    "response-norm-vjp": _response_norm_vjp,
+    "optical-flow": _optical_flow,
+    "cooccurrence": in_parts(_cooccurrence),
+    "runoff": in_parts(_runoff),
+    "late-interaction": _late_interaction,
+    "grouped-convolution": _grouped_convolution,
 }

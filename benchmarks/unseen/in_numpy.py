@@ -3,10 +3,9 @@
 from functools import partial
 
 import numpy as np
-from scipy import fft
 
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import COSINES, WORKLOADS
+from benchmarks.unseen.programs import WORKLOADS
 from benchmarks.workload import Array, Function, as_tuple
 
 
@@ -18,48 +17,45 @@ def _in_blocks(formula: Function, rows: int, batched: int, *arrays: Array) -> tu
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _dice_vjp(logits: Array, masks: Array, dy: Array) -> Array:
-    out = np.empty_like(logits)
-    for c in range(len(dy)):
-        own = slice(c, c + 1)
-        out[:, own] = WORKLOADS["dice-vjp"].formula(logits[:, own], masks[:, own], dy[own])
-    return out
+def _response_norm_vjp(x: Array, gain: Array, bias: Array, dy: Array) -> tuple[Array, ...]:
+    dx, d_gain, d_bias = np.empty_like(x), np.zeros_like(gain), np.zeros_like(bias)
+    dot = partial(np.einsum, "nijc,nijc->nc")
+    for n in range(len(x)):
+        own = slice(n, n + 1)
+        dx[own], gains, biases = programs.response_norm_vjp_in(np, x[own], gain, bias, dy[own], dot)
+        d_gain += gains
+        d_bias += biases
+    return dx, d_gain, d_bias
 
 
-def _shallow_water(*fields: Array) -> tuple[Array, ...]:
-    wide, after = [np.pad(each, 1, "wrap") for each in fields], tuple(map(np.empty_like, fields))
-    for i in range(0, len(fields[0]), 32):
-        parts = programs.water_step([each[i : i + 34] for each in wide])
-        for whole, part in zip(after, parts, strict=True):
-            whole[i : i + 32] = part
-    return after
+def _optical_flow(u: Array, v: Array, *derivatives: Array) -> tuple[Array, Array]:
+    wide, flow = [np.pad(each, 1, "edge") for each in (u, v)], (np.empty_like(u), np.empty_like(v))
+    for i in range(0, len(u), 32):
+        strips = [each[i : i + 34] for each in wide] + [each[i : i + 32] for each in derivatives]
+        flow[0][i : i + 32], flow[1][i : i + 32] = programs.optical_flow_by(np.asarray, *strips)
+    return flow
 
 
-def _block_dct(image: Array, steps: Array) -> Array:
-    return fft.dctn(programs.blocks_in(np, image), axes=(2, 3), norm="ortho", workers=-1) / steps
-
-
-def _link_scores(entities: Array, relations: Array, triples: Array) -> tuple[Array, ...]:
-    def scores(ids: Array) -> Array:
-        moved = entities.take(ids[:, 0], 0)
-        moved *= relations.take(ids[:, 1], 0)
-        return np.einsum("nd,nd->n", moved, entities.take(ids[:, 2], 0))
-
-    return _in_blocks(scores, 512, 1, triples)
+def _late_interaction(query: Array, passages: Array) -> Array:
+    """With the passages' tokens last, each maximum is over a contiguous run."""
+    matches = query @ passages.reshape(-1, query.shape[1]).T
+    firsts = np.arange(0, matches.shape[1], passages.shape[1])
+    return np.maximum.reduceat(matches, firsts, 1).sum(0)
 
 
 FORMULAS: dict[str, Function] = {
-    "cielab: blocks": partial(_in_blocks, WORKLOADS["cielab"].formula, 32, 1),
-    "cielab: logarithms": partial(_in_blocks, partial(programs.cielab_by_logarithms_in, np), 32, 1),
-    "swiglu-vjp: blocks": partial(_in_blocks, WORKLOADS["swiglu-vjp"].formula, 24, 3),
-    "spectral-shape: products": partial(
-        _in_blocks, partial(programs.spectral_shape_by_products_in, np), 512, 1
+    "theta-e: logarithms": partial(
+        _in_blocks, partial(programs.theta_e_by_logarithms_in, np), 1, 3
     ),
-    "dice-vjp: classes": _dice_vjp,
-    "shallow-water: blocks": _shallow_water,
-    "block-dct: one product": partial(programs.block_dct_by_one_product_in, np, COSINES),
-    "block-dct: scipy": _block_dct,
-    "up-convolution: blocks": partial(_in_blocks, WORKLOADS["up-convolution"].formula, 1, 1),
-    "volume-rendering: blocks": partial(_in_blocks, WORKLOADS["volume-rendering"].formula, 512, 3),
-    "link-scores: blocks": _link_scores,
+    "router: blocks": partial(_in_blocks, WORKLOADS["router"].formula, 1024, 1),
+    "interactions-vjp: products": partial(
+        _in_blocks, partial(programs.interactions_vjp_by_products_in, np), 128, 3
+    ),
+    "response-norm-vjp: images": _response_norm_vjp,
+    "optical-flow: blocks": _optical_flow,
+    "cooccurrence: blocks": partial(_in_blocks, WORKLOADS["cooccurrence"].formula, 32, 1),
+    "late-interaction: tokens last": _late_interaction,
+    "grouped-convolution: images": partial(
+        _in_blocks, WORKLOADS["grouped-convolution"].formula, 1, 1
+    ),
 }

@@ -1,5 +1,6 @@
 """The programs in TensorFlow's stock ops."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import tensorflow as tf
@@ -7,7 +8,7 @@ from tensorflow import Tensor
 
 from benchmarks.peers.in_tensorflow import vjp
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import COSINES
+from benchmarks.unseen.programs import LEVELS
 from benchmarks.workload import Function
 
 
@@ -16,54 +17,67 @@ def _swapaxes(x: Tensor, a: int, b: int) -> Tensor:
 
 
 _LIBRARY = SimpleNamespace(
-    cumsum=tf.cumsum,
+    arange=partial(tf.range, dtype=tf.int64),
+    argmax=tf.argmax,
     einsum=tf.einsum,
     exp=tf.exp,
     log=tf.math.log,
     mean=tf.reduce_mean,
-    ones_like=tf.ones_like,
+    minimum=tf.minimum,
     reshape=tf.reshape,
     sqrt=tf.sqrt,
     stack=tf.stack,
     sum=tf.reduce_sum,
     swapaxes=_swapaxes,
-    where=tf.where,
+    where=lambda c, a, b: tf.where(c, tf.cast(a, tf.float32), tf.cast(b, tf.float32)),
 )
 
 
-def _wrapped(x: Tensor) -> Tensor:
-    x = tf.concat([x[-1:], x, x[:1]], 0)
-    return tf.concat([x[:, -1:], x, x[:, :1]], 1)
+def _router(logits: Tensor) -> tuple[Tensor, Tensor]:
+    gates, experts = tf.math.top_k(tf.nn.softmax(logits), 2)
+    return experts, gates
 
 
-def _up_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
-    shape = x.shape[0], 2 * x.shape[1], 2 * x.shape[2], w.shape[3]
-    y = tf.nn.conv2d_transpose(x, _swapaxes(w, 2, 3), shape, 2, "VALID")
-    return tf.nn.relu(tf.nn.bias_add(y, bias))
+def _padded(x: Tensor) -> Tensor:
+    x = tf.concat([x[:1], x, x[-1:]], 0)
+    return tf.concat([x[:, :1], x, x[:, -1:]], 1)
+
+
+def _cooccurrence(patches: Tensor) -> Tensor:
+    codes = tf.cast(tf.reshape(programs.pair_codes(patches), (patches.shape[0], -1)), tf.int32)
+    counts = tf.raw_ops.DenseBincount(input=codes, size=LEVELS**2, weights=tf.zeros(0))
+    return programs.frequencies_in(_LIBRARY, counts, patches)
+
+
+def _runoff(fallen: Tensor, celsius: Tensor, demand: Tensor, capacity: Tensor) -> Tensor:
+    count = fallen.shape[0]
+    start = 0, tf.zeros_like(capacity), capacity / 2, tf.TensorArray(tf.float32, count)
+
+    def step(t: Tensor, snow: Tensor, soil: Tensor, days: tf.TensorArray) -> tuple:
+        today = fallen[t], celsius[t], demand[t]
+        snow, soil, lost = programs.one_day_in(_LIBRARY, snow, soil, capacity, *today)
+        return t + 1, snow, soil, days.write(t, lost)
+
+    return tf.while_loop(lambda t, *_: t < count, step, start)[3].stack()
+
+
+def _grouped_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    return tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, w, 1, "SAME"), bias))
 
 
 FORMULAS: dict[str, Function] = {
-    "cielab": lambda rgb: programs.cielab_in(tf, rgb),
-    "cielab: logarithms": lambda rgb: programs.cielab_by_logarithms_in(_LIBRARY, rgb),
-    "swiglu-vjp": vjp(lambda gate, up: tf.nn.silu(gate) * up, 2),
-    "swiglu-vjp: derived": lambda *tensors: programs.swiglu_vjp_by(tf.sigmoid, *tensors),
-    "spectral-shape": lambda *tensors: programs.spectral_shape_in(_LIBRARY, *tensors),
-    "spectral-shape: products": lambda *tensors: programs.spectral_shape_by_products_in(
-        _LIBRARY, *tensors
-    ),
-    "dice-vjp": lambda *tensors: programs.dice_vjp_in(_LIBRARY, tf.sigmoid, *tensors),
-    "shallow-water": lambda *fields: programs.water_step([_wrapped(each) for each in fields]),
-    "block-dct": lambda *tensors: programs.block_dct_in(_LIBRARY, tf.constant(COSINES), *tensors),
-    "block-dct: one product": lambda *tensors: programs.block_dct_by_one_product_in(
-        _LIBRARY, tf.constant(COSINES), *tensors
-    ),
-    "up-convolution": _up_convolution,
-    "up-convolution: product": lambda *tensors: programs.up_convolution_in(
-        _LIBRARY, tf.nn.relu, *tensors
-    ),
-    "volume-rendering": lambda *tensors: programs.volume_rendering_in(_LIBRARY, *tensors),
-    "volume-rendering: sums": lambda *tensors: programs.volume_rendering_by_sums_in(
-        _LIBRARY, *tensors
-    ),
-    "link-scores": lambda *tensors: programs.link_scores_in(_LIBRARY, tf.gather, *tensors),
+    "theta-e": partial(programs.theta_e_in, _LIBRARY),
+    "theta-e: logarithms": partial(programs.theta_e_by_logarithms_in, _LIBRARY),
+    "router": _router,
+    "router: masked": partial(programs.router_in, _LIBRARY, tf.reduce_max),
+    "interactions-vjp": vjp(partial(programs.interactions_in, _LIBRARY), 2),
+    "interactions-vjp: derived": partial(programs.interactions_vjp_in, _LIBRARY),
+    "interactions-vjp: products": partial(programs.interactions_vjp_by_products_in, _LIBRARY),
+    "response-norm-vjp": vjp(partial(programs.response_norm_in, _LIBRARY), 3),
+    "response-norm-vjp: derived": partial(programs.response_norm_vjp_in, _LIBRARY),
+    "optical-flow": partial(programs.optical_flow_by, _padded),
+    "cooccurrence": _cooccurrence,
+    "runoff": _runoff,
+    "late-interaction": partial(programs.late_interaction_in, _LIBRARY, tf.reduce_max),
+    "grouped-convolution": _grouped_convolution,
 }

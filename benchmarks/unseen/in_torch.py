@@ -1,56 +1,51 @@
 """The programs in PyTorch."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from benchmarks.peers.in_torch import Stepped
 from benchmarks.unseen import programs
+from benchmarks.unseen.programs import LEVELS
 from benchmarks.workload import Function
 
-_COSINES = torch.tensor(programs.COSINES)
+
+def _router(logits: Tensor) -> tuple[Tensor, Tensor]:
+    gates, experts = logits.softmax(1).topk(2)
+    return experts, gates
 
 
-def _swiglu_vjp(gate: Tensor, up: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
-    return torch.ops.aten.silu_backward(dy * up, gate), dy * functional.silu(gate)
+def _padded(x: Tensor) -> Tensor:
+    return functional.pad(x[None], (1,) * 4, "replicate")[0]
 
 
-def _joined(fields: tuple[Tensor, ...]) -> list[Tensor]:
-    tall = [torch.cat([x[-1:], x, x[:1]]) for x in fields]
-    return [torch.cat([x[:, -1:], x, x[:, :1]], 1) for x in tall]
+def _cooccurrence(patches: Tensor) -> Tensor:
+    codes = programs.pair_codes(patches).flatten(1).long()
+    counts = torch.zeros(len(codes), LEVELS**2).scatter_add_(
+        1, codes, torch.ones(1).expand_as(codes)
+    )
+    return programs.frequencies_in(torch, counts, patches)
 
 
-def _up_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
-    y = functional.conv_transpose2d(x.permute(0, 3, 1, 2), w.permute(2, 3, 0, 1), bias, stride=2)
+def _grouped_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    groups = len(bias) // w.shape[2]
+    y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), bias, 1, 1, 1, groups)
     return y.relu_().permute(0, 2, 3, 1)
 
 
-def _link_scores(*tensors: Tensor) -> Tensor:
-    return programs.link_scores_in(torch, lambda x, at: x.index_select(0, at), *tensors)
-
-
-# Not `partial`s: all of those share one allowance of compilations in a process.
 FORMULAS: dict[str, Function] = {
-    "cielab": lambda rgb: programs.cielab_in(torch, rgb),
-    "cielab: logarithms": lambda rgb: programs.cielab_by_logarithms_in(torch, rgb),
-    "swiglu-vjp": _swiglu_vjp,
-    "spectral-shape": lambda *tensors: programs.spectral_shape_in(torch, *tensors),
-    "spectral-shape: products": lambda *tensors: programs.spectral_shape_by_products_in(
-        torch, *tensors
-    ),
-    "dice-vjp": lambda *tensors: programs.dice_vjp_in(torch, torch.sigmoid, *tensors),
-    "shallow-water: rolls": lambda *fields: programs.water_step_by_rolls_in(torch, *fields),
-    "shallow-water": lambda *fields: programs.water_step(_joined(fields)),
-    "block-dct": lambda *tensors: programs.block_dct_in(torch, _COSINES, *tensors),
-    "block-dct: one product": lambda *tensors: programs.block_dct_by_one_product_in(
-        torch, _COSINES, *tensors
-    ),
-    "up-convolution": _up_convolution,
-    "up-convolution: product": lambda *tensors: programs.up_convolution_in(
-        torch, torch.relu_, *tensors
-    ),
-    "volume-rendering": lambda *tensors: programs.volume_rendering_in(torch, *tensors),
-    "volume-rendering: sums": lambda *tensors: programs.volume_rendering_by_sums_in(
-        torch, *tensors
-    ),
-    "link-scores": _link_scores,
+    "theta-e": partial(programs.theta_e_in, torch),
+    "theta-e: logarithms": partial(programs.theta_e_by_logarithms_in, torch),
+    "router": _router,
+    "router: masked": partial(programs.router_in, torch, torch.amax),
+    "interactions-vjp": partial(programs.interactions_vjp_in, torch),
+    "interactions-vjp: products": partial(programs.interactions_vjp_by_products_in, torch),
+    "response-norm-vjp": partial(programs.response_norm_vjp_in, torch),
+    "optical-flow": partial(programs.optical_flow_by, _padded),
+    "cooccurrence": _cooccurrence,
+    "runoff": Stepped(partial(programs.runoff_in, torch), partial(programs.one_day_in, torch)),
+    "late-interaction": partial(programs.late_interaction_in, torch, torch.amax),
+    "grouped-convolution": _grouped_convolution,
 }

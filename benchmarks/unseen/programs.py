@@ -1,360 +1,357 @@
 """The programs in vecdsl and in NumPy. A function `*_in` serves several libraries."""
 
-from collections.abc import Sequence
 from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import vecdsl as vd
-from benchmarks.workload import Array, Function, Shape, Work, Workload, normal, uniform
+from benchmarks.workload import Array, Function, Shape, Work, Workload, uniform
 from vecdsl import Tensor
 
-# Linear sRGB to XYZ, as shares of the white of daylight.
-TO_XYZ = [[0.43395, 0.37621, 0.18984], [0.21267, 0.71516, 0.07217], [0.01776, 0.10948, 0.87276]]
-KNEE = 6 / 29
-# Gravity, and the time step over the width of a cell.
-GRAVITY, RATIO = 9.81, 0.1
-SIDE = 8
-# The orthonormal cosine transform: frequency by place.
-COSINES = np.cos(np.outer(np.arange(SIDE), np.arange(SIDE) + 0.5) * np.pi / SIDE)
-COSINES = (COSINES / np.linalg.norm(COSINES, axis=1, keepdims=True)).astype(np.float32)
+EPSILON = 1e-6
+# The square of the weight of smoothness in a flow.
+SMOOTHNESS = 0.25
+# A grey level is a run of `SHADES` values of a byte.
+LEVELS, SHADES = 16, 16
+# Millimetres of snow that melt in a day, for each degree above freezing.
+THAW = 3.0
 
 
-def cielab_in(library: Any, rgb: Any, power: Function = pow) -> Any:
-    linear = library.where(rgb > 0.04045, power((rgb + 0.055) / 1.055, 2.4), rgb / 12.92)
-    red, green, blue = (linear[:, :, c] for c in range(3))
-    curve = lambda t: library.where(t > KNEE**3, power(t, 1 / 3), t / (3 * KNEE**2) + 4 / 29)
-    x, y, z = (curve(r * red + g * green + b * blue) for r, g, b in TO_XYZ)
-    return library.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], 2)
+def _bolton_in(library: Any, kelvin: Any, vapour: Any, pressure: Any) -> tuple[Any, Any]:
+    """The power of the ratio of pressures, and the exponent of the latent heat's factor."""
+    partial_pressure = pressure[:, None, None] * vapour / (0.622 + vapour)
+    condensing = 2840 / (3.5 * library.log(kelvin) - library.log(partial_pressure) - 4.805) + 55
+    return 0.2854 * (1 - 0.28 * vapour), (3376 / condensing - 2.54) * vapour * (1 + 0.81 * vapour)
 
 
-def cielab_by_logarithms_in(library: Any, rgb: Any) -> Any:
-    return cielab_in(library, rgb, lambda x, n: library.exp(n * library.log(x)))
+def theta_e_in(library: Any, kelvin: Any, vapour: Any, pressure: Any) -> Any:
+    power, latent = _bolton_in(library, kelvin, vapour, pressure)
+    return kelvin * (1000 / pressure[:, None, None]) ** power * library.exp(latent)
 
 
-@vd.kernel
-def cielab(rgb: Tensor) -> Tensor:
-    """An interleaved sRGB image in the colour space L*a*b*."""
-    return cielab_in(vd, rgb)
+def theta_e_by_logarithms_in(library: Any, kelvin: Any, vapour: Any, pressure: Any) -> Any:
+    power, latent = _bolton_in(library, kelvin, vapour, pressure)
+    return kelvin * library.exp(library.log(1000 / pressure)[:, None, None] * power + latent)
 
 
 @vd.kernel
-def swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    """The gated activation in a transformer's feed-forward block."""
-    return gate * vd.sigmoid(gate) * up
+def theta_e(kelvin: Tensor, vapour: Tensor, pressure: Tensor) -> Tensor:
+    """Bolton's equivalent potential temperature, on levels of constant pressure."""
+    return theta_e_in(vd, kelvin, vapour, pressure)
 
 
-def swiglu_vjp_by(sigmoid: Function, gate: Any, up: Any, dy: Any) -> tuple[Any, Any]:
-    s = sigmoid(gate)
-    silu = gate * s
-    return dy * up * (s + silu * (1 - s)), dy * silu
-
-
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
+def _draw_air(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    kelvin, vapour = uniform(rng, *shapes[:2])
+    pressure = np.linspace(1000, 200, *shapes[2], dtype=np.float32)
+    return 250 + 50 * kelvin, 1e-4 + 0.015 * vapour, pressure
 
 
 @vd.kernel
-def spectral_shape(power: Tensor, frequencies: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The centroid, the spread and the flatness of each frame of a spectrogram."""
-    total = power.sum(1)
-    centroid = (power * frequencies).sum(1) / total
-    spread = vd.sqrt((power * (frequencies - centroid[:, None]) ** 2).sum(1) / total)
-    return centroid, spread, vd.exp(vd.log(power).mean(1)) / power.mean(1)
+def router(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The two likeliest experts for each token, and their probabilities."""
+    tokens, count = logits.shape
+    first = logits.argmax(1)
+
+    @vd.func(tokens)
+    def second(t: Tensor) -> Tensor:
+        return vd.argmax(count, lambda e: vd.where(e == first[t], -np.inf, logits[t, e]))
+
+    experts = vd.stack([first, second], 1)
+    weights = vd.exp(logits - logits.max(1, keepdims=True))
+    p = weights / weights.sum(1, keepdims=True)
+
+    @vd.func((tokens, 2))
+    def gates(t: Tensor, k: Tensor) -> Tensor:
+        return p[t, experts[t, k]]
+
+    return experts, gates
 
 
-def spectral_shape_in(library: Any, power: Any, frequencies: Any) -> tuple[Any, Any, Any]:
-    total = library.sum(power, 1)
-    centroid = library.sum(power * frequencies, 1) / total
-    spread = library.sqrt(library.sum(power * (frequencies - centroid[:, None]) ** 2, 1) / total)
-    return centroid, spread, _flatness_in(library, power, total)
+def _router(logits: Array) -> tuple[Array, Array]:
+    tokens, first = np.arange(len(logits)), logits.argmax(1)
+    rest, most = logits.copy(), logits[tokens, first, None]
+    rest[tokens, first] = -np.inf
+    experts = np.stack([first, rest.argmax(1)], 1)
+    weights = np.exp(logits - most)
+    return experts, np.take_along_axis(weights, experts, 1) / np.einsum("te->t", weights)[:, None]
 
 
-def spectral_shape_by_products_in(library: Any, power: Any, f: Any) -> tuple[Any, Any, Any]:
-    """One product gives the first three moments."""
-    moments = power @ library.stack([library.ones_like(f), f, f * f], 1)
-    total = moments[:, 0]
-    centroid = moments[:, 1] / total
-    spread = library.sqrt(moments[:, 2] / total - centroid * centroid)
-    return centroid, spread, _flatness_in(library, power, total)
-
-
-def _flatness_in(library: Any, power: Any, total: Any) -> Any:
-    return library.exp(library.mean(library.log(power), 1)) * power.shape[1] / total
-
-
-def _draw_spectra(rng: np.random.Generator, power: Shape, bins: Shape) -> tuple[Array, ...]:
-    return np.exp(*normal(rng, power)), np.linspace(0, 8000, *bins, dtype=np.float32)
-
-
-@vd.kernel
-def dice(logits: Tensor, masks: Tensor) -> Tensor:
-    """The soft Dice loss of each class, over a batch of segmentations. Classes are axis 1."""
-    p, axes = vd.sigmoid(logits), (0, 2, 3)
-    return 1 - (2 * (p * masks).sum(axes) + 1) / (p.sum(axes) + masks.sum(axes) + 1)
-
-
-def _dice_sums_in(library: Any, p: Any, masks: Any) -> tuple[Any, Any]:
-    total = lambda x: library.sum(library.sum(x, (2, 3)), 0)
-    return 2 * total(p * masks) + 1, total(p) + total(masks) + 1
-
-
-def dice_in(library: Any, p: Any, masks: Any) -> Any:
-    shared, both = _dice_sums_in(library, p, masks)
-    return 1 - shared / both
-
-
-def dice_vjp_in(library: Any, sigmoid: Function, logits: Any, masks: Any, dy: Any) -> Any:
-    p = sigmoid(logits)
-    shared, both = _dice_sums_in(library, p, masks)
-    level, slope = dy * shared / (both * both), 2 * dy / both
-    return p * (1 - p) * (level[:, None, None] - slope[:, None, None] * masks)
-
-
-def _draw_masks(rng: np.random.Generator, x: Shape, masks: Shape, dy: Shape) -> tuple[Array, ...]:
-    return *normal(rng, x), (rng.random(masks) < 0.2).astype(np.float32), *normal(rng, dy)
-
-
-def flux(depth: Any, along: Any, across: Any) -> tuple[Any, Any, Any]:
-    """The flow of water along an axis, and of its momenta along and across that axis."""
-    speed = along / depth
-    return along, along * speed + GRAVITY / 2 * depth * depth, across * speed
-
-
-def lax_friedrichs(at: Function) -> tuple[Any, ...]:
-    """`at(a, b)` gives a neighbour's depth and its momenta along axes 0 and 1."""
-    north, south, west, east = at(-1, 0), at(1, 0), at(0, -1), at(0, 1)
-    swap = lambda cell: (cell[0], cell[2], cell[1])
-    flows = flux(*north), flux(*south), swap(flux(*swap(west))), swap(flux(*swap(east)))
-    return tuple(
-        0.25 * (n + s + w + e) - RATIO / 2 * (fs - fn + fe - fw)
-        for n, s, w, e, fn, fs, fw, fe in zip(north, south, west, east, *flows, strict=True)
-    )
+def router_in(library: Any, most: Function, logits: Any) -> tuple[Any, Any]:
+    """`most` gives the largest values along an axis."""
+    first, top = library.argmax(logits, 1), most(logits, 1)
+    rest = library.where(library.arange(logits.shape[1]) == first[:, None], -np.inf, logits)
+    share = 1 / library.sum(library.exp(logits - top[:, None]), 1)
+    gates = library.stack([share, share * library.exp(most(rest, 1) - top)], 1)
+    return library.stack([first, library.argmax(rest, 1)], 1), gates
 
 
 @vd.kernel
-def shallow_water(h: Tensor, hu: Tensor, hv: Tensor) -> tuple[Tensor, ...]:
-    """A Lax-Friedrichs step of depth and momentum, on a periodic grid."""
-    fields = [vd.extend(each, "wrap") for each in (h, hu, hv)]
-
-    @vd.func(h.shape)
-    def after(i: Tensor, j: Tensor) -> tuple[Tensor, ...]:
-        return lax_friedrichs(lambda a, b: [each[i + a, j + b] for each in fields])
-
-    return after
+def interactions(factors: Tensor, values: Tensor) -> Tensor:
+    """A factorization machine's sum over the pairs of each example's fields."""
+    terms = factors * values[:, :, None]
+    return 0.5 * (terms.sum(1) ** 2 - (terms**2).sum(1)).sum(1)
 
 
-def water_step(fields: Sequence[Any]) -> tuple[Any, ...]:
-    """The fields have a border of one cell. Each flux is computed once."""
-    h, hu, hv = fields
-    down = flux(h[:, 1:-1], hu[:, 1:-1], hv[:, 1:-1])
-    water, along, across = flux(h[1:-1], hv[1:-1], hu[1:-1])
-    return tuple(
-        0.25 * (q[:-2, 1:-1] + q[2:, 1:-1] + q[1:-1, :-2] + q[1:-1, 2:])
-        - RATIO / 2 * (f[2:] - f[:-2] + g[:, 2:] - g[:, :-2])
-        for q, f, g in zip(fields, down, (water, across, along), strict=True)
-    )
+def interactions_in(library: Any, factors: Any, values: Any) -> Any:
+    terms = factors * values[:, :, None]
+    return 0.5 * library.sum(library.sum(terms, 1) ** 2 - library.sum(terms**2, 1), 1)
 
 
-def water_step_by_rolls_in(library: Any, *fields: Any) -> tuple[Any, ...]:
-    roll = lambda q, a, b: library.roll(q, -a, 0) if a else library.roll(q, -b, 1)
-    return lax_friedrichs(lambda a, b: [roll(q, a, b) for q in fields])
+def interactions_vjp_in(library: Any, factors: Any, values: Any, dy: Any) -> tuple[Any, Any]:
+    terms = factors * values[:, :, None]
+    d_terms = dy[:, None, None] * (library.sum(terms, 1)[:, None] - terms)
+    return d_terms * values[:, :, None], library.sum(d_terms * factors, 2)
 
 
-def _draw_water(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    h, hu, hv = uniform(rng, *shapes)
-    return 1 + h, hu - 0.5, hv - 0.5
+def interactions_vjp_by_products_in(
+    library: Any, factors: Any, values: Any, dy: Any
+) -> tuple[Any, Any]:
+    d_terms = dy[:, None, None] * (values[:, None] @ factors - factors * values[:, :, None])
+    return d_terms * values[:, :, None], library.einsum("nfk,nfk->nf", d_terms, factors)
 
 
 @vd.kernel
-def block_dct(image: Tensor, steps: Tensor) -> Tensor:
-    """The cosine transform of each 8x8 block, in units of a codec's quantization steps."""
-    height, width = image.shape
-    blocks = image.reshape(height // SIDE, SIDE, width // SIDE, SIDE).transpose(0, 2, 1, 3)
-    cosines = vd.asarray(COSINES)
-    return cosines @ blocks @ cosines.T / steps
+def response_norm(x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    """ConvNeXt V2's global response normalization. Channels are last."""
+    norms = vd.sqrt((x * x).sum((1, 2), keepdims=True))
+    return gain * (x * (norms / (norms.mean(3, keepdims=True) + EPSILON))) + bias + x
 
 
-def blocks_in(library: Any, image: Any) -> Any:
-    shape = image.shape[0] // SIDE, SIDE, image.shape[1] // SIDE, SIDE
-    return library.swapaxes(library.reshape(image, shape), 1, 2)
+def response_norm_in(library: Any, x: Any, gain: Any, bias: Any) -> Any:
+    norms = library.sqrt(library.sum(x * x, (1, 2)))
+    shares = norms / (library.mean(norms, 1)[:, None] + EPSILON)
+    return x * (gain * shares + 1)[:, None, None] + bias
 
 
-def block_dct_in(library: Any, cosines: Any, image: Any, steps: Any) -> Any:
-    """Down whole strips of blocks, and then along the blocks' rows."""
-    strips = cosines @ library.reshape(image, (-1, SIDE, image.shape[1]))
-    both = library.reshape(strips, (-1, SIDE)) @ library.swapaxes(cosines, 0, 1)
-    return blocks_in(library, library.reshape(both, image.shape)) / steps
+def response_norm_vjp_in(
+    library: Any, x: Any, gain: Any, bias: Any, dy: Any, dot: Function | None = None
+) -> tuple[Any, Any, Any]:
+    """`dot` sums a product over the pixels."""
+    dot = dot or (lambda a, b: library.sum(a * b, (1, 2)))
+    norms, along = library.sqrt(dot(x, x)), dot(x, dy)
+    mean = library.mean(norms, 1)[:, None] + EPSILON
+    shares, d_shares = norms / mean, along * gain
+    d_norms = (d_shares - library.mean(d_shares * shares, 1)[:, None]) / mean
+    dx = dy * (gain * shares + 1)[:, None, None] + x * (d_norms / norms)[:, None, None]
+    return dx, library.sum(along * shares, 0), library.sum(library.sum(dy, (1, 2)), 0)
 
 
-def block_dct_by_one_product_in(library: Any, cosines: Any, image: Any, steps: Any) -> Any:
-    """A block is a vector of 64."""
-    blocks, size = blocks_in(library, image), SIDE * SIDE
-    basis = library.reshape(library.einsum("ui,vj->ijuv", cosines, cosines) / steps, (size, size))
-    return library.reshape(library.reshape(blocks, (-1, size)) @ basis, blocks.shape)
+def neighbours_mean(at: Function) -> Any:
+    """`at(a, b)` gives the neighbour at those offsets."""
+    sides = at(-1, 0) + at(1, 0) + at(0, -1) + at(0, 1)
+    return sides / 6 + (at(-1, -1) + at(-1, 1) + at(1, -1) + at(1, 1)) / 12
 
 
-def _draw_picture(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    image, steps = uniform(rng, *shapes)
-    return 255 * image - 128, 10 + 90 * steps
+def corrected(u: Any, v: Any, ix: Any, iy: Any, it: Any) -> tuple[Any, Any]:
+    """A flow, moved towards one that keeps each point's brightness."""
+    error = (ix * u + iy * v + it) / (SMOOTHNESS + ix * ix + iy * iy)
+    return u - ix * error, v - iy * error
 
 
 @vd.kernel
-def up_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
-    """A U-Net's 2x2 transposed convolution of stride 2, with bias and ReLU. Channels are last."""
-    batch, height, width, channels = x.shape
+def optical_flow(u: Tensor, v: Tensor, ix: Tensor, iy: Tensor, it: Tensor) -> tuple[Tensor, ...]:
+    """A Horn-Schunck iteration, given the image's derivatives in space and time."""
+    wide_u, wide_v = vd.extend(u, "edge"), vd.extend(v, "edge")
 
-    @vd.func((batch, 2 * height, 2 * width, w.shape[3]))
+    @vd.func(u.shape)
+    def flow(i: Tensor, j: Tensor) -> tuple[Tensor, Tensor]:
+        mean_u = neighbours_mean(lambda a, b: wide_u[i + a, j + b])
+        mean_v = neighbours_mean(lambda a, b: wide_v[i + a, j + b])
+        return corrected(mean_u, mean_v, ix[i, j], iy[i, j], it[i, j])
+
+    return flow
+
+
+def optical_flow_by(pad: Function, u: Any, v: Any, *derivatives: Any) -> tuple[Any, Any]:
+    """`pad` adds a border of one pixel."""
+    height, width = derivatives[0].shape
+    shifts = lambda wide: lambda a, b: wide[1 + a : 1 + a + height, 1 + b : 1 + b + width]
+    return corrected(*(neighbours_mean(shifts(pad(each))) for each in (u, v)), *derivatives)
+
+
+@vd.kernel
+def cooccurrence(patches: Tensor) -> Tensor:
+    """How often each two grey levels lie side by side in each patch, in either order."""
+    count, height, width = patches.shape
+    levels = patches // SHADES
+
+    def pair(n: Tensor, i: Tensor, j: Tensor) -> tuple[tuple[Tensor, ...], np.float32]:
+        return (n, levels[n, i, j], levels[n, i, j + 1]), np.float32(1)
+
+    counts = vd.scatter((count, LEVELS, LEVELS), (count, height, width - 1), pair)
+    return (counts + counts.transpose(0, 2, 1)) / (2 * height * (width - 1))
+
+
+def pair_codes(patches: Any) -> Any:
+    """The place of each pair in its patch's matrix, which fits in a byte."""
+    levels = patches // SHADES
+    return levels[:, :, :-1] * LEVELS + levels[:, :, 1:]
+
+
+def frequencies_in(library: Any, counts: Any, patches: Any) -> Any:
+    square, (_, height, width) = library.reshape(counts, (-1, LEVELS, LEVELS)), patches.shape
+    return (square + library.swapaxes(square, 1, 2)) / (2 * height * (width - 1))
+
+
+def _cooccurrence(patches: Array) -> Array:
+    size = len(patches) * LEVELS**2
+    places = pair_codes(patches) + np.arange(0, size, LEVELS**2)[:, None, None]
+    return frequencies_in(np, np.bincount(places.ravel(), None, size).astype(np.float32), patches)
+
+
+def one_day_in(library: Any, snow: Any, soil: Any, capacity: Any, *weather: Any) -> tuple[Any, ...]:
+    """The snow and the water in the soil after a day, and what has run off."""
+    fallen, celsius, demand = weather
+    snowfall = library.where(celsius < 0, fallen, 0)
+    melt = library.minimum(snow, THAW * library.where(celsius < 0, 0, celsius))
+    water, wetness = fallen - snowfall + melt, soil / capacity
+    quick = water * wetness * wetness
+    filled = soil + water - quick - demand * wetness
+    kept = library.minimum(filled, capacity)
+    return snow + snowfall - melt, kept, quick + (filled - kept)
+
+
+@vd.kernel
+def runoff(fallen: Tensor, celsius: Tensor, demand: Tensor, capacity: Tensor) -> Tensor:
+    """The daily runoff of each catchment, whose snow and soil hold water. Time is first."""
+
+    @vd.recurrence(fallen.shape, (fallen.dtype,) * 3, over="t")
+    def state(state: tuple[Tensor, ...], t: Tensor, c: Tensor) -> tuple[Tensor, ...]:
+        snow = vd.where(t > 0, state[0][t - 1, c], 0)
+        soil = vd.where(t > 0, state[1][t - 1, c], capacity[c] / 2)
+        return one_day_in(vd, snow, soil, capacity[c], fallen[t, c], celsius[t, c], demand[t, c])
+
+    return state[2]
+
+
+def runoff_in(library: Any, one_day: Function, *arrays: Any) -> Any:
+    *weather, capacity = arrays
+    snow, soil, days = library.zeros_like(capacity), capacity / 2, []
+    for today in zip(*weather, strict=True):
+        snow, soil, lost = one_day(snow, soil, capacity, *today)
+        days.append(lost)
+    return library.stack(days)
+
+
+def _draw_weather(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    fallen, celsius, demand, capacity = uniform(rng, *shapes)
+    return 20 * fallen**3, 30 * celsius - 12, 4 * demand, 50 + 200 * capacity
+
+
+@vd.kernel
+def late_interaction(query: Tensor, passages: Tensor) -> Tensor:
+    """The score of each passage: every token of the query adds its best match there."""
+    return (passages @ query.T).max(1).sum(1)
+
+
+def late_interaction_in(library: Any, most: Function, query: Any, passages: Any) -> Any:
+    """One product for the tokens of all passages. `most` gives the largest values along an axis."""
+    matches = library.reshape(passages, (-1, query.shape[1])) @ library.swapaxes(query, 0, 1)
+    return library.sum(most(library.reshape(matches, (*passages.shape[:2], -1)), 1), 1)
+
+
+@vd.kernel
+def grouped_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    """A RegNet's 3x3 convolution within groups of channels, with bias and ReLU. They are last."""
+    wide, group = vd.extend(x), w.shape[2]
+
+    @vd.func(x.shape)
     def y(n: Tensor, i: Tensor, j: Tensor, f: Tensor) -> Tensor:
-        total = vd.sum(channels, lambda c: x[n, i // 2, j // 2, c] * w[i % 2, j % 2, c, f])
-        return vd.maximum(total + bias[f], 0)
+        first = f // group * group
+        term = lambda a, b, c: wide[n, i + a - 1, j + b - 1, first + c] * w[a, b, c, f]
+        return vd.maximum(vd.sum((3, 3, group), term) + bias[f], 0)
 
     return y
 
 
-def up_convolution_in(library: Any, relu: Function, x: Any, w: Any, bias: Any) -> Any:
-    """One product, and then each pixel's four results go to their places."""
-    batch, height, width, channels = x.shape
-    matrix = library.swapaxes(library.reshape(w, (4, channels, -1)), 0, 1)
-    product = library.reshape(x, (-1, channels)) @ library.reshape(matrix, (channels, -1))
-    rows = library.swapaxes(library.reshape(product, (batch * height, width, 2, -1)), 1, 2)
-    return relu(library.reshape(rows, (batch, 2 * height, 2 * width, -1)) + bias)
-
-
-@vd.kernel
-def volume_rendering(density: Tensor, gaps: Tensor, colours: Tensor) -> Tensor:
-    """The colour of each ray of a radiance field, from its samples, front to back."""
-    opacity = 1 - vd.exp(-density * gaps)
-
-    @vd.recurrence(density.shape, density.dtype, over="s")
-    def light(light: Tensor, ray: Tensor, s: Tensor) -> Tensor:
-        return vd.where(s > 0, light[ray, s - 1] * (1 - opacity[ray, s - 1]), 1)
-
-    return ((light * opacity)[:, :, None] * colours).sum(1)
-
-
-def ray_weights_in(library: Any, density: Any, gaps: Any) -> Any:
-    """The running product of exponentials is the exponential of a running sum."""
-    depth = density * gaps
-    return library.exp(depth - library.cumsum(depth, 1)) * (1 - library.exp(-depth))
-
-
-def volume_rendering_in(library: Any, density: Any, gaps: Any, colours: Any) -> Any:
-    return (ray_weights_in(library, density, gaps)[:, None] @ colours)[:, 0]
-
-
-def volume_rendering_by_sums_in(library: Any, density: Any, gaps: Any, colours: Any) -> Any:
-    weights = ray_weights_in(library, density, gaps)
-    return library.stack([library.sum(weights * colours[:, :, c], 1) for c in range(3)], 1)
-
-
-def _draw_rays(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    density, gaps, colours = uniform(rng, *shapes)
-    return 4 * density, (0.5 + gaps) * (2 / gaps.shape[1]), colours
-
-
-@vd.kernel
-def link_scores(entities: Tensor, relations: Tensor, triples: Tensor) -> Tensor:
-    """The DistMult score of each head, relation and tail in a knowledge graph."""
-    return (entities[triples[:, 0]] * relations[triples[:, 1]] * entities[triples[:, 2]]).sum(1)
-
-
-def link_scores_in(library: Any, pick: Function, entities: Any, relations: Any, ids: Any) -> Any:
-    """`pick` gathers along the first axis."""
-    head, relation, tail = (
-        pick(x, ids[:, k]) for k, x in enumerate([entities, relations, entities])
-    )
-    return library.sum(head * relation * tail, 1)
-
-
-def _draw_graph(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    entities, relations = normal(rng, *shapes[:2])
-    counts = [len(entities), len(relations), len(entities)]
-    return entities, relations, rng.integers(0, counts, shapes[2], np.int32)
+def _grouped_convolution(x: Array, w: Array, bias: Array) -> Array:
+    """A product for each group, whose rows are the windows."""
+    group = w.shape[2]
+    wide = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    windows = sliding_window_view(wide.reshape(*wide.shape[:3], -1, group), (3, 3), (1, 2))
+    rows = windows.transpose(3, 0, 1, 2, 5, 6, 4).reshape(len(bias) // group, -1, 9 * group)
+    y = rows @ w.reshape(9 * group, -1, group).swapaxes(0, 1)
+    return np.maximum(y.swapaxes(0, 1).reshape(x.shape) + bias, 0)
 
 
 WORKLOADS = {
-    "cielab": Workload(
-        cielab,
-        partial(cielab_in, np),
-        shapes={"small": [(37, 53, 3)], "cpu": [(563, 751, 3)]},
-        cost=lambda rgb: Work(4 * 2 * prod(rgb), 16 * prod(rgb)),
-        draw=uniform,
-    ),
-    "swiglu-vjp": Workload(
-        vd.vjp(swiglu),
-        partial(swiglu_vjp_by, _sigmoid),
-        shapes={"small": [(37, 53)] * 3, "cpu": [(901, 1376)] * 3},
-        cost=lambda x, *_: Work(4 * 5 * prod(x), 10 * prod(x)),
+    "theta-e": Workload(
+        theta_e,
+        partial(theta_e_in, np),
+        shapes={
+            "small": [(5, 13, 37), (5, 13, 37), (5,)],
+            "cpu": [(27, 181, 359), (27, 181, 359), (27,)],
+        },
+        cost=lambda x, *_: Work(4 * 3 * prod(x), 23 * prod(x)),
+        draw=_draw_air,
         batch={0: 0, 1: 0, 2: 0},
     ),
-    "spectral-shape": Workload(
-        spectral_shape,
-        partial(spectral_shape_in, np),
-        shapes={"small": [(37, 53), (53,)], "cpu": [(12003, 201), (201,)]},
-        cost=lambda x, _: Work(4 * (prod(x) + 3 * x[0]), 9 * prod(x)),
-        draw=_draw_spectra,
+    "router": Workload(
+        router,
+        _router,
+        shapes={"small": [(53, 21)], "cpu": [(50021, 60)]},
+        cost=lambda x: Work(4 * prod(x) + 24 * x[0], 5 * prod(x)),
     ),
-    "dice-vjp": Workload(
-        vd.vjp(dice, wrt=0),
-        partial(dice_vjp_in, np, _sigmoid),
+    "interactions-vjp": Workload(
+        vd.vjp(interactions),
+        partial(interactions_vjp_in, np),
         shapes={
-            "small": [(3, 5, 13, 19), (3, 5, 13, 19), (5,)],
-            "cpu": [(7, 6, 181, 217), (7, 6, 181, 217), (6,)],
+            "small": [(37, 19, 5), (37, 19), (37,)],
+            "cpu": [(8191, 39, 10), (8191, 39), (8191,)],
         },
-        cost=lambda x, *_: Work(4 * 3 * prod(x), 12 * prod(x)),
-        draw=_draw_masks,
-        tolerance=1e-4,
-        batch={0: 0, 1: 0},
-    ),
-    "shallow-water": Workload(
-        shallow_water,
-        lambda *fields: water_step([np.pad(each, 1, "wrap") for each in fields]),
-        shapes={"small": [(37, 53)] * 3, "cpu": [(851, 1103)] * 3},
-        cost=lambda h, *_: Work(4 * 6 * prod(h), 37 * prod(h)),
-        draw=_draw_water,
+        cost=lambda v, x, _: Work(4 * 2 * (prod(v) + prod(x)), 7 * prod(v)),
         batch={0: 0, 1: 0, 2: 0},
     ),
-    "block-dct": Workload(
-        block_dct,
-        partial(block_dct_in, np, COSINES),
-        shapes={"small": [(40, 56), (SIDE, SIDE)], "cpu": [(1320, 1976), (SIDE, SIDE)]},
-        cost=lambda image, _: Work(4 * 2 * prod(image), (4 * SIDE + 1) * prod(image)),
-        draw=_draw_picture,
-    ),
-    "up-convolution": Workload(
-        up_convolution,
-        partial(up_convolution_in, np, lambda x: np.maximum(x, 0, out=x)),
+    "response-norm-vjp": Workload(
+        vd.vjp(response_norm),
+        partial(response_norm_vjp_in, np),
         shapes={
-            "small": [(2, 7, 11, 10), (2, 2, 10, 19), (19,)],
-            "cpu": [(5, 45, 61, 96), (2, 2, 96, 48), (48,)],
+            "small": [(3, 7, 11, 37), (37,), (37,), (3, 7, 11, 37)],
+            "cpu": [(21, 27, 29, 160), (160,), (160,), (21, 27, 29, 160)],
         },
-        cost=lambda x, w, _: Work(
-            4 * (prod(x) + prod(w) + 4 * prod(x[:3]) * w[3]), 2 * prod(x[:3]) * prod(w)
-        ),
+        cost=lambda x, *_: Work(4 * 3 * prod(x), 8 * prod(x)),
+        batch={0: 0, 3: 0},
     ),
-    "volume-rendering": Workload(
-        volume_rendering,
-        partial(volume_rendering_in, np),
-        shapes={
-            "small": [(37, 21), (37, 21), (37, 21, 3)],
-            "cpu": [(10001, 96), (10001, 96), (10001, 96, 3)],
-        },
-        cost=lambda x, *_: Work(4 * (5 * prod(x) + 3 * x[0]), 11 * prod(x)),
-        draw=_draw_rays,
-        batch={0: 0, 1: 0, 2: 0},
+    "optical-flow": Workload(
+        optical_flow,
+        partial(optical_flow_by, partial(np.pad, pad_width=1, mode="edge")),
+        shapes={"small": [(37, 53)] * 5, "cpu": [(771, 1283)] * 5},
+        cost=lambda u, *_: Work(4 * 7 * prod(u), 31 * prod(u)),
+        batch=dict.fromkeys(range(5), 0),
     ),
-    "link-scores": Workload(
-        link_scores,
-        partial(link_scores_in, np, partial(np.take, axis=0)),
+    "cooccurrence": Workload(
+        cooccurrence,
+        _cooccurrence,
+        shapes={"small": [(11, 13, 37)], "cpu": [(2003, 47, 47)]},
+        cost=lambda x: Work(prod(x) + 4 * x[0] * LEVELS**2, 2 * prod(x)),
+        draw=lambda rng, shape: (rng.integers(0, 256, shape, np.uint8),),
+        dtype=np.uint8,
+    ),
+    "runoff": Workload(
+        runoff,
+        partial(runoff_in, np, partial(one_day_in, np)),
+        shapes={"small": [(37, 53)] * 3 + [(53,)], "cpu": [(365, 6007)] * 3 + [(6007,)]},
+        cost=lambda x, *_: Work(4 * 4 * prod(x), 18 * prod(x)),
+        draw=_draw_weather,
+        batch={0: 1, 1: 1, 2: 1, 3: 0},
+    ),
+    "late-interaction": Workload(
+        late_interaction,
+        partial(late_interaction_in, np, np.max),
+        shapes={"small": [(7, 19), (13, 21, 19)], "cpu": [(27, 96), (1009, 75, 96)]},
+        cost=lambda q, p: Work(4 * (prod(q) + prod(p) + p[0]), 2 * q[0] * prod(p)),
+        batch={1: 0},
+    ),
+    "grouped-convolution": Workload(
+        grouped_convolution,
+        _grouped_convolution,
         shapes={
-            "small": [(53, 19), (7, 19), (131, 3)],
-            "cpu": [(14541, 100), (237, 100), (70001, 3)],
+            "small": [(2, 7, 13, 24), (3, 3, 8, 24), (24,)],
+            "cpu": [(11, 37, 37, 152), (3, 3, 8, 152), (152,)],
         },
-        cost=lambda e, r, ids: Work(4 * (prod(e) + prod(r) + 4 * ids[0]), 3 * ids[0] * e[1]),
-        draw=_draw_graph,
-        batch={2: 0},
+        cost=lambda x, w, _: Work(4 * (2 * prod(x) + prod(w)), 2 * prod(x[:3]) * prod(w)),
     ),
 }

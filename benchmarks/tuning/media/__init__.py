@@ -1,0 +1,1 @@
+"""Steps from colour, audio, codecs, segmentation, rendering, floods and knowledge graphs."""
