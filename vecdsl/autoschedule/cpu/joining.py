@@ -1,6 +1,7 @@
-"""Which reductions become one, so that what their terms have in common is worked out once.
+"""Which reductions or outputs become one, so that what they have in common is worked out once.
 
-The gradients of a model's parameters are such sums, as are the components of a force.
+The gradients of a model's parameters are such sums, as are the components of a force. The gradients
+of an activation's inputs are such outputs.
 """
 
 import math
@@ -55,8 +56,18 @@ def worth_joining(model: Model[Machine]) -> list[Join]:
             if safe.readers[name] or name in model.outputs:
                 lengths = [n for n in map(length, model.whole(stage).values()) if n > 1]
                 alike[levels[name], *lengths].append(stage)
+        elif isinstance(stage, Func) and _is_a_plain_output(stage, model):
+            alike["outputs", *map(length, model.whole(stage).values())].append(stage)
     groups = [g for stages in alike.values() if len(stages) > 1 for g in _groups(stages, model)]
     return [Join(guest.name, host.name) for (host, *guests), _ in groups for guest in guests]
+
+
+def _is_a_plain_output(stage: Func, model: Model[Machine]) -> bool:
+    """A map that nothing reads. A stack or a concatenation needs loops that suit its pieces."""
+    if stage.name not in model.outputs or model.safe.readers[stage.name] or not stage.axes:
+        return False
+    is_choice = _choice_by_indices(sites.results(stage), model) is not None
+    return is_map(stage) and can_join(stage, model.safe) and not is_choice
 
 
 def _groups(stages: list[Func], model: Model[Machine]) -> list[_Group]:
@@ -77,7 +88,7 @@ def _together(first: _Group, second: _Group, model: Model[Machine]) -> _Group | 
     both = [*first.stages, *second.stages]
     host, *guests = stages = sorted(both, key=lambda each: each.name not in model.outputs)
     most = max(_STATES, _SHARE_OF_REGISTERS * model.target.vector_registers)
-    is_few = sum(len(sites.terms(each)) for each in stages) <= most
+    is_few = sum(len(_roots(each)) for each in stages) <= most
     if is_few and all(_always_fits(each, host, model) for each in guests):
         return _Group(stages, first.elements | second.elements)
     return None
@@ -132,9 +143,9 @@ def _elements(stage: Func, model: Model[Machine]) -> set[Hashable]:
     names |= {own: var(str(at)) for at, own in enumerate(loops)}
     whole = model.whole(stage)
     wanted = {names[own] for own in loops if length(whole[own]) > 1}
-    nodes = walk(substitute(sites.terms(stage), names))
+    nodes = walk(substitute(roots := _roots(stage), names))
     found: set[Hashable] = {("", (e,)) for e in nodes if cost_of(e) > 1 and wanted <= e.variables}
-    pending = deque(_reads(sites.terms(stage), names))
+    pending = deque(_reads(roots, names))
     is_long = math.prod(length(whole[each.var]) for each in stage.ranges) > FEW_TERMS
     if _is_masked(sites.terms(stage), model):
         return set()
@@ -153,6 +164,10 @@ def _elements(stage: Func, model: Model[Machine]) -> set[Hashable]:
             if source and is_map(source) and (is_view(source) or not (is_window and is_long)):
                 pending += _reads(sites.results(source), _point(source, indices))
     return found
+
+
+def _roots(stage: Func) -> tuple[Expr, ...]:
+    return sites.terms(stage) if stage.ranges else sites.results(stage)
 
 
 def _operands(
@@ -178,12 +193,17 @@ def _point(stage: Stage, indices: Sequence[Expr]) -> dict[Expr, Expr]:
 
 def _is_masked(terms: tuple[Expr, ...], model: Model[Machine]) -> bool:
     """Whether a term, or a map of which it is a plain read, is a constant at some indices."""
-    for term in terms:
-        while term.op == "load" and (source := model.stages.get(term.attr[0])) and is_map(source):
-            term = sites.results(source)[term.attr[1]]
-        if term.op == "select" and not term.args[0].reads:
-            return any(branch.op == "const" for branch in term.args[1:])
-    return False
+    choice = _choice_by_indices(terms, model)
+    return choice is not None and any(branch.op == "const" for branch in choice.args[1:])
+
+
+def _choice_by_indices(values: tuple[Expr, ...], model: Model[Machine]) -> Expr | None:
+    for value in values:
+        while value.op == "load" and (source := model.stages.get(value.attr[0])) and is_map(source):
+            value = sites.results(source)[value.attr[1]]
+        if value.op == "select" and not value.args[0].reads:
+            return value
+    return None
 
 
 def _reads(roots: tuple[Expr, ...], point: Mapping[Expr, Expr]) -> Iterator[_Element]:
