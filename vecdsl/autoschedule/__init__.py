@@ -76,10 +76,11 @@ def _with_all_stages(
     else:
         algorithm, safe = _with_few_terms_spelled_out(algorithm, variant, target, steering)
         model, schedule = Model(safe, variant, target, steering), schedule.copy()
+        if left := worth_a_buffer(model):
+            safe = _prepared(algorithm, left, Schedule())
+            model = Model(safe, variant, target, steering)
         for each in worth_joining(model):
             schedule[each.stage].join(each.host)
-        left = worth_a_buffer(model)
-        safe = _prepared(algorithm, left, Schedule()) if left else safe
         safe = with_joins(safe, schedule.directives)
         operands = [each for each in operands if each.stage not in schedule]
         operands = _worth_a_stage(operands, safe, variant, target, steering)

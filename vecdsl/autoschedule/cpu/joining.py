@@ -10,13 +10,13 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from vecdsl.analysis import sites
-from vecdsl.analysis.costs import cost_of
+from vecdsl.analysis.costs import FUNCTION, cost_of
 from vecdsl.analysis.domains import Survey, known_of_sizes, survey
 from vecdsl.analysis.scope import Scope
 from vecdsl.analysis.sites import Domain, Span
 from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.cpu.proposing import FEW_TERMS
-from vecdsl.autoschedule.inlining import is_view
+from vecdsl.autoschedule.inlining import chain_cost, is_view
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.build import substitute
@@ -66,6 +66,12 @@ def _is_a_plain_output(stage: Func, model: Model[Machine]) -> bool:
     """A map that nothing reads. A stack or a concatenation needs loops that suit its pieces."""
     if stage.name not in model.outputs or model.safe.readers[stage.name] or not stage.axes:
         return False
+    copied = model.remembered(_as_traced)[stage.name]
+    if copied.name != stage.name and (
+        not is_map(copied) or chain_cost(model.stages[copied.name], model) > FUNCTION
+    ):
+        # What its readers do with it would wait for its functions.
+        return False
     is_choice = _choice_by_indices(sites.results(stage), model) is not None
     return is_map(stage) and can_join(stage, model.safe) and not is_choice
 
@@ -96,7 +102,7 @@ def _together(first: _Group, second: _Group, model: Model[Machine]) -> _Group | 
 
 def _always_fits(guest: Func, host: Func, model: Model[Machine]) -> bool:
     """At any size, so that the schedule serves others too."""
-    traced, sizes = model.variant.algorithm.by_name, model.remembered(_known_of_sizes)
+    traced, sizes = model.remembered(_as_traced), model.remembered(_known_of_sizes)
     if guest.name not in traced or host.name not in traced:
         return False
     is_output = guest.name in model.outputs
@@ -107,6 +113,13 @@ def _always_fits(guest: Func, host: Func, model: Model[Machine]) -> bool:
         return False
     ours, theirs = (_ends(traced[each.name], is_output, model) for each in (guest, host))
     return are_equal(ours, theirs, sizes) and renaming(guest, host, model.safe) is not None
+
+
+def _as_traced(model: Model[Machine]) -> dict[str, Stage]:
+    """The stages with open sizes. An output stands for the copy that `cache_write` makes of it."""
+    traced = model.variant.algorithm
+    pairs = zip(model.safe.algorithm.outputs, traced.outputs, strict=True)
+    return {**{own.stage: traced.by_name[other.stage] for own, other in pairs}, **traced.by_name}
 
 
 def _known_of_sizes(model: Model[Machine]) -> Scope:

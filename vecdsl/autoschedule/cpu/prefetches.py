@@ -44,9 +44,7 @@ def prefetches(
                 readers.setdefault(read.source, {})[name] = read
     for reads in [part for each in readers.values() for part in _by_slice([*each.values()], model)]:
         # Under a guard, it would be fetched in one burst.
-        read = max(
-            reads, key=lambda r: (not r.is_guarded, model.work(model.stages[r.host], boxes[r.host]))
-        )
+        read = max(reads, key=lambda r: (not r.is_guarded, _time_to_spare(r.host, boxes, model)))
         name, source, size = read.host, read.source, model.dtype(read.source).itemsize
         part = model.footprint(read, boxes[name])
         is_run = len(part) == 1 or part[-1] == model.ends(source)[-1]
@@ -64,6 +62,12 @@ def prefetches(
         ahead = max(ahead, _ahead_of_rows(pitch, cores[name].lanes)) if ahead <= MOST_AHEAD else 0
         if ahead := model.unless_set(model.stages[name], f"prefetch {source}", _AHEAD, ahead):
             yield name, source, ahead
+
+
+def _time_to_spare(name: str, boxes: Mapping[str, Box], model: Model[Machine]) -> float:
+    """A stage that writes several outputs keeps memory busy as it is."""
+    stage = model.stages[name]
+    return model.work(stage, boxes[name]) / (len(stage.dtypes) if name in model.outputs else 1)
 
 
 def _by_slice(reads: list[Read], model: Model[Machine]) -> list[list[Read]]:
