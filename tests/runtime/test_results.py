@@ -79,6 +79,32 @@ def test_large_temporaries_are_used_again_up_to_a_limit(fresh_process):
     assert megabytes < 256
 
 
+@pytest.mark.parametrize("row", [20_000, (1 << 17) - 16, 1 << 17])
+def test_the_temporaries_of_tiles_are_used_again(fresh_process, row):
+    source = f"""
+        import ctypes, resource
+        import vecdsl as vd
+
+        ctypes.CDLL(None).mallopt(-3, 1 << 16)  # Each such block would be mapped afresh.
+        s = vd.Schedule()
+        s["total"].parallel("i")
+        s["ramp"].compute_at("total", "i")
+
+        def sums(n):
+            ramp = vd.func((n, {row}), lambda i, j: i + j, name="ramp")
+            return vd.func(n, lambda i: vd.sum({row}, lambda j: ramp[i, j]), name="total")
+
+        kernel = vd.kernel(sums).with_schedule(s)
+        for _ in range(50):
+            kernel(16)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        for _ in range(200):
+            assert kernel(16)[3] == {row} * ({row} + 5) // 2
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before) / 200)
+    """
+    assert float(fresh_process(source)) < 20
+
+
 def test_a_result_starts_on_a_cache_line_after_a_resized_one_was_dropped():
     for size in range(300_000, 1_500_000, 200_000):
         twice(data(100_003)).resize(size, refcheck=False)

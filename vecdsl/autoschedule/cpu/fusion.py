@@ -81,7 +81,9 @@ class Tiling:
         """What the leader and its partners compute each time that the members have been."""
         tilings = {leader.name: self, **{name: self.of_partner(name) for name in self.partners}}
         return {
-            name: tile_of(model.whole(model.stages[name]), {**t.factors, t.row: 1} if t.row else t.factors)
+            name: tile_of(
+                model.whole(model.stages[name]), {**t.factors, t.row: 1} if t.row else t.factors
+            )
             for name, t in tilings.items()
         }
 

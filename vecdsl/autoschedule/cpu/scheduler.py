@@ -124,7 +124,9 @@ class CpuScheduler(Scheduler[Machine]):
             partner = model.stages[name]
             own = self._one_row_too(partner, stage, core, tiling)
             own = own or partner_core(partner, factors, model, self._layouts)
-            self._shape(partner, model.whole(partner), own, tiling.of_partner(name), is_partner=True)
+            self._shape(
+                partner, model.whole(partner), own, tiling.of_partner(name), is_partner=True
+            )
             earlier = [each for each in [*boxes][:at] if model.stages[each].ranges]
             if twin := next((e for e in earlier if self._are_twins(e, name, boxes)), None):
                 schedule[name].compute_with(twin, self._nest(twin).loops[-1].name)
