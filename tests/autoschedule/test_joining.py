@@ -112,3 +112,36 @@ def test_results_whose_sizes_are_only_required_to_be_equal_can_be_joined():
     kernel = vd.kernel(both)
     agrees(kernel, both, [(37, 70)] * 2, [(1, 1)] * 2, [(0, 3)] * 2)
     assert len(joins(kernel.lower(spec(None, 70), spec(None, 70)))) == 1
+
+
+OUTPUTS = {
+    "gradients": (vd.vjp(vd.kernel(lambda a, b: a * vd.sigmoid(a) * b)), 3),
+    "types": (vd.kernel(lambda a: (vd.exp(a) > 2, vd.exp(a).astype(np.float16), a + 1)), 1),
+    "optimizer": (vd.kernel(lambda w, m, g: (w - vd.tanh(new := 0.9 * m + g), new)), 3),
+}
+
+
+@pytest.mark.parametrize("kernel, count", OUTPUTS.values(), ids=OUTPUTS)
+def test_outputs_of_one_shape_are_written_by_one_loop(monkeypatch, kernel, count):
+    use_machine(monkeypatch, "avx2")
+    rng = np.random.default_rng(0)
+    arguments = rng.standard_normal((count, 601, 1003), np.float32)
+    compiled = kernel.compile(*arguments)
+    vd.check(compiled, *arguments, against=kernel.reference)
+    assert compiled.loops.count("vectorized for") == 1
+    smaller = np.ascontiguousarray(arguments[:, :5, :7])
+    vd.check(kernel.with_schedule(compiled.schedule), *smaller, against=kernel.reference)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: (a + 1, b + 1),
+        lambda a, b: (a + b, vd.concatenate([a[:, :500] * b[:, :500], (a - b)[:, 500:]], 1)),
+        lambda a, b: (new := vd.tanh(a) * vd.sigmoid(b), vd.tanh(new) * a),
+    ],
+    ids=["nothing shared", "a concatenation", "a chain of functions"],
+)
+def test_other_outputs_stay_apart(monkeypatch, function):
+    use_machine(monkeypatch, "avx2")
+    assert "join" not in str(vd.kernel(function).lower(spec(601, 1003), spec(601, 1003)).schedule)

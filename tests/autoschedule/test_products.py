@@ -156,3 +156,18 @@ def test_a_batch_of_deep_products_shares_the_terms_of_one_item_at_a_time(
     for count in (3,) if items else (0, 1, 3):
         a, b = data(count, 9001, 19), data(count, 9001, 33)
         same(compiled(a, b), a.mT @ (b + 1))
+
+
+@pytest.mark.parametrize("rows", [1320, None])
+def test_both_products_of_a_block_transform_stay_in_a_tile(monkeypatch, rows):
+    use_machine(monkeypatch, "avx512")
+
+    def transform(image, m):
+        height, width = image.shape
+        return m @ image.reshape(height // 8, 8, width // 8, 8).transpose(0, 2, 1, 3) @ m.T
+
+    kernel = vd.kernel(lambda image, m: transform(image, m) / m)
+    compiled = kernel.compile(spec(rows, 1976), spec(8, 8))
+    image, m = data(1320, 1976), 5 + data(8, 8) ** 2
+    same(compiled(image, m), transform(image, m) / m)
+    assert largest_buffer(compiled) <= 8 * 1976

@@ -180,9 +180,13 @@ def test_each_slice_of_a_large_array_is_fetched_by_a_stage_that_reads_it():
         a, b = vd.tanh(x[:, :1024]).named("a"), vd.sigmoid(x[:, 1024:]).named("b")
         return a * b, a + b
 
-    plan = " ".join(str(gated.lower(spec(4096, 2048)).schedule).split())
-    for name in "ab":
-        assert re.search(rf's\["{name}"\][^[]*\.prefetch\("x"', plan)
+    @vd.kernel
+    def product(x):
+        return x[:, :1024] * x[:, 1024:]
+
+    for kernel in gated, product:
+        places = re.findall(r"prefetch \d+ bytes after x(.*)", kernel.lower(spec(4096, 2048)).loops)
+        assert sorted(each.endswith("+ 1024]") for each in places) == [False, True]
 
 
 def test_each_piece_has_lanes_where_tiles_cut_a_concatenation():

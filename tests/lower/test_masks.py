@@ -5,7 +5,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import each_machine, innermost_loops, use_machine
+from lower.scheduled import each_machine, innermost_loops, scheduled, use_machine
 
 
 def peaks(library, x, other):
@@ -51,3 +51,12 @@ def test_a_clamp_that_is_subtracted_needs_no_blend(monkeypatch):
     compiled = vd.kernel(lambda x, y: y - vd.minimum(x, 1) * y).compile(x, y)
     same(compiled(x, y), y - np.minimum(x, 1) * y)
     assert "vcmp" not in compiled.assembly
+
+
+def test_a_last_tile_of_one_pixel_leaves_the_others_unmasked(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    halved = vd.kernel(lambda x: vd.func((4, 961, 3), lambda i, j, c: x[i, 2 * j, c], name="y"))
+    plan = 'y.split("j", 320).split("ji", 16).fuse("i", "jo").fuse("jii", "c", into="lanes")'
+    compiled = scheduled(halved, plan + '.vectorize("lanes")').compile(x := data(4, 1922, 3))
+    same(compiled(x), x[:, ::2])
+    assert any("zmm" in body and "{%k" not in body for body in innermost_loops(compiled.assembly))

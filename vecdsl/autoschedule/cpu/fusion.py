@@ -26,7 +26,7 @@ from vecdsl.autoschedule.cpu.partners import cut_alike, is_product, partner_core
 from vecdsl.autoschedule.cpu.reaches import natural_axis
 from vecdsl.autoschedule.cpu.sources import batch_of, rereads
 from vecdsl.autoschedule.cpu.steered import steered_factors
-from vecdsl.autoschedule.cpu.strips import gain_of_nearness, plane_of, windows_of
+from vecdsl.autoschedule.cpu.strips import cost_of_edges, gain_of_nearness, plane_of, windows_of
 from vecdsl.autoschedule.cpu.tiles import Tiler
 from vecdsl.autoschedule.cpu.together import gain_of_sharing, products_among
 from vecdsl.autoschedule.cpu.traffic import stream_above
@@ -75,17 +75,16 @@ class Tiling:
 
     def of_partner(self, name: str) -> "Tiling":
         factors = self.partners[name]
-        return Tiling(factors, row=dict(zip(self.factors, factors, strict=True)).get(self.row))
+        alike = dict(zip(self.factors, factors, strict=True))
+        return Tiling(factors, row=alike[self.row] if self.row else None)
 
     def leading(self, leader: Stage, model: Model[Machine]) -> dict[str, Box]:
         """What the leader and its partners compute each time that the members have been."""
         tilings = {leader.name: self, **{name: self.of_partner(name) for name in self.partners}}
-        return {
-            name: tile_of(
-                model.whole(model.stages[name]), {**t.factors, t.row: 1} if t.row else t.factors
-            )
-            for name, t in tilings.items()
+        cuts = {
+            name: {**t.factors, t.row: 1} if t.row else t.factors for name, t in tilings.items()
         }
+        return {name: tile_of(model.whole(model.stages[name]), cut) for name, cut in cuts.items()}
 
 
 class Fuser:
@@ -247,15 +246,14 @@ class Fuser:
             saved -= narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         saved -= self._cost_of_strips(tiling, boxes[leader.name])
         tiling = self._by_rows(tiling, trial)
-        if tiling.row:
-            boxes = {**tiling.leading(leader, model), **tiling.members}
+        steps = {**tiling.leading(leader, model), **tiling.members} if tiling.row else boxes
         if tiling.partners and not products.times:
             # A product's arithmetic would hide its reads anyway.
-            saved += gain_of_sharing(tiling.partners.keys(), boxes, model)
+            saved += gain_of_sharing(tiling.partners.keys(), steps, model)
         tall = [name for name in boxes if model.remembered(windows_of, name)]
-        cores = {name: trial.core(model.stages[name], boxes[name]) for name in tall}
+        cores = {name: trial.core(model.stages[name], steps[name]) for name in tall}
         saved += gain_of_nearness(boxes, cores, bool(tiling.row), model)
-        return tiling, saved - self._cost_of_size(tiling)
+        return tiling, saved - self._cost_of_size(tiling) - cost_of_edges(boxes, model)
 
     def _cost_of_idling(self, tiling: Tiling, times: Mapping[str, float]) -> float:
         """A recurrence that keeps step would not have more strips by itself."""

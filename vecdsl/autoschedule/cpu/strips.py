@@ -1,4 +1,4 @@
-"""Windows that move down rows. In a narrow strip, they find those rows in the first cache."""
+"""What narrow tiles do for windows: rows stay in the first cache, but their edges cost more."""
 
 import math
 from collections import defaultdict
@@ -8,8 +8,8 @@ from typing import NamedTuple
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.boxes import Box, hull, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.model import Model
-from vecdsl.lang.expr import Expr
+from vecdsl.autoschedule.model import Model, Read
+from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine
 
@@ -17,6 +17,8 @@ from vecdsl.target import Machine
 _LEAST_HEIGHT = 5
 # What the second cache delivers to a window, and the share of the first that its rows may take.
 _BYTES_PER_CYCLE, _ROOM = 32, 1
+# In cycles: each term of a sum at the ends of a row, unless their place is known when compiling.
+_TERM_AT_EDGES = 250
 
 
 class Window(NamedTuple):
@@ -55,7 +57,7 @@ def plane_of(stage: Stage, model: Model[Machine]) -> list[Expr]:
 def gain_of_nearness(
     boxes: Mapping[str, Box], cores: Mapping[str, Core], by_rows: bool, model: Model[Machine]
 ) -> float:
-    """In cycles, for stages that are computed in `boxes`. If `by_rows`, they share the cache."""
+    """In cycles, for stages whose tiles are `boxes`. If `by_rows`, they share the cache."""
     sizes, gains = dict[tuple[str, str], int](), dict[str, float]()
     for name, core in cores.items():
         stage = model.stages[name]
@@ -66,7 +68,9 @@ def gain_of_nearness(
             held = height + rows - 1
             sizes[name, source] = held * size * length(boxes[name][column])
             points = math.prod(length(model.whole(stage)[var]) for var in plane_of(stage, model))
-            again = (held / rows - 1) * size * points / _BYTES_PER_CYCLE
+            tall = length(boxes[name][row])
+            again = max(held / rows - (tall + height - 1) / tall, 0)
+            again *= size * points / _BYTES_PER_CYCLE
             gains[name] = gains.get(name, 0) + again
     room = _ROOM * model.target.l1_bytes
     return sum(
@@ -74,3 +78,26 @@ def gain_of_nearness(
         for name, gain in gains.items()
         if sum(size for (host, _), size in sizes.items() if by_rows or host == name) <= room
     )
+
+
+def cost_of_edges(boxes: Mapping[str, Box], model: Model[Machine]) -> float:
+    """In cycles, for sums whose tiles cut rows that are padded. Readers come first in `boxes`."""
+    cycles, padded = 0.0, set[str]()
+    for name, box in boxes.items():
+        stage, reads = model.stages[name], model.reads_by[name]
+        own = {read.source for read in reads if _has_edges(read)}
+        if stage.ranges and len(stage.indices) > 1 and (own or name in padded):
+            whole, column = model.whole(stage), stage.indices[-1].var
+            if length(box[column]) < length(whole[column]):
+                terms = model.evaluations(stage, whole, True) / length(whole[column])
+                cycles += _TERM_AT_EDGES * terms
+        padded |= {read.source for read in reads} if name in padded else own
+    return cycles
+
+
+def _has_edges(read: Read) -> bool:
+    """Whether a window along a row is clamped, mirrored or guarded."""
+    if not read.indices or (last := read.indices[-1]).reads or last.op == "var":
+        return False
+    is_bent = any(each.op in ("min", "max", "select") and each.variables for each in walk([last]))
+    return is_bent or not read.in_guard.isdisjoint(last.variables)
