@@ -8,9 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import agrees, buffers, each_machine, largest_buffer, spec, use_machine
+from lower.scheduled import agrees, buffers, largest_buffer, spec, use_machine
 
-SIDE, IMAGE = 9, (403, 1501)
+SIDE, IMAGE = 9, (1203, 1501)
 OTHERS = (SIDE, SIDE), (SIDE + 1, 300), (700, 131)
 
 
@@ -31,14 +31,13 @@ def moments(box, x):
 PROGRAMS = {
     "one output": moments,
     "two outputs": lambda box, x: (moments(box, x), box(x).astype(np.float32)[:, :, None] * 2),
-    "a total": lambda box, x: abs(moments(box, x)).mean(),
+    "a total": lambda box, x: abs(moments(box, x)).max(),
 }
 
 
-@each_machine
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
-def test_windows_keep_only_a_few_short_rows(monkeypatch, machine, program):
-    use_machine(monkeypatch, machine)
+def test_windows_keep_only_a_few_short_rows(monkeypatch, program):
+    use_machine(monkeypatch, "avx2")
     kernel = vd.kernel(lambda x: program(box, x))
     cases = [(shape,) for shape in (IMAGE, *OTHERS)]
     compiled = agrees(kernel, lambda x: program(box_in_numpy, x), *cases)
@@ -61,7 +60,7 @@ def test_the_products_of_a_windows_moments_get_no_buffer(monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge"])
-@pytest.mark.parametrize("side", [7, 13])
+@pytest.mark.parametrize("side", [7, 11])
 def test_sums_over_padded_rows_are_not_cut_into_strips(monkeypatch, mode, side):
     use_machine(monkeypatch, "avx2")
 

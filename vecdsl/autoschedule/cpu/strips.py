@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.boxes import Box, hull, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.model import Model, Read
@@ -15,23 +14,26 @@ from vecdsl.target import Machine
 
 # A lower window loses more in short runs of memory than it gains.
 _LEAST_HEIGHT = 5
-# What the second cache delivers to a window, and the share of the first that its rows may take.
-_BYTES_PER_CYCLE, _ROOM = 32, 1
+# What the second cache delivers to a window.
+_BYTES_PER_CYCLE = 32
+# The share of the first cache that is left for windows, beside the other rows of a tile's stages.
+_ROOM = 0.65
 # In cycles: each term of a sum at the ends of a row, unless their place is known when compiling.
 _TERM_AT_EDGES = 250
 
 
 class Window(NamedTuple):
-    """One `row` of a stage takes `height` rows of a source, and one `column` of each at a time."""
+    """One `row` of a stage takes `height` rows of a source, of which `stride` are new."""
 
     row: Expr
     column: Expr
     height: int
+    stride: float
 
 
 def windows_of(model: Model[Machine], name: str) -> dict[str, Window]:
-    """By source, those that are tall."""
-    stage, found = model.stages[name], defaultdict[str, list[list[Ends]]](list)
+    """By source, those that are tall beside their stride."""
+    stage, reads, found = model.stages[name], defaultdict[str, list[Read]](list), {}
     if len(plane := plane_of(stage, model)) < 2:
         return {}
     row, column = plane[-2:]
@@ -39,12 +41,15 @@ def windows_of(model: Model[Machine], name: str) -> dict[str, Window]:
     for read in model.reads_by[name]:
         used = [index.variables for index in read.indices[-2:] if not index.reads]
         if len(used) == 2 and row in used[0] and column in used[1] and read.source != name:
-            found[read.source].append(model.footprint(read, box))
-    heights = {source: length(hull(each)[-2]) for source, each in found.items()}
-    if not stage.ranges:
+            reads[read.source].append(read)
+    for source, own in reads.items():
+        height = length(hull([model.footprint(read, box) for read in own])[-2])
         # A map may take rows that are far apart, and none between.
-        heights = {source: min(n, len(found[source])) for source, n in heights.items()}
-    return {source: Window(row, column, n) for source, n in heights.items() if n >= _LEAST_HEIGHT}
+        height = height if stage.ranges else min(height, len({r.indices[-2] for r in own}))
+        if height >= _LEAST_HEIGHT:
+            stride = model.slope(own[0], own[0].indices[-2], row)
+            found[source] = Window(row, column, height, stride)
+    return {source: w for source, w in found.items() if w.height >= _LEAST_HEIGHT * w.stride}
 
 
 def plane_of(stage: Stage, model: Model[Machine]) -> list[Expr]:
@@ -58,26 +63,19 @@ def gain_of_nearness(
     boxes: Mapping[str, Box], cores: Mapping[str, Core], by_rows: bool, model: Model[Machine]
 ) -> float:
     """In cycles, for stages whose tiles are `boxes`. If `by_rows`, they share the cache."""
-    sizes, gains = dict[tuple[str, str], int](), dict[str, float]()
+    sizes, gains = defaultdict[str, float](float), defaultdict[str, float](float)
     for name, core in cores.items():
-        stage = model.stages[name]
-        for source, (row, column, height) in model.remembered(windows_of, name).items():
-            size, rows = model.element_bytes(source), core.step(row)
-            if model.stages.get(source) and len(model.stages[source].dtypes) > 1:
-                size = model.dtype(source).itemsize
-            held = height + rows - 1
-            sizes[name, source] = held * size * length(boxes[name][column])
-            points = math.prod(length(model.whole(stage)[var]) for var in plane_of(stage, model))
-            tall = length(boxes[name][row])
-            again = max(held / rows - (tall + height - 1) / tall, 0)
-            again *= size * points / _BYTES_PER_CYCLE
-            gains[name] = gains.get(name, 0) + again
-    room = _ROOM * model.target.l1_bytes
-    return sum(
-        gain
-        for name, gain in gains.items()
-        if sum(size for (host, _), size in sizes.items() if by_rows or host == name) <= room
-    )
+        stage, box = model.stages[name], boxes[name]
+        points = math.prod(length(model.whole(stage)[var]) for var in plane_of(stage, model))
+        for source, (row, column, height, stride) in model.remembered(windows_of, name).items():
+            # A joined source's components each have a reader, as a rule.
+            size, rows, overlap = model.dtype(source).itemsize, core.step(row), height - stride
+            sizes[name] += (rows * stride + overlap) * size * length(box[column])
+            again = overlap * max(1 / rows - 1 / length(box[row]), 0)
+            gains[name] += again * size * points / _BYTES_PER_CYCLE
+    if by_rows:
+        return sum(gains.values()) * (sum(sizes.values()) <= _ROOM * model.target.l1_bytes)
+    return sum(gain for name, gain in gains.items() if sizes[name] <= model.target.l1_bytes)
 
 
 def cost_of_edges(boxes: Mapping[str, Box], model: Model[Machine]) -> float:
