@@ -20,8 +20,8 @@ from vecdsl.schedule.plan import is_map
 from vecdsl.schedule.widths import MOST_LANES
 from vecdsl.target import Machine
 
-# Beside this few operations, a scatter's counting shows.
-_CHEAP_UPDATE = 12
+# Beside this few operations, a scatter's counting shows, and most of all in a bare count.
+_CHEAP_UPDATE, _COUNTING = 12, 3
 # The rows of a recurrence that scalar code interleaves.
 _MOST_CHAINS = 4
 # What it takes to store a vector of a temporary across its rows.
@@ -276,9 +276,12 @@ class _Chooser:
         loops = self._own.axes if is_map(stage) else self._own.ranges
         # The points that are dropped wait for each other, unless each copy has a spare element.
         most = _CHEAP_UPDATE * (3 if drops_points(stage) else 1)
-        is_cheap = self._model.cost(stage.name, bool(self._own.ranges)) <= most
-        is_long = is_cheap and loops and self._own.length(loops[-1]) >= FEW_TERMS
-        return {loops[-1]: MOST_AT_ONCE} if is_long else {}
+        cost = self._model.cost(stage.name, bool(self._own.ranges))
+        if cost > most or not loops or self._own.length(loops[-1]) < FEW_TERMS:
+            return {}
+        is_a_count = isinstance(stage, Scatter) and cost <= _COUNTING and len(loops) == 1
+        is_a_count &= self._own.length(loops[-1]) >= _LONG_ROW
+        return {loops[-1]: FEW_TERMS if is_a_count else MOST_AT_ONCE}
 
     def _is_short(self, var: Expr) -> bool:
         """Whether a last axis would leave lanes empty, and can be fused with the one before."""
