@@ -145,3 +145,16 @@ def test_outputs_of_one_shape_are_written_by_one_loop(monkeypatch, kernel, count
 def test_other_outputs_stay_apart(monkeypatch, function):
     use_machine(monkeypatch, "avx2")
     assert "join" not in str(vd.kernel(function).lower(spec(601, 1003), spec(601, 1003)).schedule)
+
+
+def test_sums_join_in_the_phase_that_measures_a_gradients_steps():
+    @vd.kernel
+    def iterated(x):
+        steps = (x.sum() + (x * x).sum()).astype(np.int64) % 3 + 1
+        twice = lambda i: vd.fold(steps, x[i], lambda s, _: vd.sin(s) * x[i])
+        return vd.func(x.shape, twice), x * x
+
+    gradient, x = vd.vjp(iterated), data(2, 301, dtype=np.float64)
+    vd.check(gradient, x[0], x[1], x[1], against=gradient.reference)
+    pair = vd.vjp(vd.kernel(lambda a, b: iterated(a * b)[0]))
+    vd.check(pair, x[0], x[1], x[1], against=pair.reference)

@@ -171,3 +171,10 @@ def test_both_products_of_a_block_transform_stay_in_a_tile(monkeypatch, rows):
     image, m = data(1320, 1976), 5 + data(8, 8) ** 2
     same(compiled(image, m), transform(image, m) / m)
     assert largest_buffer(compiled) <= 8 * 1976
+
+
+def test_a_small_matrix_is_one_register_tile(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    kernel = vd.kernel(lambda m, x: (m @ x).named("y"))
+    compiled = agrees(kernel, np.matmul, [(8, 8), (5003, 8, 8)])
+    assert buffers(compiled)["y.state"] == (64,)

@@ -199,3 +199,10 @@ def test_each_piece_has_lanes_where_tiles_cut_a_concatenation():
     assert all("vectorized" in nests(compiled, f"of{n}")[0] for n in (5, 7, 9))
     pieces = [sum(x[:, k : k + 99_992] for k in range(n)) for n in (5, 7, 9)]
     same(compiled(x), np.concatenate(pieces, 1))
+
+
+def test_a_bare_count_takes_many_points_in_each_pass():
+    counts = vd.kernel(lambda x: vd.scatter(256, x.size, lambda k: (x[k], 1)))
+    x = data(100_003).astype(np.uint8)
+    same(counts(x), np.bincount(x, minlength=256))
+    assert re.search(r"unrolled for \S+ in 0\.\..*32\b", counts.lower(x).loops)

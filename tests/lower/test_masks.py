@@ -1,5 +1,7 @@
 """Masks stay in vector registers, also on machines that have no registers for them."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -60,3 +62,28 @@ def test_a_last_tile_of_one_pixel_leaves_the_others_unmasked(monkeypatch):
     compiled = scheduled(halved, plan + '.vectorize("lanes")').compile(x := data(4, 1922, 3))
     same(compiled(x), x[:, ::2])
     assert any("zmm" in body and "{%k" not in body for body in innermost_loops(compiled.assembly))
+
+
+def _window_in_tiles(columns):
+    @vd.kernel
+    def filtered(x):
+        down = vd.func((4, x.shape[1]), lambda i, j: vd.sum(5, lambda k: x[i + k, j]), name="g")
+        return vd.func((4, x.shape[1] - 6), lambda i, j: down[i, j] - down[i, j + 6], name="f")
+
+    plan = 'f.split("j", 128); g.compute_at("f", "jo").split("j", 16).reorder("jo", "k", "ji")'
+    return scheduled(filtered, plan + '.unroll("k").vectorize("ji")').compile(data(8, columns))
+
+
+def test_only_the_last_vector_of_a_tiles_margin_is_masked(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    compiled, x = _window_in_tiles(1030), data(8, 1030)
+    down = sum(x[k : k + 4] for k in range(5))
+    same(compiled(x), down[:, :-6] - down[:, 6:])
+    assert re.search(r"load <16 x float>", _window_in_tiles(1003).source)
+
+
+def test_the_idle_lanes_of_a_register_tile_leave_its_addresses_alone(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+    source = _window_in_tiles(1003).source
+    assert "masked.load" in source
+    assert not re.search(r"select +i1 \S+, ptr", source)

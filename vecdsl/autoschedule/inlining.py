@@ -22,8 +22,6 @@ _UNDER_A_MAP = 4
 MOST_READS = 64
 # Under a larger window, too many vectors would touch an edge, where lanes gather.
 _MOST_READS_OF_EDGES = 12
-# Down a column only the choice of rows has edges, which hardly shows beside rows this long.
-_MOST_ROWS_AT_EDGES, _LONG_ROW = 32, 128
 # An element computed by itself may take this many times as long as one of a tile.
 _THIN, _SMALL_BOX, _HUGE_BOX = 32, 1024, 1 << 30
 _LARGE_BUFFER = 64 << 20
@@ -63,8 +61,7 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
         return False
     own = cost(sites.results(stage))
     if isinstance(model.target, Machine) and own <= 2 and _has_edges(stage):
-        is_plain = _pads_a_first_pass(stage, model)
-        return _repeats(stage, model) <= (_MOST_ROWS_AT_EDGES if is_plain else _MOST_READS_OF_EDGES)
+        return _repeats(stage, model) <= _MOST_READS_OF_EDGES
     if own <= 1 or _is_a_summed_square(stage, model) or _is_a_product_at_hand(stage, model):
         return True
     if _is_a_look_up_of_rows(stage, model):
@@ -81,17 +78,6 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
         near = max(near, _UNDER_A_MAP)
     is_near = len({read.host for read in reads}) == 1
     return repeats * own <= own + repeats + (near if is_near else far)
-
-
-def _pads_a_first_pass(stage: Stage, model: Model[Target]) -> bool:
-    """Whether a filter's second pass takes whole, long rows of it, which have no edges."""
-    is_sum = any(name in model.stages and model.stages[name].ranges for name in sources(stage))
-    if not (is_sum and stage.axes) or length(model.ends(stage.name)[-1]) < _LONG_ROW:
-        return False
-    return all(
-        read.in_terms and read.indices[-1] in [a.var for a in model.stages[read.host].axes[-1:]]
-        for read in model.reads_of[stage.name]
-    )
 
 
 def _is_a_look_up_of_rows(stage: Stage, model: Model[Target]) -> bool:

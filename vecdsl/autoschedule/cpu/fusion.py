@@ -252,6 +252,7 @@ class Fuser:
             saved += gain_of_sharing(tiling.partners.keys(), steps, model)
         tall = [name for name in boxes if model.remembered(windows_of, name)]
         cores = {name: trial.core(model.stages[name], steps[name]) for name in tall}
+        cores[leader.name] = self._core
         saved += gain_of_nearness(boxes, cores, bool(tiling.row), model)
         return tiling, saved - self._cost_of_size(tiling) - cost_of_edges(boxes, model)
 

@@ -66,7 +66,7 @@ def _is_a_plain_output(stage: Func, model: Model[Machine]) -> bool:
     """A map that nothing reads. A stack or a concatenation needs loops that suit its pieces."""
     if stage.name not in model.outputs or model.safe.readers[stage.name] or not stage.axes:
         return False
-    copied = model.remembered(_as_traced)[stage.name]
+    copied = model.remembered(_as_traced).get(stage.name, stage)
     if copied.name != stage.name and (
         not is_map(copied) or chain_cost(model.stages[copied.name], model) > FUNCTION
     ):
@@ -117,9 +117,9 @@ def _always_fits(guest: Func, host: Func, model: Model[Machine]) -> bool:
 
 def _as_traced(model: Model[Machine]) -> dict[str, Stage]:
     """The stages with open sizes. An output stands for the copy that `cache_write` makes of it."""
-    traced = model.variant.algorithm
-    pairs = zip(model.safe.algorithm.outputs, traced.outputs, strict=True)
-    return {**{own.stage: traced.by_name[other.stage] for own, other in pairs}, **traced.by_name}
+    traced = model.variant.algorithm.by_name
+    copies = {name: sources(model.stages[name]) for name in model.outputs - traced.keys()}
+    return {**{name: traced[s] for name in copies for s in copies[name] if s in traced}, **traced}
 
 
 def _known_of_sizes(model: Model[Machine]) -> Scope:

@@ -157,11 +157,18 @@ def _along_far_rows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator
 def _is_swept(read: Read, core: Core, model: Model[Machine]) -> bool:
     """Whether the innermost statement reads it in whole vectors, and about once."""
     is_run = _pitch(read, core, model) == model.dtype(read.source).itemsize
+    is_plain = is_run and not core.is_contraction
+    return is_plain and _is_read_once(read, _taps(read, core, model), model)
+
+
+def _taps(read: Read, core: Core, model: Model[Machine]) -> int:
+    """Those of a window that share one request. Unrolled rows hide all but a trip to memory."""
     stage = model.stages[read.host]
-    taps = max(
-        [1, *[window_along(a.var, read, core.unrolled, stage, model) for a in stage.indices]]
-    )
-    return is_run and not core.is_contraction and _is_read_once(read, taps, model)
+    axes = [axis.var for axis in stage.indices]
+    is_far = model.size(read.source) > CROWDING * model.target.last_cache_bytes
+    if core.copies(axes) > 1 and not is_far:
+        return 1
+    return max((window_along(var, read, core.unrolled, stage, model) for var in axes), default=1)
 
 
 def _is_turned(read: Read, core: Core, box: Box, model: Model[Machine]) -> bool:
