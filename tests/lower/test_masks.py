@@ -7,7 +7,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import each_machine, innermost_loops, scheduled, use_machine
+from lower.scheduled import each_machine, innermost_loops, scheduled, spec, use_machine
 
 
 def peaks(library, x, other):
@@ -64,26 +64,18 @@ def test_a_last_tile_of_one_pixel_leaves_the_others_unmasked(monkeypatch):
     assert any("zmm" in body and "{%k" not in body for body in innermost_loops(compiled.assembly))
 
 
-def _window_in_tiles(columns):
+def test_the_idle_lanes_of_a_register_tile_leave_its_addresses_alone(monkeypatch):
+    use_machine(monkeypatch, "avx512")
+
     @vd.kernel
     def filtered(x):
         down = vd.func((4, x.shape[1]), lambda i, j: vd.sum(5, lambda k: x[i + k, j]), name="g")
         return vd.func((4, x.shape[1] - 6), lambda i, j: down[i, j] - down[i, j + 6], name="f")
 
     plan = 'f.split("j", 128); g.compute_at("f", "jo").split("j", 16).reorder("jo", "k", "ji")'
-    return scheduled(filtered, plan + '.unroll("k").vectorize("ji")').compile(data(8, columns))
-
-
-def test_only_the_last_vector_of_a_tiles_margin_is_masked(monkeypatch):
-    use_machine(monkeypatch, "avx512")
-    compiled, x = _window_in_tiles(1030), data(8, 1030)
+    compiled = scheduled(filtered, plan + '.unroll("k").vectorize("ji")').compile(spec(8, 1003))
+    x = data(8, 1003)
     down = sum(x[k : k + 4] for k in range(5))
     same(compiled(x), down[:, :-6] - down[:, 6:])
-    assert re.search(r"load <16 x float>", _window_in_tiles(1003).source)
-
-
-def test_the_idle_lanes_of_a_register_tile_leave_its_addresses_alone(monkeypatch):
-    use_machine(monkeypatch, "avx512")
-    source = _window_in_tiles(1003).source
-    assert "masked.load" in source
-    assert not re.search(r"select +i1 \S+, ptr", source)
+    assert "masked.load" in compiled.source
+    assert not re.search(r"select +i1 \S+, ptr", compiled.source)

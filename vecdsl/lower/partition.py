@@ -161,10 +161,7 @@ def _with_wishes(loop: For, place: _Place) -> tuple[Block, list[_Wish]]:
         return (_split_blocks(loop, plain, terms, place, inner),), []
     if own and not _is_better_outside(loop, own, place, inner.scope):
         return _split_by_turns(loop, terms, place, inner) or _split(loop, terms, place, inner), []
-    # A tile's margin may end in a partial vector, wherever the tile lies.
-    fixed = [term for term in own if term.variables == {loop.var}]
-    parts = _split(loop, fixed, place, inner) if fixed else (loop,)
-    return parts, [_Wish(term, inner.scope) for term in terms if term not in fixed]
+    return (loop,), [_Wish(term, inner.scope) for term in terms]
 
 
 def _is_large(block: Block) -> bool:
