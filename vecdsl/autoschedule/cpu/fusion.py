@@ -250,9 +250,11 @@ class Fuser:
         if tiling.partners and not products.times:
             # A product's arithmetic would hide its reads anyway.
             saved += gain_of_sharing(tiling.partners.keys(), steps, model)
-        tall = [name for name in boxes if model.remembered(windows_of, name)]
-        cores = {name: trial.core(model.stages[name], steps[name]) for name in tall}
-        cores[leader.name] = self._core
+        cores = {
+            name: self._core if name == leader.name else trial.core(model.stages[name], steps[name])
+            for name in boxes
+            if model.remembered(windows_of, name)
+        }
         saved += gain_of_nearness(boxes, cores, bool(tiling.row), model)
         return tiling, saved - self._cost_of_size(tiling) - cost_of_edges(boxes, model)
 
@@ -340,12 +342,17 @@ class Fuser:
         is_plain &= row not in core.flat
         if self._cuts_ranges(tiling):
             is_plain &= isinstance(self._stage, Func) and row in plane_of(self._stage, self._model)
-        for name in tiling.partners if row and is_plain else ():
-            own, partner = replace(tiling, row=row).of_partner(name), self._model.stages[name]
-            assert own.row is not None
-            theirs = partner_core(partner, own.factors, self._model, self._layouts)
-            is_plain &= is_map(partner) and not (theirs.spans(own.row) or theirs.packed)
-        return row if row and is_plain and core.step(row) == 1 else None
+        if not (row and is_plain and core.step(row) == 1):
+            return None
+        by_rows = replace(tiling, row=row)
+        return row if all(self._goes_by_rows(name, by_rows) for name in tiling.partners) else None
+
+    def _goes_by_rows(self, partner: str, tiling: Tiling) -> bool:
+        own, stage = tiling.of_partner(partner), self._model.stages[partner]
+        if own.row is None or not is_map(stage):
+            return False
+        core = partner_core(stage, own.factors, self._model, self._layouts)
+        return not (core.spans(own.row) or core.packed)
 
     def _by_rows(self, tiling: Tiling, trial: Trial) -> Tiling:
         """Producers computed row by row are read back from a nearer cache."""
@@ -368,14 +375,14 @@ class Fuser:
             by_rows += trial.core(stage, box).time * box_bytes(stage, tile) / box_bytes(stage, box)
             by_tiles += trial.core(stage, tile).time
             by_rows += cost_of_parts(stage, box, rows, tile, model)
-        work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
-        pays = work >= _LEAST_FOR_A_ROW * len(boxes) and by_rows <= 1.2 * by_tiles
-        pays &= not _waits_for_sums({name: boxes[name] for name in tiling.members}, model)
         if (tiling.partners or self._cuts_ranges(tiling)) and not sliding:
             return tiling
+        work = sum(model.work(model.stages[name], box) for name, box in boxes.items())
+        pays = work >= _LEAST_FOR_A_ROW * len(boxes) and by_rows <= 1.2 * by_tiles
+        found = {name: boxes[name] for name in tiling.members}
+        pays &= not _waits_for_sums(found, model)
         if not model.unless_set(leader, "producers by rows", NO_YES, pays):
             return tiling
-        found = {name: boxes[name] for name in tiling.members}
         return replace(tiling, members=found, row=row, sliding=frozenset(sliding))
 
 

@@ -89,8 +89,10 @@ class TileProposer(Proposer):
 
     def _one_matrix(self, core: Core) -> Core | None:
         """All the vectors of a small matrix, which share its loads, in place of one of several."""
-        vector, terms = core.vector, self._few_terms(core.vector)
-        if vector is None or not (core.short and terms and self.is_whole(vector)) or core.packed:
+        vector = core.vector
+        if vector is None or not (core.short and self.is_whole(vector)) or core.packed:
+            return None
+        if not (terms := self._few_terms(vector)):
             return None
         lanes = self.length(vector)
         vectors = lanes * math.prod(core.short.values()) / self.native

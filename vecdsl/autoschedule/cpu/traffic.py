@@ -80,8 +80,8 @@ def stream_above(stage: Stage, core: Core, box: Box, model: Model[Machine]) -> i
         # Shifted lanes would be out of step with the quotients, and would gather.
         return None
     is_plain = not (stage.ranges or stage.order or core.unrolled)
-    run = row * math.prod(length(model.whole(stage)[var]) for var in core.flat)
-    run = run if core.flat else element_bytes(stage) * length(box[last])
+    rows = math.prod(length(model.whole(stage)[var]) for var in core.flat)
+    run = rows * row if core.flat else element_bytes(stage) * length(box[last])
     is_aligned |= is_plain and core.vector is last and run >= _LEAST_SHIFTED_BYTES
     if core.vector is None or not (is_whole or is_turned):
         return None

@@ -68,7 +68,7 @@ def _toll_on_reductions(stage: Stage, core: Core, model: Model[Machine], layouts
 
 def _share(stage: Stage, box: Box, model: Model[Machine]) -> float:
     """How much of a stage's elements lie in `box`."""
-    count = math.prod(length(box[axis.var]) for axis in stage.indices)
+    count = model.evaluations(stage, box, False)
     return count / model.evaluations(stage, model.whole(stage), False)
 
 
