@@ -8,6 +8,7 @@ from benchmarks.tuning.applications import programs as applications
 from benchmarks.tuning.assorted import programs as assorted
 from benchmarks.tuning.images import programs as images
 from benchmarks.tuning.media import programs as media
+from benchmarks.tuning.mixed import programs as mixed
 from benchmarks.tuning.models import programs as models
 from benchmarks.tuning.networks import programs as networks
 from benchmarks.tuning.numerics import programs as numerics
@@ -38,6 +39,7 @@ SETS = {
             "benchmarks.tuning.assorted": assorted.WORKLOADS,
             "benchmarks.tuning.images": images.WORKLOADS,
             "benchmarks.tuning.media": media.WORKLOADS,
+            "benchmarks.tuning.mixed": mixed.WORKLOADS,
             "benchmarks.tuning.models": models.WORKLOADS,
             "benchmarks.tuning.networks": networks.WORKLOADS,
             "benchmarks.tuning.numerics": numerics.WORKLOADS,

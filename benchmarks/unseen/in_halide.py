@@ -7,248 +7,269 @@ import halide as hl
 
 from benchmarks.peers.in_halide.buffers import GUARD, LANES, compiled, funcs, parameters, variables
 from benchmarks.peers.in_halide.contractions import in_registers
-from benchmarks.unseen.programs import EPSILON, LEVELS, SHADES, SMOOTHNESS, THAW
+from benchmarks.unseen import programs
+from benchmarks.unseen.programs import BINS, DILATION, TEMPERATURE
 from benchmarks.workload import Array, Function
-from vecdsl.runtime.threads import thread_count
+from benchmarks.workloads.matmul import ROWS, columns
 
 f32 = hl.f32
 
 
-def _theta_e(*arrays: Array, log: Function = hl.log) -> Function:
-    """A level is one flat row."""
-    shape, flat = arrays[0].shape, (len(arrays[0]), arrays[0][0].size)
-    inputs = parameters(*(x.reshape(flat) for x in arrays[:2]), arrays[2])
-    kelvin, vapour, pressure = inputs
-    k, level, block, task = variables("k level block task")
-    lift, logs, out = funcs("lift logs out")
-    t, r = kelvin[k, level], vapour[k, level]
-    lift[level] = f32(0.2854) * hl.log(1000 / pressure[level])
-    logs[k, level] = log(t * t * t * hl.sqrt(t) * (f32(0.622) + r) / (pressure[level] * r))
-    condensing = 2840 / (logs[k, level] - f32(4.805)) + 55
-    latent = (3376 / condensing - f32(2.54)) * r * (1 + f32(0.81) * r)
-    out[k, level] = t * hl.exp(lift[level] * (1 - f32(0.28) * r) + latent)
+def _neurons(*arrays: Array) -> Function:
+    """Halide vectorizes `exp`, but neither `tanh` nor `cosh`."""
+    inputs, (i, task), (out,) = parameters(*arrays), variables("i task"), funcs("out")
+    out[i] = programs.neurons_by_exponentials_in(hl, *(x[i] for x in inputs), f32)
 
-    out.split(k, block, k, 16 * LANES).vectorize(k, LANES)
-    out.split(block, task, block, 32, GUARD).fuse(task, level, task).parallel(task)
-    logs.compute_at(out, block).vectorize(k, LANES)
-    lift.compute_root()
-    run = compiled({out: flat}, inputs)
-    return lambda t, r, p: run(t.reshape(flat), r.reshape(flat), p)[0].reshape(shape)
+    out.split(i, task, i, min(2**14, len(arrays[0]))).parallel(task).vectorize(i, 2 * LANES)
+    return compiled({out: arrays[0].shape}, inputs)
 
 
-def _router(array: Array) -> Function:
-    """Vectors run across tokens, whose logits are first transposed."""
-    (logits,), (tokens, count) = parameters(array), array.shape
-    (t, e, k, block, task), r = variables("t e k block task"), hl.RDom([(0, count)]).x
-    turned, best, total, out = funcs("turned best total out")
-    turned[t, e] = logits[e, t]
-    best[t] = hl.Float(32).min(), hl.Float(32).min(), 0, 0
-    x, (top, runner_up, first, second) = turned[t, r], (best[t][n] for n in range(4))
-    best[t] = (
-        hl.max(top, x),
-        hl.max(runner_up, hl.min(top, x)),
-        hl.select(x > top, r, first),
-        hl.select(x > top, first, x > runner_up, r, second),
-    )
-    total[t] = f32(0)
-    total[t] += hl.exp(x - top)
-    gate = hl.mux(k, [f32(1), hl.exp(runner_up - top)]) / total[t]
-    out[k, t] = hl.i64(hl.mux(k, [first, second])), gate
+def _vibration(array: Array) -> Function:
+    """A row's last vector ends where the row does, and its lanes that repeat count as zero."""
+    (x,), (count, length) = parameters(array), array.shape
+    (v, i, task), lane = variables("v i task"), hl.RDom([(0, LANES)]).x
+    sums, mean, powers, totals, out = funcs("sums mean powers totals out")
+    r, last = hl.RDom([(0, length // LANES)]).x, length - LANES + v
+    is_new = last >= length // LANES * LANES
+    sums[v, i] = hl.select(is_new, x[last, i], 0)
+    sums[v, i] += x[r * LANES + v, i]
+    mean[i] = f32(0)
+    mean[i] += sums[lane, i] * f32(1 / length)
+    terms = lambda c: (c * c, c * c * c, (c * c) * (c * c), c * c)
+    joined = lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2], hl.max(a[3], b[3]))
+    powers[v, i] = terms(hl.select(is_new, x[last, i] - mean[i], 0))
+    powers[v, i] = joined(powers[v, i], terms(x[r * LANES + v, i] - mean[i]))
+    totals[i] = (f32(0),) * 4
+    totals[i] = joined(totals[i], powers[lane, i])
+    second, third, fourth, most = (totals[i][n] for n in range(4))
+    variance = second * f32(1 / length)
+    deviation, crest = hl.sqrt(variance), hl.sqrt(most / variance)
+    out[i] = deviation, crest, third / (second * deviation), fourth / (second * variance)
 
-    out.split(t, block, t, 2 * LANES).vectorize(t).unroll(k)
-    out.split(block, task, block, 32, GUARD).parallel(task)
-    turned.compute_at(out, block).vectorize(t)
-    for each in best, total:
-        each.compute_at(out, block).vectorize(t).update().reorder(t, r).vectorize(t)
-    return compiled({out: (tokens, 2)}, [logits])
-
-
-def _interactions_vjp(*arrays: Array) -> Function:
-    """Vectors run along a field's factors for their gradient, and across fields for the other."""
-    factors, values, dy = inputs = parameters(*arrays)
-    (batch, fields, rank), (k, f, n, task) = arrays[0].shape, variables("k f n task")
-    total, d_factors, d_values = funcs("total d_factors d_values")
-    r = hl.RDom([(0, fields)]).x
-    total[k, n] = f32(0)
-    total[k, n] += factors[k, r, n] * values[r, n]
-    d_term = lambda k: dy[n] * (total[k, n] - factors[k, f, n] * values[f, n])
-    d_factors[k, f, n] = d_term(k) * values[f, n]
-    d_values[f, n] = reduce(add, [d_term(k) * factors[k, f, n] for k in range(rank)])
-
-    for each in d_factors, d_values:
-        each.split(n, task, n, min(64, batch)).parallel(task)
-    d_factors.vectorize(k, 8 if rank >= 8 else 4).unroll(k)
-    d_values.vectorize(f, LANES).compute_with(d_factors, n)
-    total.compute_at(d_factors, n).vectorize(k).update().reorder(k, r).vectorize(k).unroll(r)
-    return compiled({d_factors: arrays[0].shape, d_values: arrays[1].shape}, inputs)
+    block = hl.Var("block")
+    out.split(i, block, i, LANES).vectorize(i).split(block, task, block, 8, GUARD).parallel(task)
+    for across, along in (mean, sums), (totals, powers):
+        across.compute_at(out, block).update().atomic().vectorize(lane)
+        along.compute_at(across, i).vectorize(v).update().vectorize(v).unroll(r, 4)
+    return compiled({out: (count,)}, [x])
 
 
-def _response_norm_vjp(*arrays: Array) -> Function:
-    """A task takes an image, as pixels by channels. NumPy adds up the images' few terms."""
-    batch, height, width, channels = shape = arrays[0].shape
-    flat = batch, height * width, channels
-    x, gain, dy = inputs = parameters(arrays[0].reshape(flat), arrays[1], arrays[3].reshape(flat))
-    (c, p, n), pixel = variables("c p n"), hl.RDom([(0, flat[1])]).x
-    channel = hl.RDom([(0, channels)]).x
-    sums, norms, mean, lean, line, dx, terms = funcs("sums norms mean lean line dx terms")
-    a, b = x[c, pixel, n], dy[c, pixel, n]
-    sums[c, n] = f32(0), f32(0), f32(0)
-    sums[c, n] = sums[c, n][0] + a * a, sums[c, n][1] + a * b, sums[c, n][2] + b
-    norms[c, n] = hl.sqrt(sums[c, n][0])
-    mean[n] = hl.sum(norms[channel, n]) / channels + f32(EPSILON)
-    share, d_share = lambda c: norms[c, n] / mean[n], lambda c: sums[c, n][1] * gain[c]
-    lean[n] = hl.sum(d_share(channel) * share(channel)) / channels
-    line[c, n] = gain[c] * share(c) + 1, (d_share(c) - lean[n]) / (mean[n] * norms[c, n])
-    dx[c, p, n] = dy[c, p, n] * line[c, n][0] + x[c, p, n] * line[c, n][1]
-    terms[c, p, n] = hl.mux(p, [sums[c, n][1] * share(c), sums[c, n][2]])
+def _density_vjp(*arrays: Array) -> Function:
+    """Vectors run across examples. With the components unrolled, shuffles transpose them."""
+    *tables, targets, dy = inputs = parameters(*arrays)
+    (k, n, block, task), count = variables("k n block task"), arrays[0].shape[1]
+    logits, means, log_scales = turned = funcs("logits means log_scales")
+    precision, score, results = funcs("precision score results")
+    stages, over = [*turned, precision, score], lambda f, x: reduce(f, map(x, range(count)))
+    for each, table in zip(turned, tables, strict=True):
+        each[n, k] = table[k, n]
 
-    dx.parallel(n).vectorize(c, LANES).unroll(c)
-    terms.parallel(n).vectorize(c, LANES).compute_with(dx, n)
-    for each in sums, norms, line:
-        each.compute_at(dx, n).vectorize(c, LANES)
-    sums.update().reorder(c, pixel).vectorize(c, LANES, GUARD)
-    mean.compute_at(dx, n)
-    lean.compute_at(dx, n)
-    run = compiled({dx: flat, terms: (batch, 2, channels)}, inputs)
+    def weighted_softmax(x: hl.Func) -> hl.Expr:
+        most, e, scale = hl.Func(), hl.Func(), hl.Func()
+        most[n] = over(hl.max, lambda k: x[n, k])
+        e[n, k] = hl.exp(x[n, k] - most[n])
+        scale[n] = dy[n] / over(add, lambda k: e[n, k])
+        stages.extend([most, e, scale])
+        return e[n, k] * scale[n]
 
-    def gradients(x: Array, gain: Array, _: Array, dy: Array) -> tuple[Array, ...]:
-        dx, terms = run(x.reshape(flat), gain, dy.reshape(flat))
-        return dx.reshape(shape), *terms.sum(0)
+    precision[n, k] = hl.exp(-log_scales[n, k])
+    z = (targets[n] - means[n, k]) * precision[n, k]
+    score[n, k] = logits[n, k] - log_scales[n, k] - f32(0.5) * z * z
+    prior, blame = weighted_softmax(logits), weighted_softmax(score)
+    results[n, k] = prior - blame, -blame * z * precision[n, k], blame * (1 - z * z)
+    outputs = funcs("d_logits d_means d_log_scales")
+    for place, each in enumerate(outputs):
+        each[k, n] = results[n, k][place]
 
-    return gradients
-
-
-def _optical_flow(*arrays: Array, lanes: int = LANES) -> Function:
-    u, v, ix, iy, it = inputs = parameters(*arrays)
-    (j, i), (flow,), (height, width) = variables("j i"), funcs("flow"), arrays[0].shape
-
-    def mean(x: hl.ImageParam) -> hl.Expr:
-        wide = hl.BoundaryConditions.repeat_edge(x)
-        at = lambda a, b: wide[j + b, i + a]
-        sides = at(-1, 0) + at(1, 0) + at(0, -1) + at(0, 1)
-        return sides * f32(1 / 6) + (at(-1, -1) + at(-1, 1) + at(1, -1) + at(1, 1)) * f32(1 / 12)
-
-    p, q, a, b = mean(u), mean(v), ix[j, i], iy[j, i]
-    error = (a * p + b * q + it[j, i]) / (f32(SMOOTHNESS) + a * a + b * b)
-    flow[j, i] = p - a * error, q - b * error
-
-    flow.parallel(i, 32).vectorize(j, lanes)
-    return compiled({flow: (height, width)}, inputs)
+    for each in outputs:
+        each.split(n, block, n, LANES).vectorize(n).unroll(k)
+        each.split(block, task, block, 64, GUARD).parallel(task)
+    for each in outputs[1:]:
+        each.compute_with(outputs[0], block)
+    for each in *stages, results:
+        each.compute_at(outputs[0], block).vectorize(n)
+    for each in turned:
+        each.unroll(k)
+    return compiled(dict.fromkeys(outputs, arrays[0].shape), inputs)
 
 
-def _cooccurrence(array: Array) -> Function:
-    """The codes of the pairs are made in vectors, and then counted."""
-    (patches,), (count, height, width) = parameters(array), array.shape
-    (j, i, n, a, b, task), r = variables("j i n a b task"), hl.RDom([(0, width - 1), (0, height)])
-    codes, counts, out = funcs("codes counts out")
-    codes[j, i, n] = patches[j, i, n] // SHADES * LEVELS + patches[j + 1, i, n] // SHADES
-    counts[a, n] = 0
-    counts[hl.i32(codes[r.x, r.y, n]), n] += 1
-    both = counts[a * LEVELS + b, n] + counts[b * LEVELS + a, n]
-    out[b, a, n] = f32(both) * f32(0.5 / (height * (width - 1)))
+def _contrastive_vjp(*arrays: Array, rows: int = 4) -> Function:
+    """The exponentials are stored between the products. Cosines need no maximum taken off."""
+    a, b, dy = inputs = parameters(*arrays)
+    (count, width), (d, i, j, io, jo, task) = arrays[0].shape, variables("d i j io jo task")
+    k, r = hl.RDom([(0, width)]).x, hl.RDom([(0, count)]).x
+    lanes = min(LANES, width)
+    within = lambda i: hl.min(i, count - 1)
 
-    out.split(n, task, n, 32, GUARD).parallel(task).vectorize(b).unroll(a)
-    codes.compute_at(out, n).vectorize(j, 32)
-    counts.compute_at(out, n).vectorize(a, LANES).update().unroll(r.x)
-    return compiled({out: (count, LEVELS, LEVELS)}, [patches])
+    def dot(x: hl.Func, y: hl.Func) -> hl.Func:
+        total = hl.Func()
+        total[i] = f32(0)
+        total[i] += x[k, i] * y[k, i]
+        total.update().atomic().vectorize(k, lanes)
+        return total
+
+    def directions(x: hl.ImageParam) -> tuple[hl.Func, hl.Func]:
+        over, units, squares = hl.Func(), hl.Func(), dot(x, x)
+        over[i] = 1 / hl.sqrt(squares[i])
+        units[d, i] = x[d, i] * over[i]
+        over.compute_root()
+        units.compute_root().vectorize(d, lanes).parallel(i, 64, GUARD)
+        return over, units
+
+    (over_a, p), (over_b, q) = directions(a), directions(b)
+    turned, logits, e, sums, share, shared = funcs("turned logits e sums share shared")
+    turned[j, d] = q[d, within(j)] * f32(1 / TEMPERATURE)
+    logits[j, i] = f32(0)
+    logits[j, i] += p[k, i] * turned[j, k]
+    e[j, i] = hl.exp(logits[j, i])
+    scale = dy[i] * f32(1 / TEMPERATURE)
+    sums[i] = f32(0)
+    sums[i] += e[r, i]
+    share[i] = scale / sums[i]
+    shared[d, i] = share[i] * p[d, i]
+
+    e.compute_root().align_storage(j, LANES).tile(j, i, jo, io, j, i, columns(), ROWS)
+    e.reorder(j, i, io, jo).vectorize(j).parallel(jo)
+    in_registers(logits, e, io)
+    turned.compute_at(e, jo).vectorize(j, LANES)
+    share.compute_root().parallel(i, 64, GUARD)
+    sums.update().atomic().vectorize(r, 2 * LANES)
+    shared.compute_root().vectorize(d, lanes)
+
+    def gradient(term: hl.Expr, finish: Function, units: hl.Func, over: hl.Func) -> hl.Func:
+        total, d_units, out = hl.Func(), hl.Func(), hl.Func()
+        total[d, i] = f32(0)
+        total[d, i] += term
+        d_units[d, i] = finish(total[d, i])
+        along = dot(d_units, units)
+        out[d, i] = (d_units[d, i] - along[i] * units[d, i]) * over[i]
+
+        across = min(width, 6 * LANES if LANES > 8 else 3 * LANES)
+        out.split(i, io, i, rows).split(io, task, io, 8, GUARD).parallel(task).vectorize(d, lanes)
+        along.compute_at(out, i)
+        d_units.compute_at(out, io).split(d, jo, d, across).reorder(d, i, jo)
+        total.compute_at(d_units, jo).update().reorder(d, i, r)
+        for stage in d_units, total, total.update():
+            stage.vectorize(d, lanes).unroll(d).unroll(i)
+        return out
+
+    da = gradient(e[r, i] * q[d, r], lambda x: share[i] * x - scale * q[d, i], p, over_a)
+    db = gradient(e[i, r] * shared[d, r], lambda x: x - scale * p[d, i], q, over_b)
+    return compiled({da: (count, width), db: (count, width)}, inputs)
 
 
-def _runoff(*arrays: Array) -> Function:
-    """The soil and the snow are two rows past the result's last. Each thread takes a strip."""
-    fallen, celsius, demand, capacity = inputs = parameters(*arrays)
-    (days, count), (c, t, task), (out,) = arrays[0].shape, variables("c t task"), funcs("out")
-    day = hl.RDom([(0, days)]).x
-    out[c, t] = hl.undef(hl.Float(32))
-    out[c, hl.scatter([days, days + 1])] = hl.gather([capacity[c] / 2, f32(0)])
-    soil, snow = out[c, days], out[c, days + 1]
-    snowfall = hl.select(celsius[c, day] < 0, fallen[c, day], 0)
-    melt = hl.min(snow, f32(THAW) * hl.max(celsius[c, day], 0))
-    water, wetness = fallen[c, day] - snowfall + melt, soil / capacity[c]
-    quick = water * wetness * wetness
-    filled = soil + water - quick - demand[c, day] * wetness
-    kept = hl.min(filled, capacity[c])
-    after = [quick + (filled - kept), kept, snow + snowfall - melt]
-    out[c, hl.scatter([day, days, days + 1])] = hl.gather(after)
+def _perona_malik(array: Array, shares_fluxes: bool = False) -> Function:
+    (image,), (j, i, strip) = parameters(array), variables("j i strip")
+    wide, (down, smooth) = hl.BoundaryConditions.repeat_edge(image), funcs("down smooth")
+    flow = lambda a, b: programs.flux(wide[j + b, i + a] - wide[j, i], f32)
+    down[j, i] = flow(1, 0)
+    total = down[j, i] - down[j, i - 1] + flow(0, -1) + flow(0, 1)
+    smooth[j, i] = image[j, i] + f32(programs.RATE) * total
 
-    strip = -(-count // (thread_count() * LANES)) * LANES
-    out.update(0).vectorize(c, LANES, GUARD)
-    out.update(1).split(c, task, c, strip, GUARD).reorder(c, day, task).parallel(task)
-    out.update(1).vectorize(c, LANES)
-    run = compiled({out: (days + 2, count)}, inputs)
-    return lambda *arrays: run(*arrays)[0][:days]
+    smooth.split(i, strip, i, 32).parallel(strip).vectorize(j, LANES)
+    if shares_fluxes:
+        down.store_at(smooth, strip).compute_at(smooth, i).vectorize(j, LANES)
+    return compiled({smooth: array.shape}, [image])
 
 
-def _late_interaction(*arrays: Array, rows: int = 11 if LANES > 8 else 3) -> Function:
-    """Vectors run across the query's tokens. A last tile may overlap, which no maximum minds."""
-    query, passages = inputs = parameters(*arrays)
-    (asked, width), (count, tokens, _) = arrays[0].shape, arrays[1].shape
-    (q, t, d, tile, n, task), k = variables("q t d tile n task"), hl.RDom([(0, width)]).x
-    turned, match, best, out = funcs("turned match best out")
-    r, wide = hl.RDom([(0, -(-tokens // rows))]).x, -(-asked // LANES) * LANES
-    turned[q, d] = hl.select(q < asked, query[d, hl.min(q, asked - 1)], 0)
-    match[q, t, tile, n] = f32(0)
-    match[q, t, tile, n] += turned[q, k] * passages[k, hl.min(tile * rows, tokens - rows) + t, n]
-    best[q, n] = hl.Float(32).min()
-    best[q, n] = reduce(hl.max, [match[q, t, r, n] for t in range(rows)], best[q, n])
-    lane = hl.RDom([(0, wide)]).x
-    out[n] = hl.sum(best[lane, n])
+def _median(array: Array, shares_columns: bool = False) -> Function:
+    (slices,), (count, height, width) = parameters(array), array.shape
+    (j, i, n, task), (ranks, out) = variables("j i n task"), funcs("ranks out")
+    ranks[j, i, n] = programs.ordered(hl.min, hl.max, *(slices[j, i + a, n] for a in range(3)))
+    triples = ([ranks[j + b, i, n][rank] for rank in range(3)] for b in range(3))
+    out[j, i, n] = programs.median_of_columns(hl.min, hl.max, *triples)
 
-    out.split(n, task, n, 16, GUARD).parallel(task)
-    best.compute_at(out, n).vectorize(q).update().reorder(q, r).vectorize(q)
-    in_registers(match, best, r)
-    match.update().unroll(k, 4 if width % 4 == 0 else 1)
-    turned.compute_root()
-    return compiled({out: (count,)}, inputs)
+    out.split(i, task, i, 64, GUARD).fuse(task, n, task).parallel(task).vectorize(j, 2 * LANES)
+    if shares_columns:
+        ranks.compute_at(out, i).vectorize(j, 2 * LANES)
+    return compiled({out: (count, height - 2, width - 2)}, [slices])
 
 
-def _grouped_convolution(*arrays: Array, pixels: int) -> Function:
-    """A vector spans whole groups, and each channel is first repeated across its group's lanes.
+def _split_sums(*arrays: Array, parts: int = 8) -> Function:
+    """Each task has sums of its own. A bin's two lie side by side, and are added as a vector."""
+    bins, gradients, hessians = inputs = parameters(*arrays)
+    (count, features), (v, b, f, n, part) = arrays[0].shape, variables("v b f n part")
+    (pair, sums, stored, out), size = funcs("pair sums stored out"), -(-count // parts)
+    r, each = hl.RDom([(0, features), (0, size)]), hl.RDom([(0, parts)]).x
+    example = hl.min(n, count - 1)
+    pair[v, n] = hl.select(n < count, hl.mux(v, [gradients[example], hessians[example]]), 0)
+    at = part * size + r.y
+    place = hl.unsafe_promise_clamped(hl.i32(bins[r.x, hl.min(at, count - 1)]), 0, BINS - 1)
+    sums[v, b, f, part] = f32(0)
+    sums[v, place, r.x, part] += pair[v, at]
+    stored[v, b, f, part] = sums[v, b, f, part]
+    out[b, f] = tuple(hl.sum(stored[v, b, f, each]) for v in range(2))
 
-    The last vector ends where the channels do, so two tasks may write the same values.
-    """
+    out.vectorize(b, LANES)
+    stored.compute_root().parallel(part).vectorize(v)
+    sums.compute_at(stored, part).vectorize(v)
+    sums.update().reorder(v, r.x, r.y).vectorize(v).unroll(r.x)
+    pair.compute_at(sums, r.y).vectorize(v)
+    return compiled({out: (features, BINS)}, inputs)
+
+
+def _biquad(*arrays: Array, rows: int = LANES) -> Function:
+    """Vectors run across rows, which are transposed in square tiles on the way in and out."""
+    x, b, a = inputs = parameters(*arrays)
+    (c, t, task, tile), length = variables("c t task tile"), arrays[0].shape[1]
+    fed, turned, y, back, out = funcs("fed turned y back out")
+    wide, r = hl.BoundaryConditions.constant_exterior(x, 0), hl.RDom([(0, length)]).x
+    fed[t, c] = b[0] * x[t, c] + b[1] * wide[t - 1, c] + b[2] * wide[t - 2, c]
+    turned[c, t] = fed[t, c]
+    y[c, t] = hl.undef(hl.Float(32))
+    y[c, -2], y[c, -1] = f32(0), f32(0)
+    y[c, r] = turned[c, r] - a[2] * y[c, r - 2] - a[1] * y[c, r - 1]
+    back[c, t] = y[c, t]
+    out[t, c] = back[c, t]
+
+    out.tile(t, c, tile, task, t, c, rows, rows).vectorize(t).unroll(c).parallel(task)
+    back.compute_at(out, tile).reorder_storage(t, c).vectorize(c).unroll(t)
+    y.compute_at(out, task)
+    for step in range(3):
+        y.update(step).vectorize(c)
+    turned.compute_at(out, task).split(t, tile, t, rows).vectorize(c).unroll(t)
+    fed.compute_at(turned, tile).reorder_storage(c, t).vectorize(t).unroll(c)
+    return compiled({out: arrays[0].shape}, inputs)
+
+
+def _dilated_convolution(*arrays: Array, steps: int) -> Function:
+    """The filters are padded to whole vectors, and a task copies its steps with their past."""
     x, w, bias = inputs = parameters(*arrays)
-    (_, height, width, channels), group = arrays[0].shape, arrays[1].shape[2]
-    (f, j, i, n, c, v, jo), lanes = variables("f j i n c v jo"), max(LANES, group)
-    spread, packed, total, y = funcs("spread packed total y")
-    r, vectors = (
-        hl.RDom([(0, 3), (0, group), (0, 3)]),
-        hl.RDom([(0, lanes), (0, -(-channels // lanes))]),
-    )
-    first = lambda v: hl.min(v * lanes, channels - lanes)
-    place = hl.clamp(hl.likely(j), 0, width - 1), hl.clamp(i, 0, height - 1), n
-    value = x[first(v) + c, *place]
-    for start in range(group, lanes, group):
-        value = hl.select(f >= start, x[first(v) + start + c, *place], value)
-    is_inside = (j >= 0) & (j < width) & (i >= 0) & (i < height)
-    spread[f, c, j, i, v, n] = hl.select(is_inside, hl.likely(value), 0)
-    packed[f, j, c, i, v] = w[first(v) + f, c, j, i]
-    total[f, j, i, v, n] = bias[first(v) + f]
-    tap = spread[f, r.y, j + r.x - 1, i + r.z - 1, v, n]
-    total[f, j, i, v, n] += tap * packed[f, r.x, r.y, r.z, v]
-    y[f, j, i, n] = hl.undef(hl.Float(32))
-    y[first(vectors.y) + vectors.x, j, i, n] = hl.max(total[vectors.x, j, i, vectors.y, n], 0)
+    (length, channels), taps = arrays[0].shape[1:], len(arrays[1])
+    f, t, n, c, k, tile, task = variables("f t n c k tile task")
+    r = hl.RDom([(0, channels), (0, taps)])
+    (wide, packed, total, y), padded = funcs("wide packed total y"), -(-channels // LANES) * LANES
+    lanes = min(LANES, channels)
+    wide[c, t, n] = hl.select(t < 0, 0, x[c, hl.max(t, 0), n])
+    packed[f, c, k] = w[hl.min(f, channels - 1), c, k]
+    total[f, t, n] = f32(0)
+    total[f, t, n] += wide[r.x, t - (taps - 1 - r.y) * DILATION, n] * packed[f, r.x, r.y]
+    y[f, t, n] = x[f, t, n] + hl.max(total[f, t, n] + bias[f], 0)
 
-    stage = y.update().allow_race_conditions().split(j, jo, j, pixels, GUARD)
-    stage.reorder(vectors.x, j, jo, i, vectors.y, n).vectorize(vectors.x).unroll(j)
-    stage.parallel(vectors.y).parallel(n)
-    in_registers(total.bound_extent(j, pixels), y, jo)
-    total.update().unroll(r.x)
-    spread.store_at(y, vectors.y).compute_at(y, i).fold_storage(i, 4).vectorize(f).unroll(c)
-    packed.compute_at(y, vectors.y).vectorize(f)
+    y.split(t, task, t, min(16, length // steps) * steps).split(t, tile, t, steps)
+    y.fuse(task, n, task).parallel(task)
+    total.compute_at(y, tile).bound(f, 0, padded).bound_extent(t, steps)
+    total.store_in(hl.MemoryType.Stack).update().reorder(f, t, r.x, r.y)
+    for stage, width in (y, lanes), (total, LANES), (total.update(), LANES):
+        stage.vectorize(f, width).unroll(f).unroll(t)
+    wide.compute_at(y, task).vectorize(c, lanes).unroll(c)
+    packed.compute_root()
     return compiled({y: arrays[0].shape}, inputs)
 
 
 FORMULAS: dict[str, Function] = {
-    "theta-e": _theta_e,
-    "theta-e: fast_log": partial(_theta_e, log=hl.fast_log),
-    "router": _router,
-    "interactions-vjp": _interactions_vjp,
-    "response-norm-vjp": _response_norm_vjp,
-    "optical-flow": _optical_flow,
-    "optical-flow: half vectors": partial(_optical_flow, lanes=LANES // 2),
-    "cooccurrence": _cooccurrence,
-    "runoff": _runoff,
-    "late-interaction": _late_interaction,
-    "grouped-convolution": partial(_grouped_convolution, pixels=13),
-    "grouped-convolution: 10 pixels": partial(_grouped_convolution, pixels=10),
+    "neurons": _neurons,
+    "vibration": _vibration,
+    "density-loss-vjp": _density_vjp,
+    "contrastive-vjp": _contrastive_vjp,
+    "contrastive-vjp: 3 rows": partial(_contrastive_vjp, rows=3),
+    "perona-malik": _perona_malik,
+    "perona-malik: fluxes": partial(_perona_malik, shares_fluxes=True),
+    "median": _median,
+    "median: columns": partial(_median, shares_columns=True),
+    "split-sums": _split_sums,
+    "biquad": _biquad,
+    "biquad: half vectors": partial(_biquad, rows=LANES // 2),
+    "dilated-convolution": partial(_dilated_convolution, steps=LANES // 4),
+    "dilated-convolution: more steps": partial(_dilated_convolution, steps=LANES // 2),
 }

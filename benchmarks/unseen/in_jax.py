@@ -7,59 +7,59 @@ from jax import Array, lax, nn
 from jax import numpy as jnp
 
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import LEVELS
+from benchmarks.unseen.programs import BINS, DILATION
 from benchmarks.workload import Function
 
-
-def _router(logits: Array) -> tuple[Array, Array]:
-    gates, experts = lax.top_k(nn.softmax(logits), 2)
-    return experts, gates
+_log_sum_exp = partial(nn.logsumexp, axis=1)
 
 
-def _vjp(formula: Function, *arrays: Array) -> tuple[Array, ...]:
-    return jax.vjp(partial(formula, jnp), *arrays[:-1])[1](arrays[-1])
+def _density_vjp(*arrays: Array) -> tuple[Array, ...]:
+    *inputs, targets, dy = arrays
+    loss = lambda *inputs: programs.density_loss_by(jnp.exp, _log_sum_exp, *inputs, targets)
+    return jax.vjp(loss, *inputs)[1](dy)
 
 
-def _cooccurrence(patches: Array) -> Array:
-    count = lambda codes: jnp.zeros(LEVELS**2, jnp.float32).at[codes.astype(jnp.int32)].add(1)
-    return programs.frequencies_in(jnp, lax.map(count, programs.pair_codes(patches)), patches)
+def _contrastive_vjp(a: Array, b: Array, dy: Array) -> tuple[Array, ...]:
+    return jax.vjp(partial(programs.contrastive_in, jnp, _log_sum_exp), a, b)[1](dy)
 
 
-def _runoff(fallen: Array, celsius: Array, demand: Array, capacity: Array) -> Array:
-    def step(stores: tuple[Array, ...], today: tuple[Array, ...]) -> tuple[tuple, Array]:
-        snow, soil, lost = programs.one_day_in(jnp, *stores, capacity, *today)
-        return (snow, soil), lost
-
-    return lax.scan(step, (jnp.zeros_like(capacity), capacity / 2), (fallen, celsius, demand))[1]
+def _split_sums(bins: Array, *values: Array) -> tuple[Array, ...]:
+    features = jnp.arange(bins.shape[1])
+    empty = jnp.zeros((len(features), BINS), jnp.float32)
+    return tuple(empty.at[features, bins].add(x[:, None]) for x in values)
 
 
-def _grouped_convolution(x: Array, w: Array, bias: Array) -> Array:
-    layout, groups = ("NHWC", "HWIO", "NHWC"), len(bias) // w.shape[2]
-    y = lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, layout, groups)
-    return nn.relu(y + bias)
+def _split_sums_by_features(bins: Array, *values: Array) -> tuple[Array, ...]:
+    pairs = jnp.stack(values, 1)
+    sums = lax.map(lambda x: jax.ops.segment_sum(pairs, x.astype(jnp.int32), BINS), bins.T)
+    return sums[..., 0], sums[..., 1]
 
 
-def _grouped_as_dense(x: Array, w: Array, bias: Array) -> Array:
-    """The filter has zeros between groups. XLA's dense convolution can be far the faster."""
-    groups = jnp.arange(len(bias)) // w.shape[2]
-    dense = jnp.where(groups[:, None] == groups, jnp.tile(w, (len(bias) // w.shape[2], 1)), 0)
-    return _grouped_convolution(x, dense, bias)
+def _biquad(x: Array, b: Array, a: Array, unroll: int = 1) -> Array:
+    rest = jnp.zeros_like(x[:, 0])
+    return lax.scan(partial(programs.one_sample, b, a), (rest, rest), x.T, unroll=unroll)[1].T
+
+
+def _dilated_convolution(x: Array, w: Array, bias: Array) -> Array:
+    causal, layout = [((len(w) - 1) * DILATION, 0)], ("NWC", "WIO", "NWC")
+    y = lax.conv_general_dilated(x, w, (1,), causal, None, (DILATION,), layout)
+    return x + nn.relu(y + bias)
 
 
 FORMULAS: dict[str, Function] = {
-    "theta-e": partial(programs.theta_e_in, jnp),
-    "theta-e: logarithms": partial(programs.theta_e_by_logarithms_in, jnp),
-    "router": _router,
-    "router: masked": partial(programs.router_in, jnp, jnp.max),
-    "interactions-vjp": partial(_vjp, programs.interactions_in),
-    "interactions-vjp: derived": partial(programs.interactions_vjp_in, jnp),
-    "interactions-vjp: products": partial(programs.interactions_vjp_by_products_in, jnp),
-    "response-norm-vjp": partial(_vjp, programs.response_norm_in),
-    "response-norm-vjp: derived": partial(programs.response_norm_vjp_in, jnp),
-    "optical-flow": partial(programs.optical_flow_by, partial(jnp.pad, pad_width=1, mode="edge")),
-    "cooccurrence": _cooccurrence,
-    "runoff": _runoff,
-    "late-interaction": partial(programs.late_interaction_in, jnp, jnp.max),
-    "grouped-convolution": _grouped_convolution,
-    "grouped-convolution: dense": _grouped_as_dense,
+    "neurons": partial(programs.neurons_in, jnp),
+    "neurons: exponentials": partial(programs.neurons_by_exponentials_in, jnp),
+    "vibration": partial(programs.vibration_in, jnp),
+    "density-loss-vjp": _density_vjp,
+    "density-loss-vjp: derived": partial(programs.density_vjp_by, jnp.exp, nn.softmax),
+    "contrastive-vjp": _contrastive_vjp,
+    "contrastive-vjp: derived": partial(programs.contrastive_vjp_in, jnp),
+    "perona-malik": partial(programs.perona_malik_by_masks_in, jnp, partial(jnp.pad, pad_width=1)),
+    "median": partial(programs.median_in, jnp),
+    "split-sums": _split_sums,
+    "split-sums: features": _split_sums_by_features,
+    "biquad": _biquad,
+    "biquad: unrolled": partial(_biquad, unroll=4),
+    "dilated-convolution": _dilated_convolution,
+    "dilated-convolution: product": partial(programs.dilated_by_product_in, jnp, nn.relu),
 }

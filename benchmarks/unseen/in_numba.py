@@ -7,283 +7,293 @@ from numba import prange
 
 from benchmarks.peers.in_numba import HALF, ONE, ZERO, in_parts, serial, span, threaded
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import LEVELS, SHADES
+from benchmarks.unseen.programs import BINS, DILATION, STEP
 from benchmarks.workload import Array, Function
 
 f32 = np.float32
-EPSILON, SMOOTHNESS, THAW = f32([programs.EPSILON, programs.SMOOTHNESS, programs.THAW])
-# Fast-math assumes that nothing is infinite.
-LEAST = np.finfo(f32).min
+SHARPNESS, STIFFNESS, RATE = f32([1 / programs.TEMPERATURE, programs.CONTRAST**-2, programs.RATE])
 
 
 @serial
-def _theta_e_row(kelvin: Array, vapour: Array, pressure: float, out: Array) -> None:
-    """The arithmetic has loops apart from the calls, so that it takes vectors."""
-    lift = math.log(f32(1000) / pressure)
-    for j in range(len(out)):
-        t, r = kelvin[j], vapour[j]
-        out[j] = t * t * t * math.sqrt(t) * (f32(0.622) + r) / (pressure * r)
-    for j in range(len(out)):
-        out[j] = math.log(out[j])
-    for j in range(len(out)):
-        r, condensing = vapour[j], f32(2840) / (out[j] - f32(4.805)) + f32(55)
-        latent = (f32(3376) / condensing - f32(2.54)) * r * (ONE + f32(0.81) * r)
-        out[j] = lift * f32(0.2854) * (ONE - f32(0.28) * r) + latent
-    for j in range(len(out)):
-        out[j] = kelvin[j] * math.exp(out[j])
+def _some_neurons(v: Array, w: Array, current: Array, new_v: Array, new_w: Array) -> None:
+    """The calls have a loop of their own, so that the arithmetic takes vectors."""
+    for i in range(len(v)):
+        new_v[i] = math.exp((v[i] + f32(1.2)) * f32(-1 / 9))
+        new_w[i] = math.exp((v[i] - f32(2)) * f32(-1 / 60))
+    for i in range(len(v)):
+        volts, gate, e = v[i], w[i], new_w[i]
+        calcium = f32(4.4) * (volts - f32(120)) / (ONE + new_v[i])
+        others = f32(2) * (volts + f32(60)) + f32(8) * gate * (volts + f32(84))
+        new_v[i] = volts + f32(STEP / 20) * (current[i] - calcium - others)
+        new_w[i] = gate + f32(STEP * 0.02) * (e + ONE / e) * (ONE / (ONE + e * e * e * e) - gate)
 
 
 @threaded
-def _theta_e(kelvin: Array, vapour: Array, pressure: Array) -> Array:
-    out = np.empty_like(kelvin)
-    for i in prange(kelvin.shape[1]):
-        for level in range(len(pressure)):
-            _theta_e_row(kelvin[level, i], vapour[level, i], pressure[level], out[level, i])
-    return out
+def _neurons(v: Array, w: Array, current: Array) -> tuple[Array, Array]:
+    new_v, new_w, parts = np.empty_like(v), np.empty_like(w), len(v) // 1024 + 1
+    for part in prange(parts):
+        own = span(len(v), part, parts)
+        _some_neurons(v[own], w[own], current[own], new_v[own], new_w[own])
+    return new_v, new_w
 
 
 @serial
-def _route(logits: Array, experts: Array, gates: Array) -> None:
-    first, second, top, runner_up, total = 0, 0, LEAST, LEAST, ZERO
-    for e in range(len(logits)):
-        x = logits[e]
-        second = first if x > top else (e if x > runner_up else second)
-        first = e if x > top else first
-        runner_up, top = max(runner_up, min(top, x)), max(top, x)
-    for e in range(len(logits)):
-        total += math.exp(logits[e] - top)
-    experts[0], experts[1] = first, second
-    gates[0], gates[1] = ONE / total, math.exp(runner_up - top) / total
+def _one_window(x: Array) -> tuple[float, float, float, float]:
+    """Squares are in the order of their bits, and LLVM vectorizes a maximum of integers."""
+    total, second, third, fourth, bits = ZERO, ZERO, ZERO, ZERO, np.int32(0)
+    for t in range(len(x)):
+        total += x[t]
+    count = f32(len(x))
+    mean = total / count
+    for t in range(len(x)):
+        centred = x[t] - mean
+        square = centred * centred
+        second, third, fourth = second + square, third + square * centred, fourth + square * square
+        bits = max(bits, f32(square).view(np.int32))
+    variance = second / count
+    deviation = math.sqrt(variance)
+    crest = math.sqrt(np.int32(bits).view(f32)) / deviation
+    return deviation, crest, third / (second * deviation), fourth / (second * variance)
 
 
 @threaded
-def _router(logits: Array) -> tuple[Array, Array]:
-    experts, gates = np.empty((len(logits), 2), np.int64), np.empty((len(logits), 2), f32)
-    for t in prange(len(logits)):
-        _route(logits[t], experts[t], gates[t])
-    return experts, gates
+def _vibration(x: Array) -> tuple[Array, Array, Array, Array]:
+    out = np.empty((4, len(x)), f32)
+    for i in prange(len(x)):
+        out[0, i], out[1, i], out[2, i], out[3, i] = _one_window(x[i])
+    return out[0], out[1], out[2], out[3]
 
 
 @threaded
-def _interactions_vjp(factors: Array, values: Array, dy: Array, rank: tuple) -> tuple[Array, Array]:
-    """A tuple's length is part of its type, so `rank` has the short loops unrolled."""
-    d_factors, d_values = np.empty_like(factors), np.empty_like(values)
+def _density_vjp(
+    logits: Array, means: Array, log_scales: Array, targets: Array, dy: Array
+) -> tuple[Array, Array, Array]:
+    """The three results first hold the priors, the precisions and the posteriors."""
+    priors, slopes, blames = np.empty_like(means), np.empty_like(means), np.empty_like(means)
+    count = logits.shape[1]
     for n in prange(len(dy)):
-        total = np.empty(len(rank), f32)
-        for k in range(len(rank)):
-            total[k] = ZERO
-        for f in range(values.shape[1]):
-            x = values[n, f]
-            for k in range(len(rank)):
-                total[k] += factors[n, f, k] * x
-        for f in range(values.shape[1]):
-            x, scale, along = values[n, f], dy[n], ZERO
-            for k in range(len(rank)):
-                v = factors[n, f, k]
-                d_term = scale * (total[k] - v * x)
-                d_factors[n, f, k] = d_term * x
-                along += d_term * v
-            d_values[n, f] = along
-    return d_factors, d_values
+        top = best = np.finfo(f32).min
+        for k in range(count):
+            slopes[n, k] = math.exp(-log_scales[n, k])
+            z = (targets[n] - means[n, k]) * slopes[n, k]
+            blames[n, k] = logits[n, k] - log_scales[n, k] - HALF * z * z
+            top, best = max(top, logits[n, k]), max(best, blames[n, k])
+        total, evidence = ZERO, ZERO
+        for k in range(count):
+            priors[n, k], blames[n, k] = math.exp(logits[n, k] - top), math.exp(blames[n, k] - best)
+            total, evidence = total + priors[n, k], evidence + blames[n, k]
+        per_prior, per_blame = dy[n] / total, dy[n] / evidence
+        for k in range(count):
+            z, blame = (targets[n] - means[n, k]) * slopes[n, k], blames[n, k] * per_blame
+            priors[n, k] = priors[n, k] * per_prior - blame
+            slopes[n, k], blames[n, k] = -blame * z * slopes[n, k], blame * (ONE - z * z)
+    return priors, slopes, blames
 
 
 @serial
-def _one_response(x: Array, gain: Array, dy: Array, dx: Array, parts: Array) -> None:
-    """The arrays are pixels by channels. `parts` gets this image's terms of the two sums."""
-    channels = len(gain)
-    squares, along, plain = (
-        np.zeros(channels, f32),
-        np.zeros(channels, f32),
-        np.zeros(channels, f32),
-    )
-    for p in range(len(x)):
-        for c in range(channels):
-            a, b = x[p, c], dy[p, c]
-            squares[c] += a * a
-            along[c] += a * b
-            plain[c] += b
-    norms = np.sqrt(squares)
-    mean = f32(norms.mean()) + EPSILON
-    shares, d_shares = norms / mean, along * gain
-    scale, slope = gain * shares + ONE, (d_shares - f32((d_shares * shares).mean())) / mean / norms
-    for p in range(len(x)):
-        for c in range(channels):
-            dx[p, c] = dy[p, c] * scale[c] + x[p, c] * slope[c]
-    parts[0], parts[1] = along * shares, plain
+def _dot(a: Array, b: Array) -> float:
+    total = ZERO
+    for d in range(len(a)):
+        total += a[d] * b[d]
+    return total
+
+
+@serial
+def _directions(x: Array) -> tuple[Array, Array]:
+    """The rows at unit length, and the reciprocals of their lengths."""
+    units, over = np.empty_like(x), np.empty(len(x), f32)
+    for i in range(len(x)):
+        over[i] = scale = ONE / math.sqrt(_dot(x[i], x[i]))
+        for d in range(x.shape[1]):
+            units[i, d] = x[i, d] * scale
+    return units, over
+
+
+@serial
+def _project(gradient: Array, units: Array, over: Array) -> Array:
+    for i in range(len(units)):
+        along, scale = _dot(gradient[i], units[i]), over[i]
+        for d in range(units.shape[1]):
+            gradient[i, d] = (gradient[i, d] - along * units[i, d]) * scale
+    return gradient
+
+
+@serial
+def _d_cosines(cosines: Array, dy: Array) -> None:
+    """In place."""
+    for i in range(len(cosines)):
+        row, scale, total = cosines[i], dy[i] * SHARPNESS, ZERO
+        for j in range(len(row)):
+            row[j] = math.exp(row[j] * SHARPNESS)
+        for j in range(len(row)):
+            total += row[j]
+        row *= scale / total
+        row[i] -= scale
+
+
+@serial
+def _contrastive_vjp(a: Array, b: Array, dy: Array) -> tuple[Array, Array]:
+    """The threads are the BLAS's, which would spin against numba's own."""
+    (p, over_a), (q, over_b) = _directions(a), _directions(b)
+    cosines = p @ q.T
+    _d_cosines(cosines, dy)
+    return _project(cosines @ q, p, over_a), _project(cosines.T @ p, q, over_b)
+
+
+@serial
+def _flux(difference: float) -> float:
+    return difference / (ONE + difference * difference * STIFFNESS)
+
+
+@serial
+def _diffused(here: float, up: float, down: float, left: float, right: float) -> float:
+    flow = _flux(up - here) + _flux(down - here) + _flux(left - here) + _flux(right - here)
+    return here + RATE * flow
+
+
+@serial
+def _diffuse_row(up: Array, row: Array, down: Array, out: Array) -> None:
+    for j in range(len(row) - 2):
+        out[j + 1] = _diffused(row[j + 1], up[j + 1], down[j + 1], row[j], row[j + 2])
+    out[0] = _diffused(row[0], up[0], down[0], row[0], row[1])
+    out[-1] = _diffused(row[-1], up[-1], down[-1], row[-2], row[-1])
 
 
 @threaded
-def _response_norm_vjp(x: Array, gain: Array, _: Array, dy: Array) -> tuple[Array, Array, Array]:
-    dx, parts, flat = np.empty_like(x), np.empty((len(x), 2, len(gain)), f32), (-1, len(gain))
+def _perona_malik(image: Array) -> Array:
+    smooth, last = np.empty_like(image), len(image) - 1
+    for row in prange(len(image)):
+        i = np.int64(row)
+        _diffuse_row(image[max(i - 1, 0)], image[i], image[min(i + 1, last)], smooth[i])
+    return smooth
+
+
+@serial
+def _middle(a: int, b: int, c: int) -> int:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@serial
+def _median_row(up: Array, row: Array, down: Array, out: Array) -> None:
+    for j in range(len(out)):
+        a, b, c, d, e, f = up[j], row[j], down[j], up[j + 1], row[j + 1], down[j + 1]
+        g, h, i = up[j + 2], row[j + 2], down[j + 2]
+        low = max(min(a, b, c), min(d, e, f), min(g, h, i))
+        high = min(max(a, b, c), max(d, e, f), max(g, h, i))
+        out[j] = _middle(low, _middle(_middle(a, b, c), _middle(d, e, f), _middle(g, h, i)), high)
+
+
+@threaded
+def _median(slices: Array) -> Array:
+    count, height, width = slices.shape
+    out = np.empty((count, height - 2, width - 2), slices.dtype)
+    for task in prange(count * (height - 2)):
+        n, i = divmod(np.int64(task), height - 2)
+        _median_row(slices[n, i], slices[n, i + 1], slices[n, i + 2], out[n, i])
+    return out
+
+
+@serial
+def _add_examples(bins: Array, gradients: Array, hessians: Array, sums: Array) -> None:
+    for n in range(len(bins)):
+        pair = np.complex64(complex(gradients[n], hessians[n]))
+        for f in range(bins.shape[1]):
+            sums[f, bins[n, f]] += pair
+
+
+@threaded
+def _split_sums(bins: Array, gradients: Array, hessians: Array, parts: int) -> tuple[Array, Array]:
+    """A bin's two sums lie side by side, as a complex number."""
+    sums = np.empty((parts, bins.shape[1], BINS), np.complex64)
+    for part in prange(parts):
+        own = span(len(bins), part, parts)
+        sums[part] = 0
+        _add_examples(bins[own], gradients[own], hessians[own], sums[part])
+    total = sums.sum(0)
+    return total.real.copy(), total.imag.copy()
+
+
+@serial
+def _one_sample(taps: tuple, state: tuple, x: float) -> tuple[tuple[float, float], float]:
+    b0, b1, b2, a1, a2 = taps
+    y = b0 * x + state[0]
+    return (b1 * x + state[1] - a1 * y, b2 * x - a2 * y), y
+
+
+@serial
+def _four_rows(x: Array, taps: tuple, y: Array) -> None:
+    """Each row's arithmetic hides the latency of the others'."""
+    p = q = r = s = ZERO, ZERO
+    for t in range(x.shape[1]):
+        p, y[0, t] = _one_sample(taps, p, x[0, t])
+        q, y[1, t] = _one_sample(taps, q, x[1, t])
+        r, y[2, t] = _one_sample(taps, r, x[2, t])
+        s, y[3, t] = _one_sample(taps, s, x[3, t])
+
+
+@threaded
+def _biquad(x: Array, b: Array, a: Array) -> Array:
+    """The last four rows may overlap those before, and then get the same values twice."""
+    y = np.empty_like(x)
+    for task in prange((len(x) + 3) // 4):
+        c = min(4 * np.int64(task), len(x) - 4)
+        _four_rows(x[c : c + 4], (b[0], b[1], b[2], a[1], a[2]), y[c : c + 4])
+    return y
+
+
+@serial
+def _four_filters(taps: Array, first: int, w: Array, sums: Array) -> None:
+    """Add the terms of four rows of `taps` to four rows of `sums`, with vectors along time."""
+    a, b, c, d = taps[0][first:], taps[1][first:], taps[2][first:], taps[3][first:]
+    p, q, r, s = sums[0], sums[1], sums[2], sums[3]
+    row = lambda f: (w[0, f], w[1, f], w[2, f], w[3, f])
+    dot = lambda u, v: u[0] * v[0] + u[1] * v[1] + u[2] * v[2] + u[3] * v[3]
+    wp, wq, wr, ws = row(0), row(1), row(2), row(3)
+    for t in range(len(p)):
+        x = a[t], b[t], c[t], d[t]
+        p[t] += dot(x, wp)
+        q[t] += dot(x, wq)
+        r[t] += dot(x, wr)
+        s[t] += dot(x, ws)
+
+
+@serial
+def _one_sequence(x: Array, w: Array, bias: Array, y: Array) -> None:
+    """The channels are made first, and padded to a multiple of four."""
+    (taps, channels, _), length = w.shape, len(x)
+    padded, past = (channels + 3) // 4 * 4, (taps - 1) * DILATION
+    weights, sums = np.zeros((taps, padded, padded), f32), np.zeros((padded, length), f32)
+    turned = np.zeros((padded, past + length), f32)
+    weights[:, :channels, :channels] = w
+    for c in range(channels):
+        row = turned[c][past:]
+        for t in range(length):
+            row[t] = x[t, c]
+    for f in range(0, padded, 4):
+        for c in range(0, padded, 4):
+            for k in range(taps):
+                _four_filters(turned[c : c + 4], k * DILATION, weights[k, c:, f:], sums[f : f + 4])
+    for t in range(length):
+        for f in range(channels):
+            y[t, f] = x[t, f] + max(sums[f, t] + bias[f], ZERO)
+
+
+@threaded
+def _dilated_convolution(x: Array, w: Array, bias: Array) -> Array:
+    y = np.empty_like(x)
     for n in prange(len(x)):
-        _one_response(x[n].reshape(flat), gain, dy[n].reshape(flat), dx[n].reshape(flat), parts[n])
-    totals = parts.sum(0)
-    return dx, totals[0], totals[1]
-
-
-@serial
-def _row_means(x: Array, i: int, means: Array) -> None:
-    up, row, down = x[max(i - 1, 0)], x[i], x[min(i + 1, len(x) - 1)]
-    last = len(row) - 1
-    for j in range(last - 1):
-        sides = up[j + 1] + down[j + 1] + row[j] + row[j + 2]
-        means[j + 1] = sides * f32(1 / 6) + (up[j] + up[j + 2] + down[j] + down[j + 2]) * f32(
-            1 / 12
-        )
-    for j, left, right in ((0, 0, 1), (last, last - 1, last)):
-        sides = up[j] + down[j] + row[left] + row[right]
-        means[j] = sides / f32(6) + (up[left] + up[right] + down[left] + down[right]) / f32(12)
-
-
-@serial
-def _correct(u: Array, v: Array, ix: Array, iy: Array, it: Array) -> None:
-    for j in range(len(u)):
-        a, b, p, q = ix[j], iy[j], u[j], v[j]
-        error = (a * p + b * q + it[j]) / (SMOOTHNESS + a * a + b * b)
-        u[j], v[j] = p - a * error, q - b * error
-
-
-@threaded
-def _optical_flow(u: Array, v: Array, ix: Array, iy: Array, it: Array) -> tuple[Array, Array]:
-    new_u, new_v = np.empty_like(u), np.empty_like(v)
-    for i in prange(len(u)):
-        _row_means(u, np.int64(i), new_u[i])
-        _row_means(v, np.int64(i), new_v[i])
-        _correct(new_u[i], new_v[i], ix[i], iy[i], it[i])
-    return new_u, new_v
-
-
-@serial
-def _one_patch(patch: Array, codes: Array, counts: Array, out: Array) -> None:
-    """The codes are made in vectors, through the whole patch. Those between rows go unread."""
-    (height, width), pixels = patch.shape, patch.reshape(-1)
-    for k in range(len(pixels) - 1):
-        codes[k] = pixels[k] // SHADES * LEVELS + pixels[k + 1] // SHADES
-    counts[:] = 0
-    for i in range(height):
-        row = codes[i * width :]
-        for j in range(width - 1):
-            counts[row[j]] += 1
-    share = f32(0.5 / (height * (width - 1)))
-    for a in range(LEVELS):
-        for b in range(LEVELS):
-            out[a, b] = f32(counts[a * LEVELS + b] + counts[b * LEVELS + a]) * share
-
-
-@threaded
-def _cooccurrence(patches: Array, parts: int) -> Array:
-    out = np.empty((len(patches), LEVELS, LEVELS), f32)
-    for part in prange(parts):
-        own = span(len(patches), part, parts)
-        codes, counts = np.empty(patches[0].size, np.uint8), np.empty(LEVELS**2, np.int32)
-        for n in range(own.start, own.stop):
-            _one_patch(patches[n], codes, counts, out[n])
-    return out
-
-
-@serial
-def _one_day(snow: Array, soil: Array, capacity: Array, weather: tuple, out: Array) -> None:
-    fallen, celsius, demand = weather
-    for c in range(len(out)):
-        snowfall = fallen[c] if celsius[c] < ZERO else ZERO
-        melt = min(snow[c], THAW * max(celsius[c], ZERO))
-        water, wetness = fallen[c] - snowfall + melt, soil[c] / capacity[c]
-        quick = water * wetness * wetness
-        filled = soil[c] + water - quick - demand[c] * wetness
-        kept = min(filled, capacity[c])
-        snow[c], soil[c], out[c] = snow[c] + snowfall - melt, kept, quick + (filled - kept)
-
-
-@threaded
-def _runoff(fallen: Array, celsius: Array, demand: Array, capacity: Array, parts: int) -> Array:
-    out = np.empty_like(fallen)
-    for part in prange(parts):
-        own = span(len(capacity), part, parts)
-        snow, soil = np.zeros_like(capacity[own]), capacity[own] * HALF
-        for t in range(len(out)):
-            weather = fallen[t][own], celsius[t][own], demand[t][own]
-            _one_day(snow, soil, capacity[own], weather, out[t][own])
-    return out
-
-
-@serial
-def _best_of_three(query: Array, first: int, passage: Array) -> tuple[float, float, float]:
-    """Nine sums at a time share their loads. A last tile overlaps, which no maximum minds."""
-    p, q, r = query[first], query[first + 1], query[first + 2]
-    best_p, best_q, best_r = LEAST, LEAST, LEAST
-    for start in range(0, len(passage), 3):
-        t = min(start, len(passage) - 3)
-        a, b, c = passage[t], passage[t + 1], passage[t + 2]
-        pa = pb = pc = qa = qb = qc = ra = rb = rc = ZERO
-        for k in range(len(p)):
-            pa, pb, pc = pa + p[k] * a[k], pb + p[k] * b[k], pc + p[k] * c[k]
-            qa, qb, qc = qa + q[k] * a[k], qb + q[k] * b[k], qc + q[k] * c[k]
-            ra, rb, rc = ra + r[k] * a[k], rb + r[k] * b[k], rc + r[k] * c[k]
-        best_p, best_q = max(best_p, pa, pb, pc), max(best_q, qa, qb, qc)
-        best_r = max(best_r, ra, rb, rc)
-    return best_p, best_q, best_r
-
-
-@threaded
-def _late_interaction(query: Array, passages: Array) -> Array:
-    best = np.empty((len(passages), len(query)), f32)
-    for n in prange(len(passages)):
-        for start in range(0, len(query), 3):
-            q = min(start, len(query) - 3)
-            best[n, q], best[n, q + 1], best[n, q + 2] = _best_of_three(query, q, passages[n])
-    return best.sum(1)
-
-
-@serial
-def _one_group(x: Array, w: Array, bias: Array, first: int, y: Array) -> None:
-    """Each channel is laid out flat with its border, so that vectors run through the image."""
-    (height, width, _), group = x.shape, w.shape[2]
-    pitch = width + 2
-    planes = np.zeros((group, (height + 2) * pitch + 2), f32)
-    sums = np.zeros((group, height * pitch), f32)
-    for i in range(height):
-        for j in range(width):
-            source, at = x[i, j, first:], np.uint64((i + 1) * pitch + j + 1)
-            for c in range(group):
-                planes[c, at] = source[c]
-    for f in range(group):
-        for c in range(group):
-            _add_window(planes[c], pitch, w[:, :, c, first + f], sums[f])
-    biases = bias[first:]
-    for i in range(height):
-        for j in range(width):
-            target, at = y[i, j, first:], np.uint64(i * pitch + j)
-            for f in range(group):
-                target[f] = max(sums[f, at] + biases[f], ZERO)
-
-
-@serial
-def _add_window(plane: Array, pitch: int, w: Array, total: Array) -> None:
-    a, b, c, d, e, f = w[0, 0], w[0, 1], w[0, 2], w[1, 0], w[1, 1], w[1, 2]
-    g, h, i, row, down = w[2, 0], w[2, 1], w[2, 2], plane[pitch:], plane[2 * pitch :]
-    for k in range(len(total)):
-        above = a * plane[k] + b * plane[k + 1] + c * plane[k + 2]
-        below = g * down[k] + h * down[k + 1] + i * down[k + 2]
-        total[k] += above + d * row[k] + e * row[k + 1] + f * row[k + 2] + below
-
-
-@threaded
-def _grouped_convolution(x: Array, w: Array, bias: Array) -> Array:
-    y, groups = np.empty_like(x), len(bias) // w.shape[2]
-    for task in prange(len(x) * groups):
-        n, group = divmod(np.int64(task), groups)
-        _one_group(x[n], w, bias, group * w.shape[2], y[n])
+        _one_sequence(x[n], w, bias, y[n])
     return y
 
 
 FORMULAS: dict[str, Function] = {
-    "theta-e": _theta_e,
-    "router": _router,
-    "interactions-vjp": lambda v, x, dy: _interactions_vjp(v, x, dy, (0,) * v.shape[2]),
-    "response-norm-vjp": _response_norm_vjp,
-    "optical-flow": _optical_flow,
-    "cooccurrence": in_parts(_cooccurrence),
-    "runoff": in_parts(_runoff),
-    "late-interaction": _late_interaction,
-    "grouped-convolution": _grouped_convolution,
+    "neurons": _neurons,
+    "vibration": _vibration,
+    "density-loss-vjp": _density_vjp,
+    "contrastive-vjp": _contrastive_vjp,
+    "perona-malik": _perona_malik,
+    "median": _median,
+    "split-sums": in_parts(_split_sums),
+    "biquad": _biquad,
+    "dilated-convolution": _dilated_convolution,
 }

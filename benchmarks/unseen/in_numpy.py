@@ -1,61 +1,54 @@
-"""Where another arrangement, or a block at a time, may beat the program's own formula."""
+"""Where SciPy, another arrangement or a block at a time may beat the program's own formula."""
 
 from functools import partial
 
 import numpy as np
+from scipy import signal
 
 from benchmarks.unseen import programs
 from benchmarks.unseen.programs import WORKLOADS
 from benchmarks.workload import Array, Function, as_tuple
 
 
-def _in_blocks(formula: Function, rows: int, batched: int, *arrays: Array) -> tuple[Array, ...]:
-    """Only the first `batched` arrays have the batch's axis."""
-    block = lambda first: [each[first : first + rows] for each in arrays[:batched]]
-    firsts = range(0, len(arrays[0]), rows)
-    parts = [as_tuple(formula(*block(first), *arrays[batched:])) for first in firsts]
-    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+def _by_blocks(formula: Function, rows: int, *arrays: Array) -> tuple[Array, ...]:
+    """The first axis of every array is cut into blocks that stay in the cache."""
+    count, results = len(arrays[0]), list[Array]()
+    for first in range(0, count, rows):
+        own = slice(first, first + rows)
+        parts = as_tuple(formula(*(each[own] for each in arrays)))
+        results = results or [np.empty((count, *x.shape[1:]), x.dtype) for x in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[own] = part
+    return tuple(results)
 
 
-def _response_norm_vjp(x: Array, gain: Array, bias: Array, dy: Array) -> tuple[Array, ...]:
-    dx, d_gain, d_bias = np.empty_like(x), np.zeros_like(gain), np.zeros_like(bias)
-    dot = partial(np.einsum, "nijc,nijc->nc")
-    for n in range(len(x)):
-        own = slice(n, n + 1)
-        dx[own], gains, biases = programs.response_norm_vjp_in(np, x[own], gain, bias, dy[own], dot)
-        d_gain += gains
-        d_bias += biases
-    return dx, d_gain, d_bias
+def _vibration(x: Array) -> tuple[Array, ...]:
+    return programs.vibration_in(np, x, lambda a, b: np.vecdot(a, b) / x.shape[1])
 
 
-def _optical_flow(u: Array, v: Array, *derivatives: Array) -> tuple[Array, Array]:
-    wide, flow = [np.pad(each, 1, "edge") for each in (u, v)], (np.empty_like(u), np.empty_like(v))
-    for i in range(0, len(u), 32):
-        strips = [each[i : i + 34] for each in wide] + [each[i : i + 32] for each in derivatives]
-        flow[0][i : i + 32], flow[1][i : i + 32] = programs.optical_flow_by(np.asarray, *strips)
-    return flow
+def _density_vjp(*arrays: Array) -> tuple[Array, ...]:
+    """With the examples adjacent in memory, NumPy's inner loops are long."""
+    return WORKLOADS["density-loss-vjp"].formula(*map(np.asfortranarray, arrays))
 
 
-def _late_interaction(query: Array, passages: Array) -> Array:
-    """With the passages' tokens last, each maximum is over a contiguous run."""
-    matches = query @ passages.reshape(-1, query.shape[1]).T
-    firsts = np.arange(0, matches.shape[1], passages.shape[1])
-    return np.maximum.reduceat(matches, firsts, 1).sum(0)
+def _perona_malik(image: Array) -> Array:
+    wide, smooth = np.pad(image, 1, "edge"), np.empty_like(image)
+    for i in range(0, len(image), 24):
+        smooth[i : i + 24] = programs.perona_malik_by_fluxes(np.asarray, wide[i : i + 26])
+    return smooth
+
+
+def _dilated_convolution(x: Array, w: Array, bias: Array) -> tuple[Array, ...]:
+    return _by_blocks(partial(WORKLOADS["dilated-convolution"].formula, w=w, bias=bias), 1, x)
 
 
 FORMULAS: dict[str, Function] = {
-    "theta-e: logarithms": partial(
-        _in_blocks, partial(programs.theta_e_by_logarithms_in, np), 1, 3
-    ),
-    "router: blocks": partial(_in_blocks, WORKLOADS["router"].formula, 1024, 1),
-    "interactions-vjp: products": partial(
-        _in_blocks, partial(programs.interactions_vjp_by_products_in, np), 128, 3
-    ),
-    "response-norm-vjp: images": _response_norm_vjp,
-    "optical-flow: blocks": _optical_flow,
-    "cooccurrence: blocks": partial(_in_blocks, WORKLOADS["cooccurrence"].formula, 32, 1),
-    "late-interaction: tokens last": _late_interaction,
-    "grouped-convolution: images": partial(
-        _in_blocks, WORKLOADS["grouped-convolution"].formula, 1, 1
-    ),
+    "neurons: blocks": partial(_by_blocks, partial(programs.neurons_by_exponentials_in, np), 2**14),
+    "vibration: blocks": partial(_by_blocks, _vibration, 128),
+    "density-loss-vjp: blocks": partial(_by_blocks, _density_vjp, 2048),
+    "perona-malik: blocks": _perona_malik,
+    "median: slices": partial(_by_blocks, WORKLOADS["median"].formula, 1),
+    "biquad: lfilter": lambda x, b, a: signal.lfilter(b, a, x),
+    "biquad: sosfilt": lambda x, b, a: signal.sosfilt(np.concatenate([b, a])[None], x),
+    "dilated-convolution: sequences": _dilated_convolution,
 }

@@ -8,76 +8,65 @@ from tensorflow import Tensor
 
 from benchmarks.peers.in_tensorflow import vjp
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import LEVELS
+from benchmarks.unseen.programs import BINS, DILATION
 from benchmarks.workload import Function
 
-
-def _swapaxes(x: Tensor, a: int, b: int) -> Tensor:
-    return tf.transpose(x, [{a: b, b: a}.get(axis, axis) for axis in range(len(x.shape))])
-
-
 _LIBRARY = SimpleNamespace(
-    arange=partial(tf.range, dtype=tf.int64),
-    argmax=tf.argmax,
+    amax=tf.reduce_max,
+    concatenate=tf.concat,
     einsum=tf.einsum,
     exp=tf.exp,
-    log=tf.math.log,
     mean=tf.reduce_mean,
-    minimum=tf.minimum,
     reshape=tf.reshape,
     sqrt=tf.sqrt,
-    stack=tf.stack,
     sum=tf.reduce_sum,
-    swapaxes=_swapaxes,
-    where=lambda c, a, b: tf.where(c, tf.cast(a, tf.float32), tf.cast(b, tf.float32)),
+    swapaxes=lambda matrix, *_: tf.transpose(matrix),
+    zeros_like=tf.zeros_like,
 )
+_log_sum_exp = partial(tf.reduce_logsumexp, axis=1)
 
 
-def _router(logits: Tensor) -> tuple[Tensor, Tensor]:
-    gates, experts = tf.math.top_k(tf.nn.softmax(logits), 2)
-    return experts, gates
+def _density_vjp(*arrays: Tensor) -> tuple[Tensor, ...]:
+    *inputs, targets, dy = arrays
+    loss = lambda *inputs: programs.density_loss_by(tf.exp, _log_sum_exp, *inputs, targets)
+    return vjp(loss, len(inputs))(*inputs, dy)
 
 
-def _padded(x: Tensor) -> Tensor:
-    x = tf.concat([x[:1], x, x[-1:]], 0)
-    return tf.concat([x[:, :1], x, x[:, -1:]], 1)
+def _padded(image: Tensor) -> Tensor:
+    """A mirror one pixel deep repeats the edge."""
+    return tf.pad(image, [(1, 1), (1, 1)], "SYMMETRIC")
 
 
-def _cooccurrence(patches: Tensor) -> Tensor:
-    codes = tf.cast(tf.reshape(programs.pair_codes(patches), (patches.shape[0], -1)), tf.int32)
-    counts = tf.raw_ops.DenseBincount(input=codes, size=LEVELS**2, weights=tf.zeros(0))
-    return programs.frequencies_in(_LIBRARY, counts, patches)
+def _split_sums(bins: Tensor, *values: Tensor) -> tuple[Tensor, ...]:
+    columns = tf.unstack(tf.cast(tf.transpose(bins), tf.int32))
+    count = lambda column, x: tf.raw_ops.DenseBincount(input=column, size=BINS, weights=x)
+    return tuple(tf.stack([count(column, x) for column in columns]) for x in values)
 
 
-def _runoff(fallen: Tensor, celsius: Tensor, demand: Tensor, capacity: Tensor) -> Tensor:
-    count = fallen.shape[0]
-    start = 0, tf.zeros_like(capacity), capacity / 2, tf.TensorArray(tf.float32, count)
-
-    def step(t: Tensor, snow: Tensor, soil: Tensor, days: tf.TensorArray) -> tuple:
-        today = fallen[t], celsius[t], demand[t]
-        snow, soil, lost = programs.one_day_in(_LIBRARY, snow, soil, capacity, *today)
-        return t + 1, snow, soil, days.write(t, lost)
-
-    return tf.while_loop(lambda t, *_: t < count, step, start)[3].stack()
+def _biquad(x: Tensor, b: Tensor, a: Tensor) -> Tensor:
+    taps, rest = (tf.unstack(b), tf.unstack(a)), tf.zeros_like(x[:, 0])
+    step = lambda before, sample: programs.one_sample(*taps, before[0], sample)
+    return tf.transpose(tf.scan(step, tf.transpose(x), ((rest, rest), rest))[1])
 
 
-def _grouped_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
-    return tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, w, 1, "SAME"), bias))
+def _dilated_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    wide = tf.pad(x, [(0, 0), ((w.shape[0] - 1) * DILATION, 0), (0, 0)])
+    y = tf.nn.conv2d(wide[:, None], w[None], 1, "VALID", dilations=(1, DILATION))
+    return x + tf.squeeze(tf.nn.relu(tf.nn.bias_add(y, bias)), 1)
 
 
 FORMULAS: dict[str, Function] = {
-    "theta-e": partial(programs.theta_e_in, _LIBRARY),
-    "theta-e: logarithms": partial(programs.theta_e_by_logarithms_in, _LIBRARY),
-    "router": _router,
-    "router: masked": partial(programs.router_in, _LIBRARY, tf.reduce_max),
-    "interactions-vjp": vjp(partial(programs.interactions_in, _LIBRARY), 2),
-    "interactions-vjp: derived": partial(programs.interactions_vjp_in, _LIBRARY),
-    "interactions-vjp: products": partial(programs.interactions_vjp_by_products_in, _LIBRARY),
-    "response-norm-vjp": vjp(partial(programs.response_norm_in, _LIBRARY), 3),
-    "response-norm-vjp: derived": partial(programs.response_norm_vjp_in, _LIBRARY),
-    "optical-flow": partial(programs.optical_flow_by, _padded),
-    "cooccurrence": _cooccurrence,
-    "runoff": _runoff,
-    "late-interaction": partial(programs.late_interaction_in, _LIBRARY, tf.reduce_max),
-    "grouped-convolution": _grouped_convolution,
+    "neurons": partial(programs.neurons_in, tf),
+    "neurons: exponentials": partial(programs.neurons_by_exponentials_in, tf),
+    "vibration": partial(programs.vibration_in, _LIBRARY),
+    "density-loss-vjp": _density_vjp,
+    "density-loss-vjp: derived": partial(programs.density_vjp_by, tf.exp, tf.nn.softmax),
+    "contrastive-vjp": vjp(partial(programs.contrastive_in, _LIBRARY, _log_sum_exp), 2),
+    "contrastive-vjp: derived": partial(programs.contrastive_vjp_in, _LIBRARY),
+    "perona-malik": partial(programs.perona_malik_by_fluxes, _padded),
+    "median": partial(programs.median_in, tf),
+    "split-sums": _split_sums,
+    "biquad": _biquad,
+    "dilated-convolution": _dilated_convolution,
+    "dilated-convolution: product": partial(programs.dilated_by_product_in, _LIBRARY, tf.nn.relu),
 }

@@ -5,353 +5,357 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 import vecdsl as vd
-from benchmarks.workload import Array, Function, Shape, Work, Workload, uniform
+from benchmarks.workload import Array, Function, Shape, Work, Workload, normal, uniform
 from vecdsl import Tensor
 
-EPSILON = 1e-6
-# The square of the weight of smoothness in a flow.
-SMOOTHNESS = 0.25
-# A grey level is a run of `SHADES` values of a byte.
-LEVELS, SHADES = 16, 16
-# Millimetres of snow that melt in a day, for each degree above freezing.
-THAW = 3.0
+# A neuron's step, in milliseconds.
+STEP = 0.5
+TEMPERATURE = 0.1
+# Differences well above `CONTRAST` are edges, and hardly diffuse.
+CONTRAST, RATE = 0.1, 0.2
+BINS = 63
+DILATION = 4
 
 
-def _bolton_in(library: Any, kelvin: Any, vapour: Any, pressure: Any) -> tuple[Any, Any]:
-    """The power of the ratio of pressures, and the exponent of the latent heat's factor."""
-    partial_pressure = pressure[:, None, None] * vapour / (0.622 + vapour)
-    condensing = 2840 / (3.5 * library.log(kelvin) - library.log(partial_pressure) - 4.805) + 55
-    return 0.2854 * (1 - 0.28 * vapour), (3376 / condensing - 2.54) * vapour * (1 + 0.81 * vapour)
+def stepped(v: Any, w: Any, current: Any, gates: tuple, number: Function = float) -> tuple:
+    """`gates` are calcium's, the one that potassium's tends to, and its pace."""
+    calcium, settled, pace = gates
+    flow = current - 2 * (v + 60) - number(4.4) * calcium * (v - 120) - 8 * w * (v + 84)
+    return v + number(STEP / 20) * flow, w + number(STEP * 0.04) * pace * (settled - w)
 
 
-def theta_e_in(library: Any, kelvin: Any, vapour: Any, pressure: Any) -> Any:
-    power, latent = _bolton_in(library, kelvin, vapour, pressure)
-    return kelvin * (1000 / pressure[:, None, None]) ** power * library.exp(latent)
+def neurons_in(library: Any, v: Any, w: Any, current: Any) -> tuple[Any, Any]:
+    calcium, settled = (0.5 * (1 + library.tanh(z)) for z in ((v + 1.2) / 18, (v - 2) / 30))
+    return stepped(v, w, current, (calcium, settled, library.cosh((v - 2) / 60)))
 
 
-def theta_e_by_logarithms_in(library: Any, kelvin: Any, vapour: Any, pressure: Any) -> Any:
-    power, latent = _bolton_in(library, kelvin, vapour, pressure)
-    return kelvin * library.exp(library.log(1000 / pressure)[:, None, None] * power + latent)
-
-
-@vd.kernel
-def theta_e(kelvin: Tensor, vapour: Tensor, pressure: Tensor) -> Tensor:
-    """Bolton's equivalent potential temperature, on levels of constant pressure."""
-    return theta_e_in(vd, kelvin, vapour, pressure)
-
-
-def _draw_air(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    kelvin, vapour = uniform(rng, *shapes[:2])
-    pressure = np.linspace(1000, 200, *shapes[2], dtype=np.float32)
-    return 250 + 50 * kelvin, 1e-4 + 0.015 * vapour, pressure
-
-
-@vd.kernel
-def router(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The two likeliest experts for each token, and their probabilities."""
-    tokens, count = logits.shape
-    first = logits.argmax(1)
-
-    @vd.func(tokens)
-    def second(t: Tensor) -> Tensor:
-        return vd.argmax(count, lambda e: vd.where(e == first[t], -np.inf, logits[t, e]))
-
-    experts = vd.stack([first, second], 1)
-    weights = vd.exp(logits - logits.max(1, keepdims=True))
-    p = weights / weights.sum(1, keepdims=True)
-
-    @vd.func((tokens, 2))
-    def gates(t: Tensor, k: Tensor) -> Tensor:
-        return p[t, experts[t, k]]
-
-    return experts, gates
-
-
-def _router(logits: Array) -> tuple[Array, Array]:
-    tokens, first = np.arange(len(logits)), logits.argmax(1)
-    rest, most = logits.copy(), logits[tokens, first, None]
-    rest[tokens, first] = -np.inf
-    experts = np.stack([first, rest.argmax(1)], 1)
-    weights = np.exp(logits - most)
-    return experts, np.take_along_axis(weights, experts, 1) / np.einsum("te->t", weights)[:, None]
-
-
-def router_in(library: Any, most: Function, logits: Any) -> tuple[Any, Any]:
-    """`most` gives the largest values along an axis."""
-    first, top = library.argmax(logits, 1), most(logits, 1)
-    rest = library.where(library.arange(logits.shape[1]) == first[:, None], -np.inf, logits)
-    share = 1 / library.sum(library.exp(logits - top[:, None]), 1)
-    gates = library.stack([share, share * library.exp(most(rest, 1) - top)], 1)
-    return library.stack([first, library.argmax(rest, 1)], 1), gates
-
-
-@vd.kernel
-def interactions(factors: Tensor, values: Tensor) -> Tensor:
-    """A factorization machine's sum over the pairs of each example's fields."""
-    terms = factors * values[:, :, None]
-    return 0.5 * (terms.sum(1) ** 2 - (terms**2).sum(1)).sum(1)
-
-
-def interactions_in(library: Any, factors: Any, values: Any) -> Any:
-    terms = factors * values[:, :, None]
-    return 0.5 * library.sum(library.sum(terms, 1) ** 2 - library.sum(terms**2, 1), 1)
-
-
-def interactions_vjp_in(library: Any, factors: Any, values: Any, dy: Any) -> tuple[Any, Any]:
-    terms = factors * values[:, :, None]
-    d_terms = dy[:, None, None] * (library.sum(terms, 1)[:, None] - terms)
-    return d_terms * values[:, :, None], library.sum(d_terms * factors, 2)
-
-
-def interactions_vjp_by_products_in(
-    library: Any, factors: Any, values: Any, dy: Any
+def neurons_by_exponentials_in(
+    library: Any, v: Any, w: Any, current: Any, number: Function = float
 ) -> tuple[Any, Any]:
-    d_terms = dy[:, None, None] * (values[:, None] @ factors - factors * values[:, :, None])
-    return d_terms * values[:, :, None], library.einsum("nfk,nfk->nf", d_terms, factors)
+    """`number` makes a constant."""
+    calcium = 1 / (1 + library.exp((v + number(1.2)) * number(-1 / 9)))
+    e = library.exp((v - 2) * number(-1 / 60))
+    gates = calcium, 1 / (1 + (e * e) * (e * e)), number(0.5) * (e + 1 / e)
+    return stepped(v, w, current, gates, number)
 
 
 @vd.kernel
-def response_norm(x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-    """ConvNeXt V2's global response normalization. Channels are last."""
-    norms = vd.sqrt((x * x).sum((1, 2), keepdims=True))
-    return gain * (x * (norms / (norms.mean(3, keepdims=True) + EPSILON))) + bias + x
+def neurons(v: Tensor, w: Tensor, current: Tensor) -> tuple[Tensor, Tensor]:
+    """An Euler step of each Morris-Lecar neuron's voltage and potassium gate."""
+    return neurons_in(vd, v, w, current)
 
 
-def response_norm_in(library: Any, x: Any, gain: Any, bias: Any) -> Any:
-    norms = library.sqrt(library.sum(x * x, (1, 2)))
-    shares = norms / (library.mean(norms, 1)[:, None] + EPSILON)
-    return x * (gain * shares + 1)[:, None, None] + bias
+def _draw_neurons(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    v, w, current = uniform(rng, *shapes)
+    return 110 * v - 70, 0.5 * w, 120 * current
 
 
-def response_norm_vjp_in(
-    library: Any, x: Any, gain: Any, bias: Any, dy: Any, dot: Function | None = None
-) -> tuple[Any, Any, Any]:
-    """`dot` sums a product over the pixels."""
-    dot = dot or (lambda a, b: library.sum(a * b, (1, 2)))
-    norms, along = library.sqrt(dot(x, x)), dot(x, dy)
-    mean = library.mean(norms, 1)[:, None] + EPSILON
-    shares, d_shares = norms / mean, along * gain
-    d_norms = (d_shares - library.mean(d_shares * shares, 1)[:, None]) / mean
-    dx = dy * (gain * shares + 1)[:, None, None] + x * (d_norms / norms)[:, None, None]
-    return dx, library.sum(along * shares, 0), library.sum(library.sum(dy, (1, 2)), 0)
+@vd.kernel
+def vibration(x: Tensor) -> tuple[Tensor, ...]:
+    """The deviation, crest factor, skewness and kurtosis of each window of a sensor's signal."""
+    centred = x - x.mean(1, keepdims=True)
+    deviation = vd.sqrt((centred**2).mean(1))
+    skewness, kurtosis = ((centred**n).mean(1) / deviation**n for n in (3, 4))
+    return deviation, vd.abs(centred).max(1) / deviation, skewness, kurtosis
 
 
-def neighbours_mean(at: Function) -> Any:
+def vibration_in(library: Any, x: Any, mean_product: Function | None = None) -> tuple[Any, ...]:
+    """`mean_product` averages a product along the rows."""
+    mean_product = mean_product or (lambda a, b: library.mean(a * b, 1))
+    centred = x - library.mean(x, 1)[:, None]
+    squares = centred * centred
+    variance = library.mean(squares, 1)
+    deviation = library.sqrt(variance)
+    crest = library.sqrt(library.amax(squares, 1)) / deviation
+    skewness = mean_product(squares, centred) / (variance * deviation)
+    return deviation, crest, skewness, mean_product(squares, squares) / (variance * variance)
+
+
+def _log_sum_exp(x: Tensor) -> Tensor:
+    most = x.max(1)
+    return most + vd.log(vd.exp(x - most[:, None]).sum(1))
+
+
+def density_loss_by(exp: Function, log_sum_exp: Function, *arrays: Any) -> Any:
+    """`log_sum_exp` works along the rows."""
+    logits, means, log_scales, targets = arrays
+    z = (targets[:, None] - means) * exp(-log_scales)
+    return log_sum_exp(logits) - log_sum_exp(logits - log_scales - 0.5 * z * z)
+
+
+@vd.kernel
+def density_loss(logits: Tensor, means: Tensor, log_scales: Tensor, targets: Tensor) -> Tensor:
+    """A mixture density network's negative log-likelihood of each target, less a constant."""
+    return density_loss_by(vd.exp, _log_sum_exp, logits, means, log_scales, targets)
+
+
+def softmax_in(library: Any, x: Any, axis: int) -> Any:
+    e = library.exp(x - library.amax(x, axis, keepdims=True))
+    return e / library.sum(e, axis, keepdims=True)
+
+
+def density_vjp_by(exp: Function, softmax: Function, *arrays: Any) -> tuple[Any, Any, Any]:
+    """`softmax` works along the rows."""
+    logits, means, log_scales, targets, dy = arrays
+    precision = exp(-log_scales)
+    z = (targets[:, None] - means) * precision
+    blame = dy[:, None] * softmax(logits - log_scales - 0.5 * z * z)
+    return dy[:, None] * softmax(logits) - blame, -blame * z * precision, blame * (1 - z * z)
+
+
+def _draw_mixtures(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    logits, means, log_scales, targets, dy = normal(rng, *shapes)
+    return logits, means, 0.3 * log_scales, targets, dy
+
+
+@vd.kernel
+def contrastive(a: Tensor, b: Tensor) -> Tensor:
+    """The InfoNCE loss of each row of `a`, whose match is the same row of `b`."""
+    p, q = (x / vd.sqrt((x * x).sum(1, keepdims=True)) for x in (a, b))
+    return _log_sum_exp(p @ q.T / TEMPERATURE) - (p * q).sum(1) / TEMPERATURE
+
+
+def contrastive_in(library: Any, log_sum_exp: Function, a: Any, b: Any) -> Any:
+    p, q = (x / library.sqrt(library.sum(x * x, 1))[:, None] for x in (a, b))
+    p = p / TEMPERATURE
+    return log_sum_exp(library.einsum("id,jd->ij", p, q)) - library.sum(p * q, 1)
+
+
+def contrastive_vjp_in(library: Any, a: Any, b: Any, dy: Any) -> tuple[Any, Any]:
+    """Cosines are bounded, so the softmax needs no maximum. Its division follows the products."""
+    dot = lambda x, y: library.sum(x * y, 1)[:, None]
+    over_a, over_b = 1 / library.sqrt(dot(a, a)), 1 / library.sqrt(dot(b, b))
+    p, q, scale = a * over_a, b * over_b, dy[:, None] / TEMPERATURE
+    e = library.exp((p / TEMPERATURE) @ library.swapaxes(q, 0, 1))
+    share = scale / library.sum(e, 1)[:, None]
+    dp, dq = share * (e @ q) - scale * q, library.swapaxes(e, 0, 1) @ (share * p) - scale * p
+    return (dp - p * dot(dp, p)) * over_a, (dq - q * dot(dq, q)) * over_b
+
+
+def flux(difference: Any, number: Function = float) -> Any:
+    """`number` makes a constant."""
+    return difference / (1 + difference * difference * number(CONTRAST**-2))
+
+
+def diffused(at: Function, number: Function = float) -> Any:
     """`at(a, b)` gives the neighbour at those offsets."""
-    sides = at(-1, 0) + at(1, 0) + at(0, -1) + at(0, 1)
-    return sides / 6 + (at(-1, -1) + at(-1, 1) + at(1, -1) + at(1, 1)) / 12
-
-
-def corrected(u: Any, v: Any, ix: Any, iy: Any, it: Any) -> tuple[Any, Any]:
-    """A flow, moved towards one that keeps each point's brightness."""
-    error = (ix * u + iy * v + it) / (SMOOTHNESS + ix * ix + iy * iy)
-    return u - ix * error, v - iy * error
+    here = at(0, 0)
+    flow = lambda a, b: flux(at(a, b) - here, number)
+    return here + number(RATE) * (flow(-1, 0) + flow(1, 0) + flow(0, -1) + flow(0, 1))
 
 
 @vd.kernel
-def optical_flow(u: Tensor, v: Tensor, ix: Tensor, iy: Tensor, it: Tensor) -> tuple[Tensor, ...]:
-    """A Horn-Schunck iteration, given the image's derivatives in space and time."""
-    wide_u, wide_v = vd.extend(u, "edge"), vd.extend(v, "edge")
+def perona_malik(image: Tensor) -> Tensor:
+    """A step of diffusion that smooths an image, but not across its edges."""
+    wide = vd.extend(image, "edge")
 
-    @vd.func(u.shape)
-    def flow(i: Tensor, j: Tensor) -> tuple[Tensor, Tensor]:
-        mean_u = neighbours_mean(lambda a, b: wide_u[i + a, j + b])
-        mean_v = neighbours_mean(lambda a, b: wide_v[i + a, j + b])
-        return corrected(mean_u, mean_v, ix[i, j], iy[i, j], it[i, j])
+    @vd.func(image.shape)
+    def smooth(i: Tensor, j: Tensor) -> Tensor:
+        return diffused(lambda a, b: wide[i + a, j + b])
 
-    return flow
+    return smooth
 
 
-def optical_flow_by(pad: Function, u: Any, v: Any, *derivatives: Any) -> tuple[Any, Any]:
-    """`pad` adds a border of one pixel."""
-    height, width = derivatives[0].shape
-    shifts = lambda wide: lambda a, b: wide[1 + a : 1 + a + height, 1 + b : 1 + b + width]
-    return corrected(*(neighbours_mean(shifts(pad(each))) for each in (u, v)), *derivatives)
+def perona_malik_by_masks_in(library: Any, pad: Function, image: Any) -> Any:
+    """`pad` adds a border of zeros, which a compiler fuses more readily than a copied one."""
+    wide, (height, width) = pad(image), image.shape
+    i, j = library.arange(height)[:, None], library.arange(width)
+
+    def at(a: int, b: int) -> Any:
+        is_inside = (i + a >= 0) & (i + a < height) & (j + b >= 0) & (j + b < width)
+        return library.where(is_inside, wide[1 + a : 1 + a + height, 1 + b : 1 + b + width], image)
+
+    return diffused(at)
 
 
-@vd.kernel
-def cooccurrence(patches: Tensor) -> Tensor:
-    """How often each two grey levels lie side by side in each patch, in either order."""
-    count, height, width = patches.shape
-    levels = patches // SHADES
-
-    def pair(n: Tensor, i: Tensor, j: Tensor) -> tuple[tuple[Tensor, ...], np.float32]:
-        return (n, levels[n, i, j], levels[n, i, j + 1]), np.float32(1)
-
-    counts = vd.scatter((count, LEVELS, LEVELS), (count, height, width - 1), pair)
-    return (counts + counts.transpose(0, 2, 1)) / (2 * height * (width - 1))
+def perona_malik_by_fluxes(pad: Function, image: Any) -> Any:
+    """`pad` repeats the edge. The flux between two pixels is computed once."""
+    wide = pad(image)
+    down, across = flux(wide[1:, 1:-1] - wide[:-1, 1:-1]), flux(wide[1:-1, 1:] - wide[1:-1, :-1])
+    return wide[1:-1, 1:-1] + RATE * (down[1:] - down[:-1] + across[:, 1:] - across[:, :-1])
 
 
-def pair_codes(patches: Any) -> Any:
-    """The place of each pair in its patch's matrix, which fits in a byte."""
-    levels = patches // SHADES
-    return levels[:, :, :-1] * LEVELS + levels[:, :, 1:]
+def ordered(least: Function, most: Function, a: Any, b: Any, c: Any) -> tuple[Any, Any, Any]:
+    low, high = least(a, b), most(a, b)
+    return least(low, c), most(low, least(high, c)), most(high, c)
 
 
-def frequencies_in(library: Any, counts: Any, patches: Any) -> Any:
-    square, (_, height, width) = library.reshape(counts, (-1, LEVELS, LEVELS)), patches.shape
-    return (square + library.swapaxes(square, 1, 2)) / (2 * height * (width - 1))
+def median_of_columns(least: Function, most: Function, *columns: Any) -> Any:
+    """The median of nine values, given as three columns that are each in order."""
+    middle = lambda a, b, c: most(least(a, b), least(most(a, b), c))
+    lows, middles, highs = zip(*columns, strict=True)
+    low, high = most(most(*lows[:2]), lows[2]), least(least(*highs[:2]), highs[2])
+    return middle(low, middle(*middles), high)
 
 
-def _cooccurrence(patches: Array) -> Array:
-    size = len(patches) * LEVELS**2
-    places = pair_codes(patches) + np.arange(0, size, LEVELS**2)[:, None, None]
-    return frequencies_in(np, np.bincount(places.ravel(), None, size).astype(np.float32), patches)
-
-
-def one_day_in(library: Any, snow: Any, soil: Any, capacity: Any, *weather: Any) -> tuple[Any, ...]:
-    """The snow and the water in the soil after a day, and what has run off."""
-    fallen, celsius, demand = weather
-    snowfall = library.where(celsius < 0, fallen, 0)
-    melt = library.minimum(snow, THAW * library.where(celsius < 0, 0, celsius))
-    water, wetness = fallen - snowfall + melt, soil / capacity
-    quick = water * wetness * wetness
-    filled = soil + water - quick - demand * wetness
-    kept = library.minimum(filled, capacity)
-    return snow + snowfall - melt, kept, quick + (filled - kept)
+def median_in(library: Any, slices: Any) -> Any:
+    pair, width = (library.minimum, library.maximum), slices.shape[2] - 2
+    ranks = ordered(*pair, slices[:, :-2], slices[:, 1:-1], slices[:, 2:])
+    return median_of_columns(*pair, *([x[:, :, b : b + width] for x in ranks] for b in range(3)))
 
 
 @vd.kernel
-def runoff(fallen: Tensor, celsius: Tensor, demand: Tensor, capacity: Tensor) -> Tensor:
-    """The daily runoff of each catchment, whose snow and soil hold water. Time is first."""
-
-    @vd.recurrence(fallen.shape, (fallen.dtype,) * 3, over="t")
-    def state(state: tuple[Tensor, ...], t: Tensor, c: Tensor) -> tuple[Tensor, ...]:
-        snow = vd.where(t > 0, state[0][t - 1, c], 0)
-        soil = vd.where(t > 0, state[1][t - 1, c], capacity[c] / 2)
-        return one_day_in(vd, snow, soil, capacity[c], fallen[t, c], celsius[t, c], demand[t, c])
-
-    return state[2]
-
-
-def runoff_in(library: Any, one_day: Function, *arrays: Any) -> Any:
-    *weather, capacity = arrays
-    snow, soil, days = library.zeros_like(capacity), capacity / 2, []
-    for today in zip(*weather, strict=True):
-        snow, soil, lost = one_day(snow, soil, capacity, *today)
-        days.append(lost)
-    return library.stack(days)
-
-
-def _draw_weather(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    fallen, celsius, demand, capacity = uniform(rng, *shapes)
-    return 20 * fallen**3, 30 * celsius - 12, 4 * demand, 50 + 200 * capacity
+def median(slices: Tensor) -> Tensor:
+    """The median of each 3x3 window, in each slice of a scan."""
+    return median_in(vd, slices)
 
 
 @vd.kernel
-def late_interaction(query: Tensor, passages: Tensor) -> Tensor:
-    """The score of each passage: every token of the query adds its best match there."""
-    return (passages @ query.T).max(1).sum(1)
+def split_sums(bins: Tensor, gradients: Tensor, hessians: Tensor) -> tuple[Tensor, Tensor]:
+    """The sums in each bin of each feature, from which a boosted tree chooses its split."""
+
+    def sums(values: Tensor) -> Tensor:
+        entry = lambda n, f: ((f, bins[n, f]), values[n])
+        return vd.scatter((bins.shape[1], BINS), bins.shape, entry)
+
+    return sums(gradients), sums(hessians)
 
 
-def late_interaction_in(library: Any, most: Function, query: Any, passages: Any) -> Any:
-    """One product for the tokens of all passages. `most` gives the largest values along an axis."""
-    matches = library.reshape(passages, (-1, query.shape[1])) @ library.swapaxes(query, 0, 1)
-    return library.sum(most(library.reshape(matches, (*passages.shape[:2], -1)), 1), 1)
+def _split_sums(bins: Array, *values: Array) -> tuple[Array, ...]:
+    columns, wide = bins.T.astype(np.intp, order="C"), [x.astype(np.float64) for x in values]
+    return tuple(np.stack([np.bincount(each, x, BINS) for each in columns]) for x in wide)
+
+
+def _draw_examples(rng: np.random.Generator, bins: Shape, *shapes: Shape) -> tuple[Array, ...]:
+    p, chance = uniform(rng, *shapes)
+    return rng.integers(0, BINS, bins, np.uint8), p - (chance < p), p * (1 - p)
 
 
 @vd.kernel
-def grouped_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
-    """A RegNet's 3x3 convolution within groups of channels, with bias and ReLU. They are last."""
-    wide, group = vd.extend(x), w.shape[2]
+def biquad(x: Tensor, b: Tensor, a: Tensor) -> Tensor:
+    """A second-order recursive filter along each row, which starts at rest. `a[0]` is 1."""
+    wide = vd.extend(x)
 
-    @vd.func(x.shape)
-    def y(n: Tensor, i: Tensor, j: Tensor, f: Tensor) -> Tensor:
-        first = f // group * group
-        term = lambda a, b, c: wide[n, i + a - 1, j + b - 1, first + c] * w[a, b, c, f]
-        return vd.maximum(vd.sum((3, 3, group), term) + bias[f], 0)
+    @vd.recurrence(x.shape, x.dtype, over="t")
+    def y(y: Tensor, c: Tensor, t: Tensor) -> Tensor:
+        past = lambda lag: vd.where(t >= lag, y[c, t - lag], 0)
+        fed = b[0] * x[c, t] + b[1] * wide[c, t - 1] + b[2] * wide[c, t - 2]
+        return fed - a[1] * past(1) - a[2] * past(2)
 
     return y
 
 
-def _grouped_convolution(x: Array, w: Array, bias: Array) -> Array:
-    """A product for each group, whose rows are the windows."""
-    group = w.shape[2]
-    wide = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
-    windows = sliding_window_view(wide.reshape(*wide.shape[:3], -1, group), (3, 3), (1, 2))
-    rows = windows.transpose(3, 0, 1, 2, 5, 6, 4).reshape(len(bias) // group, -1, 9 * group)
-    y = rows @ w.reshape(9 * group, -1, group).swapaxes(0, 1)
-    return np.maximum(y.swapaxes(0, 1).reshape(x.shape) + bias, 0)
+def one_sample(b: Any, a: Any, state: tuple[Any, Any], x: Any) -> tuple[tuple[Any, Any], Any]:
+    """The next state and the output, in the transposed direct form."""
+    y = b[0] * x + state[0]
+    return (b[1] * x + state[1] - a[1] * y, b[2] * x - a[2] * y), y
+
+
+def _biquad(x: Array, b: Array, a: Array) -> Array:
+    samples, state = x.T.copy(), (0, 0)
+    for t, sample in enumerate(samples):
+        state, samples[t] = one_sample(b, a, state, sample)
+    return samples.T.copy()
+
+
+def _draw_filter(rng: np.random.Generator, x: Shape, *_: Shape) -> tuple[Array, ...]:
+    """Butterworth's low-pass, at a tenth of the sampling rate."""
+    k = np.tan(np.pi / 10)
+    a = np.array([1 + 2**0.5 * k + k * k, 2 * (k * k - 1), 1 - 2**0.5 * k + k * k])
+    b = k * k * np.array([1, 2, 1])
+    return *normal(rng, x), (b / a[0]).astype(np.float32), (a / a[0]).astype(np.float32)
+
+
+@vd.kernel
+def dilated_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    """A temporal network's residual block: a causal convolution and ReLU. Channels are last."""
+    wide, (taps, channels, _) = vd.extend(x), w.shape
+
+    @vd.func(x.shape)
+    def y(n: Tensor, t: Tensor, f: Tensor) -> Tensor:
+        term = lambda k, c: wide[n, t - (taps - 1 - k) * DILATION, c] * w[k, c, f]
+        return x[n, t, f] + vd.maximum(vd.sum((taps, channels), term) + bias[f], 0)
+
+    return y
+
+
+def dilated_by_product_in(library: Any, relu: Function, x: Any, w: Any, bias: Any) -> Any:
+    """One product, whose rows hold each step's taps side by side."""
+    (taps, channels, _), length = w.shape, x.shape[1]
+    wide = library.concatenate([library.zeros_like(x[:, : (taps - 1) * DILATION]), x], 1)
+    rows = library.concatenate([wide[:, k * DILATION :][:, :length] for k in range(taps)], 2)
+    y = library.reshape(rows, (-1, taps * channels)) @ library.reshape(w, (-1, channels))
+    return x + relu(library.reshape(y, x.shape) + bias)
+
+
+def _draw_block(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    x, w, bias = normal(rng, *shapes)
+    return x, w / prod(w.shape[:2]) ** 0.5, bias
 
 
 WORKLOADS = {
-    "theta-e": Workload(
-        theta_e,
-        partial(theta_e_in, np),
-        shapes={
-            "small": [(5, 13, 37), (5, 13, 37), (5,)],
-            "cpu": [(27, 181, 359), (27, 181, 359), (27,)],
-        },
-        cost=lambda x, *_: Work(4 * 3 * prod(x), 23 * prod(x)),
-        draw=_draw_air,
-        batch={0: 0, 1: 0, 2: 0},
+    "neurons": Workload(
+        neurons,
+        partial(neurons_in, np),
+        shapes={"small": [(1013,)] * 3, "cpu": [(1200007,)] * 3},
+        cost=lambda v, *_: Work(4 * 5 * prod(v), 30 * prod(v)),
+        draw=_draw_neurons,
+        batch=dict.fromkeys(range(3), 0),
     ),
-    "router": Workload(
-        router,
-        _router,
-        shapes={"small": [(53, 21)], "cpu": [(50021, 60)]},
-        cost=lambda x: Work(4 * prod(x) + 24 * x[0], 5 * prod(x)),
+    "vibration": Workload(
+        vibration,
+        partial(vibration_in, np),
+        shapes={"small": [(37, 53)], "cpu": [(9001, 501)]},
+        cost=lambda x: Work(4 * (prod(x) + 4 * x[0]), 9 * prod(x)),
     ),
-    "interactions-vjp": Workload(
-        vd.vjp(interactions),
-        partial(interactions_vjp_in, np),
-        shapes={
-            "small": [(37, 19, 5), (37, 19), (37,)],
-            "cpu": [(8191, 39, 10), (8191, 39), (8191,)],
-        },
-        cost=lambda v, x, _: Work(4 * 2 * (prod(v) + prod(x)), 7 * prod(v)),
-        batch={0: 0, 1: 0, 2: 0},
-    ),
-    "response-norm-vjp": Workload(
-        vd.vjp(response_norm),
-        partial(response_norm_vjp_in, np),
-        shapes={
-            "small": [(3, 7, 11, 37), (37,), (37,), (3, 7, 11, 37)],
-            "cpu": [(21, 27, 29, 160), (160,), (160,), (21, 27, 29, 160)],
-        },
-        cost=lambda x, *_: Work(4 * 3 * prod(x), 8 * prod(x)),
-        batch={0: 0, 3: 0},
-    ),
-    "optical-flow": Workload(
-        optical_flow,
-        partial(optical_flow_by, partial(np.pad, pad_width=1, mode="edge")),
-        shapes={"small": [(37, 53)] * 5, "cpu": [(771, 1283)] * 5},
-        cost=lambda u, *_: Work(4 * 7 * prod(u), 31 * prod(u)),
+    "density-loss-vjp": Workload(
+        vd.vjp(density_loss, wrt=(0, 1, 2)),
+        partial(density_vjp_by, np.exp, partial(softmax_in, np, axis=1)),
+        shapes={"small": [(53, 3)] * 3 + [(53,)] * 2, "cpu": [(60013, 10)] * 3 + [(60013,)] * 2},
+        cost=lambda x, *_: Work(4 * (6 * prod(x) + 2 * x[0]), 24 * prod(x)),
+        draw=_draw_mixtures,
         batch=dict.fromkeys(range(5), 0),
     ),
-    "cooccurrence": Workload(
-        cooccurrence,
-        _cooccurrence,
-        shapes={"small": [(11, 13, 37)], "cpu": [(2003, 47, 47)]},
-        cost=lambda x: Work(prod(x) + 4 * x[0] * LEVELS**2, 2 * prod(x)),
-        draw=lambda rng, shape: (rng.integers(0, 256, shape, np.uint8),),
-        dtype=np.uint8,
+    "contrastive-vjp": Workload(
+        vd.vjp(contrastive),
+        partial(contrastive_vjp_in, np),
+        shapes={"small": [(37, 19), (37, 19), (37,)], "cpu": [(751, 96), (751, 96), (751,)]},
+        cost=lambda a, *_: Work(4 * 4 * prod(a), 6 * a[0] * prod(a)),
+        batch=dict.fromkeys(range(3), 0),
     ),
-    "runoff": Workload(
-        runoff,
-        partial(runoff_in, np, partial(one_day_in, np)),
-        shapes={"small": [(37, 53)] * 3 + [(53,)], "cpu": [(365, 6007)] * 3 + [(6007,)]},
-        cost=lambda x, *_: Work(4 * 4 * prod(x), 18 * prod(x)),
-        draw=_draw_weather,
-        batch={0: 1, 1: 1, 2: 1, 3: 0},
+    "perona-malik": Workload(
+        perona_malik,
+        partial(perona_malik_by_fluxes, partial(np.pad, pad_width=1, mode="edge")),
+        shapes={"small": [(37, 53)], "cpu": [(1501, 2003)]},
+        cost=lambda x: Work(4 * 2 * prod(x), 15 * prod(x)),
+        draw=uniform,
     ),
-    "late-interaction": Workload(
-        late_interaction,
-        partial(late_interaction_in, np, np.max),
-        shapes={"small": [(7, 19), (13, 21, 19)], "cpu": [(27, 96), (1009, 75, 96)]},
-        cost=lambda q, p: Work(4 * (prod(q) + prod(p) + p[0]), 2 * q[0] * prod(p)),
-        batch={1: 0},
+    "median": Workload(
+        median,
+        partial(median_in, np),
+        shapes={"small": [(3, 21, 53)], "cpu": [(23, 509, 515)]},
+        cost=lambda x: Work(2 * 2 * prod(x), 18 * prod(x)),
+        draw=lambda rng, shape: (rng.integers(-1024, 3072, shape, np.int16),),
+        dtype=np.int16,
     ),
-    "grouped-convolution": Workload(
-        grouped_convolution,
-        _grouped_convolution,
+    "split-sums": Workload(
+        split_sums,
+        _split_sums,
         shapes={
-            "small": [(2, 7, 13, 24), (3, 3, 8, 24), (24,)],
-            "cpu": [(11, 37, 37, 152), (3, 3, 8, 152), (152,)],
+            "small": [(211, 5), (211,), (211,)],
+            "cpu": [(150001, 23), (150001,), (150001,)],
         },
-        cost=lambda x, w, _: Work(4 * (2 * prod(x) + prod(w)), 2 * prod(x[:3]) * prod(w)),
+        cost=lambda x, *_: Work(prod(x) + 4 * 2 * (x[0] + x[1] * BINS), 2 * prod(x)),
+        draw=_draw_examples,
+        batch=dict.fromkeys(range(3), 0),
+    ),
+    "biquad": Workload(
+        biquad,
+        _biquad,
+        shapes={"small": [(37, 53), (3,), (3,)], "cpu": [(613, 2501), (3,), (3,)]},
+        cost=lambda x, *_: Work(4 * 2 * prod(x), 9 * prod(x)),
+        draw=_draw_filter,
+    ),
+    "dilated-convolution": Workload(
+        dilated_convolution,
+        partial(dilated_by_product_in, np, partial(np.maximum, 0)),
+        shapes={
+            "small": [(3, 37, 11), (3, 11, 11), (11,)],
+            "cpu": [(29, 1201, 40), (3, 40, 40), (40,)],
+        },
+        cost=lambda x, w, _: Work(4 * (2 * prod(x) + prod(w)), 2 * prod(x[:2]) * prod(w)),
+        draw=_draw_block,
     ),
 }

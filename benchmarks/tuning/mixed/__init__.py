@@ -1,0 +1,1 @@
+"""Steps from weather, rivers, motion, textures, search, recommenders and network layers."""
