@@ -471,4 +471,15 @@ def _slope(index: Expr, var: Expr, point: Mapping[Expr, int]) -> float:
         return there - here if math.isfinite(here - there) else math.inf
     here = guess(index, point)
     steps = (guess(index, {**point, var: point[var] + n}) - here for n in (1, -1, 2))
-    return next((step for step in steps if step), 1)
+    step = next((step for step in steps if step), 1)
+    if abs(step) > 1 and (period := period_in([index], var)) > 1:
+        # At the end of a group, `i // n * n` jumps.
+        mean = (guess(index, {**point, var: point[var] + period}) - here) / period
+        return min(step, mean or 1, key=abs)
+    return step
+
+
+def period_in(indices: Iterable[Expr], var: Expr) -> int:
+    """The least common multiple of the constants that they divide `var` by."""
+    found = [e.args[1] for e in walk(indices) if e.op in ("floordiv", "mod") and e.args[0] is var]
+    return math.lcm(*[each.attr for each in found if each.op == "const"])

@@ -1,12 +1,13 @@
 """`prefetch`: ask for memory some way after what a stage's innermost statements read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.scope import Scope
-from vecdsl.lang.build import replaced, sub
+from vecdsl.lang.build import add, floordiv, mod, mul, replaced, sub
 from vecdsl.lang.expr import TRUE, Expr, accesses, const, indices_of
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.statements import Block, Fetch, Statement, loads_of, with_blocks
 from vecdsl.schedule.directives import Prefetch
 from vecdsl.schedule.nests import Nest
@@ -15,33 +16,54 @@ _MOST_SLICES, _LEAST_APART = 8, 128
 
 
 def prefetching(block: Block, nest: Nest) -> Block:
-    """The unrolled taps of a window all ask for what the last does, so that one request is left."""
+    """Unrolled copies ask for one place where they can, so that one request is left."""
     if not nest.prefetches:
         return block
+    last_taps = _last_taps(nest)
+    return _block(block, nest.prefetches, lambda load: _by_turns(replaced(load, last_taps), nest))
+
+
+def _last_taps(nest: Nest) -> dict[Expr, Expr]:
+    """The last value of each unrolled loop over the taps of a window."""
     stage, axes = nest.stage, {axis.var for axis in nest.stage.axes}
     indices = [i for read in accesses(sites.terms(stage)) for i in indices_of(read) if not i.reads]
     shifts = [Scope().simplify(sub(i, axis)) for i in indices for axis in i.variables & axes]
     # With a stride, the last tap would miss some rows.
     taps = {var for each in shifts if each.variables.isdisjoint(axes) for var in each.variables}
     unrolled = [each for each in nest.loops if each.kind == "unrolled" and each.ranges & taps]
-    return _block(block, nest.prefetches, {e.counter: const(e.width - 1) for e in unrolled})
+    return {each.counter: const(each.width - 1) for each in unrolled}
 
 
-def _block(block: Block, asked: Sequence[Prefetch], last_taps: Mapping[Expr, Expr]) -> Block:
+def _by_turns(load: Expr, nest: Nest) -> Expr:
+    """The rows of a register tile that take an element for each term ask at different terms."""
+    moving = [each for each in nest.loops if each.counter in load.variables]
+    rows = [each for each in moving if each.kind == "unrolled" and not each.ranges]
+    if not rows or any(each.kind == "vectorized" for each in moving):
+        return load
+    row, column = rows[-1], load.args[-1]
+    along = [each for each in moving if each.counter in column.variables]
+    turns = min(1 << (row.width - 1).bit_length(), CACHE_LINE // load.dtype.itemsize)
+    if not along or not all(each.ranges for each in along):
+        return load
+    first = mul(floordiv(row.counter, const(turns)), const(turns))
+    return replaced(load, {row.counter: add(first, mod(column, const(turns)))})
+
+
+def _block(block: Block, asked: Sequence[Prefetch], place_of: Callable[[Expr], Expr]) -> Block:
     """Only plain reads count, and none inside a statement that has one of the same source."""
     if not asked:
         return block
     result: list[Statement] = []
     for statement in block:
         plain = [
-            replaced(load, last_taps)
+            place_of(load)
             for load in loads_of(statement)
             if load.args[0] is TRUE and not any(arg.reads for arg in load.args)
         ]
         found = {each: _slices([e for e in plain if e.attr[0] == each.source]) for each in asked}
         result += [Fetch(load, each.ahead) for each in asked for load in found[each]]
         inside = [each for each in asked if not found[each]]
-        result.append(with_blocks(statement, partial(_block, asked=inside, last_taps=last_taps)))
+        result.append(with_blocks(statement, partial(_block, asked=inside, place_of=place_of)))
     return tuple(result)
 
 

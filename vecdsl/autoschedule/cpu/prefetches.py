@@ -7,7 +7,7 @@ from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.boxes import Box, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.gains import CROWDING
-from vecdsl.autoschedule.cpu.sources import FAR_BYTES, STREAMS
+from vecdsl.autoschedule.cpu.sources import FAR_BYTES, STREAMS, is_a_far_operand
 from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing
@@ -32,6 +32,7 @@ def prefetches(
         stage = model.stages[name]
         found = dict.fromkeys(_taken_in_strips(stage, core, boxes[name], model), _NEXT_STRIPS)
         found |= _under_windows(stage, core, model)
+        found = dict(_next_operands(stage, core, model)) | found
         found |= dict.fromkeys(_along_far_rows(stage, core, model), _NEXT_COLUMNS)
         for source in [each for each in found if each not in cores]:
             if ahead := model.unless_set(stage, f"prefetch {source}", _AHEAD, found[source]):
@@ -128,6 +129,35 @@ def _taken_in_strips(stage: Stage, core: Core, box: Box, model: Model[Machine]) 
                 v for v in ranges if FAR_BYTES <= size * model.stride_in(read, v, None) < math.inf
             ]
             yield from [source] * (math.prod(length(box[var]) for var in apart) > STREAMS)
+
+
+def _next_operands(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[tuple[str, int]]:
+    """Large operands of a register tile whose rows share pages, which the hardware cannot follow.
+
+    Those are the rows that give an element for each term, and the small matrices of a batch.
+    """
+    for read in model.reads_by[stage.name] if core.is_contraction and core.vector else ():
+        name, size = read.source, model.dtype(read.source).itemsize
+        if not is_a_far_operand(read, model):
+            continue
+        axes = [
+            a.var for a in stage.indices if a.var in read.variables and a.var is not core.vector
+        ]
+        pitches = {var: size * model.stride_in(read, var, None) for var in axes}
+        terms = [model.stride_in(read, each.var, None) for each in stage.ranges]
+        if core.vector not in read.variables:
+            rows = [var for var in axes if var in core.unrolled and 1 in terms]
+            for var in rows[-1:]:
+                is_near = pitches[var] <= _LEAST_AHEAD
+                yield (
+                    name,
+                    max(int(pitches[var] * core.step(var)), _LEAST_AHEAD)
+                    if is_near
+                    else _NEXT_STRIPS,
+                )
+        elif _pitch(read, core, model) == size and name not in core.packed:
+            if (item := min(pitches.values(), default=math.inf)) <= MOST_AHEAD / 2:
+                yield name, max(int(item), _LEAST_AHEAD)
 
 
 def _under_windows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[tuple[str, int]]:

@@ -29,6 +29,7 @@ FEW_TERMS = 32
 CHEAP_TERM = 16
 # A scatter's point may go to this many places around it at once.
 _MOST_CORNERS = 12
+_FEWER_COLUMNS = (16, 8, 4)
 _INDEX_BULK = {"floordiv": 16, "mod": 16, "load": 16, "select": 4, "min": 2, "max": 2}
 # What an index does beyond a border is scalar code, in only a few versions of a loop.
 _RARELY = 4
@@ -71,9 +72,12 @@ class Proposer(ABC):
         long = [var for var in variables if self.length(var) > 1]
         return list(dict.fromkeys(filter(None, [reacher.column(read, long) for read in reads])))
 
-    def copies(self, column: Expr) -> int:
+    def copies(self, column: Expr, room: float = math.inf) -> int:
+        """How many columns to turn at once, or 0 if there is `room` for too few."""
         is_whole = self.is_fixed(column) and self.length(column) <= LONGEST_DENSE_ROW
-        return self.length(column) if is_whole else min(self.native, LONGEST_DENSE_ROW // 2)
+        count = self.length(column) if is_whole else min(self.native, LONGEST_DENSE_ROW // 2)
+        fewer = [n for n in _FEWER_COLUMNS if n < count]
+        return next((n for n in (count, *fewer) if n <= room), 0)
 
     def fitted(self, plain: Core, count: int) -> Core:
         """`count` times as wide, but no wider than the loop needs, if its length is known."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.cpu.cores import Layouts
-from vecdsl.autoschedule.model import Model, Read, standing_in, stepped
+from vecdsl.autoschedule.model import Model, Read, period_in, standing_in, stepped
 from vecdsl.autoschedule.traits import advancing, is_shifted
-from vecdsl.lang.expr import ZERO, Expr, walk
+from vecdsl.lang.expr import ZERO, Expr
 from vecdsl.lang.stages import Func
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
 from vecdsl.lower.gathering import MOST_COLUMNS
@@ -187,10 +187,7 @@ def _turners(model: Model[Machine]) -> Counter[str]:
 
 
 def period_of(read: Read, var: Expr) -> int:
-    """The least common multiple of the constants that the indices divide `var` by."""
-    nodes = [] if any(index.reads for index in read.indices) else walk(read.indices)
-    found = [e.args[1] for e in nodes if e.op in ("floordiv", "mod") and e.args[0] is var]
-    return math.lcm(*[each.attr for each in found if each.op == "const"])
+    return 1 if any(index.reads for index in read.indices) else period_in(read.indices, var)
 
 
 def _row_of(read: Read) -> object:

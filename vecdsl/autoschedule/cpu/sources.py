@@ -14,6 +14,7 @@ from vecdsl.target import Machine
 CONTRACTION_BLOCK = 1024
 # Memory is fetched ahead along only so many rows at once, if they are this far apart.
 STREAMS, FAR_BYTES = 16, 512
+_MANY_USES = 256
 
 
 def most_terms_in_cache(stage: Stage, core: Core, model: Model[Machine]) -> int:
@@ -25,6 +26,20 @@ def large_reads(stage: Stage, model: Model[Machine]) -> list[Read]:
     """Of a reduction's terms."""
     reads = [read for read in model.reads_by[stage.name] if read.in_terms]
     return [read for read in reads if model.size(read.source) > model.target.l2_bytes / 2]
+
+
+def uses_of(read: Read, model: Model[Machine]) -> float:
+    """In how many of a reduction's terms each element of the source takes part."""
+    stage, name = model.stages[read.host], read.source
+    terms = model.evaluations(stage, model.whole(stage), True)
+    repeats = math.prod(length(model.whole(stage)[var]) for var in ignored(stage))
+    return terms / repeats * model.element_bytes(name) / model.size(name)
+
+
+def is_a_far_operand(read: Read, model: Model[Machine]) -> bool:
+    """Whether terms take it from beyond the second cache, and use it too little to hide that."""
+    is_far = read.in_terms and model.size(read.source) > 2 * model.target.l2_bytes
+    return is_far and uses_of(read, model) <= _MANY_USES
 
 
 def batch_of(stage: Stage, core: Core, model: Model[Machine]) -> list[Expr]:

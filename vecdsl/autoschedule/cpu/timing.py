@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.reaches import GATHER_PER_LANE, Reach, Reacher
+from vecdsl.autoschedule.cpu.reaches import GATHER_PER_LANE, Reach, Reacher, period_of
+from vecdsl.autoschedule.cpu.sources import is_a_far_operand, uses_of
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, drops_points, has_one_target, ignored, waited_for
@@ -47,6 +48,8 @@ _WORK_PER_STATE = 8
 _UNHIDDEN = 0.5
 # What arrives from beyond the second cache, and what a short run costs beside its own bytes.
 _BYTES_PER_INSTRUCTION, _FETCHED_BYTES = 8, 64
+# The same for the first of many passes through an array, while the other passes fetch nothing.
+_BYTES_PER_WAIT, _FEW_USES, _LEAST_TERMS_TO_WAIT = 4.5, 4, 64
 
 
 class Timer:
@@ -175,6 +178,20 @@ class Timer:
             time += (passes - 1) * model.bytes_read(read, box) / _BYTES_PER_INSTRUCTION
         return time
 
+    def waiting(self, core: Core) -> float:
+        """For a product's large arguments. Only a register tile's rows are fetched as it works."""
+        model, stage = self._model, self._stage
+        late = {
+            read.source: model.size(read.source)
+            for read in self.hot
+            if read.source not in model.stages and self._terms >= _LEAST_TERMS_TO_WAIT
+            if not core.is_contraction or core.vector in read.variables
+            if is_a_far_operand(read, model) and uses_of(read, model) > _FEW_USES
+        }
+        size = sum(each for each in late.values() if each > model.target.last_cache_bytes / 4)
+        own, whole = (model.evaluations(stage, b, True) for b in (self._box, model.whole(stage)))
+        return size * own / whole / _BYTES_PER_WAIT
+
     def striping(self, core: Core, reacher: Reacher) -> float:
         """Without a sweep, each strip of results takes a little of each row from memory."""
         if core.sweep or core.short or core.is_contraction or advancing(self._stage):
@@ -222,6 +239,13 @@ class Timer:
         if isinstance(self._stage, Scatter):
             time += self._updating(self._stage, core, vectors, native, reacher)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
+
+    def updates_singly(self, core: Core, reacher: Reacher) -> bool:
+        """Whether each lane of a scatter goes to its element by itself."""
+        stage = self._stage
+        assert isinstance(stage, Scatter)
+        assert core.vector is not None
+        return not (has_one_target(stage, core.vector) or self._writes_runs(stage, core, reacher))
 
     def _updating(
         self, stage: Scatter, core: Core, vectors: int, native: int, reacher: Reacher
@@ -291,6 +315,8 @@ class Timer:
         for read in reads:
             is_packed = read.source in core.packed
             reach = Reach() if is_packed else reacher.reach(read, core.unrolled)
+            if read.in_terms and self._is_out_of_step(read, core):
+                reach = max(reach, Reach(0, GATHER_PER_LANE * core.lanes / vectors), key=sum)
             if sum(reach) > 1:
                 reach = min(reach, reacher.in_step(read, core.lanes) or reach, key=sum)
             count: float = math.prod(n for var, n in rows.items() if var in read.variables)
@@ -308,6 +334,14 @@ class Timer:
             reach = min(apart, most.get(place, apart), key=sum)
             arithmetic, loads = arithmetic + reach.shuffles, loads + reach.loads
         return max(arithmetic, loads) + _UNHIDDEN * min(arithmetic, loads) + _SCALAR
+
+    def _is_out_of_step(self, read: Read, core: Core) -> bool:
+        """Whether each lane would divide to find its group. If all reads do, there are phases."""
+        if core.vector is None or core.short or core.vector not in read.variables:
+            return False
+        periods = self._model.remembered(_periods, self._stage.name, core.vector)
+        period = periods[read]
+        return bool(period % core.lanes and core.lanes % period) and 1 in periods.values()
 
     def _unshared(self, read: Read, core: Core, rows: Mapping[Expr, int]) -> float:
         """The share of the loads that is left, where unrolled rows have overlapping windows."""
@@ -362,6 +396,11 @@ class Timer:
             if not is_even or reacher.stride(target, var) != 1:
                 return False
         return True
+
+
+def _periods(model: Model[Machine], name: str, var: Expr) -> dict[Read, int]:
+    reads = [read for read in model.reads_by[name] if read.in_terms and var in read.variables]
+    return {read: period_of(read, var) for read in reads}
 
 
 def window_along(

@@ -103,7 +103,11 @@ class _Chooser:
 
     def cores(self) -> list[Core]:
         own, scalar = self._own, self._scalar()
-        found = [replace(scalar, time=scalar.time + own.timer.rereading(scalar))]
+        found = [
+            replace(
+                scalar, time=scalar.time + own.timer.rereading(scalar) + own.timer.waiting(scalar)
+            )
+        ]
         long, terms = ([*filter(own.is_long, each)] for each in (own.axes, own.ranges))
         laid = self._layouts.get(self._stage.name)
         usual = [var for var in long if laid is not None and var is self._stage.axes[laid].var]
@@ -235,7 +239,7 @@ class _Chooser:
     def _time(self, core: Core, reacher: Reacher) -> float:
         timer = self._own.timer
         time = core.time + timer.vectors(core, self._own.native, reacher) + timer.rereading(core)
-        time += timer.striping(core, reacher)
+        time += timer.striping(core, reacher) + timer.waiting(core)
         rows = {var: n for var, n in core.unrolled.items() if var not in self._own.ranges}
         if self._own.ranges and rows and not core.is_contraction:
             time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), MOST_ROWS)

@@ -8,8 +8,8 @@ import math
 from dataclasses import replace
 
 from vecdsl.autoschedule.cpu.cores import Core
-from vecdsl.autoschedule.cpu.proposing import Proposer
-from vecdsl.autoschedule.cpu.reaches import Reacher
+from vecdsl.autoschedule.cpu.proposing import MOST_ROWS, Proposer
+from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
 from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.model import Read
 from vecdsl.autoschedule.traits import advancing, has_even_ranges
@@ -59,7 +59,8 @@ def _has_twin(read: Read, own: Proposer) -> bool:
 def _down_rows(core: Core, own: Proposer) -> Core | None:
     rows = [var for var in own.axes if var is not core.vector and own.length(var) >= 2 * _PIECE]
     pairs = [(row, var) for row in rows for var in own.ranges if _slides(row, var, own)]
-    pairs = [(row, var) for row, var in pairs if own.length(var) >= _LEAST_SIDE]
+    is_shuffled = _is_shuffled(core, own)
+    pairs = [(row, var) for row, var in pairs if own.length(var) >= _LEAST_SIDE - is_shuffled]
     if not pairs:
         return None
     row, var = pairs[-1]
@@ -71,8 +72,17 @@ def _down_rows(core: Core, own: Proposer) -> Core | None:
     room, extent = own.model.target.vector_registers // 2, own.extent(core)
     vectors = min((2, 1), key=lambda n: math.ceil(extent / own.native / n) * (n + _BROADCASTING))
     height = min(room // vectors // own.state_registers, _ROWS[vectors, side > _PIECE])
+    if is_shuffled:
+        most = min(room // own.state_registers, MOST_ROWS)
+        vectors, height = 1, math.ceil(own.length(row) / math.ceil(own.length(row) / most))
     fitted = own.fitted(replace(core, lanes=own.native), vectors)
     return replace(fitted, unrolled={row: height, var: side})
+
+
+def _is_shuffled(core: Core, own: Proposer) -> bool:
+    """Whether small groups of lanes each share an element, as in a grouped convolution."""
+    periods = [period_of(read, core.vector) for read in own.timer.hot if core.vector]
+    return any(1 < period < own.native and not own.native % period for period in periods)
 
 
 def _along_a_row(core: Core, vector: Expr, own: Proposer) -> Core | None:
