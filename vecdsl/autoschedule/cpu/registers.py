@@ -39,7 +39,7 @@ _LONG_SUM = 128
 _SWEEP_BYTES, _LEAST_TERMS_TO_SWEEP, _WIDE_SWEEP = 8 << 10, 64, 32
 # A scatter works out this many places before it goes to them. More hide a function's latency, or
 # the wrong guess at the end of a loop over the points that count.
-_SCATTERED_LANES, _MORE_SCATTERED_LANES = 16, 64
+_SCATTERED_LANES, _MORE_SCATTERED_LANES, _MOST_SCATTERED_LANES = 16, 64, 128
 _MOST_PHASES = 8
 
 
@@ -140,6 +140,7 @@ class TileProposer(Proposer):
         is_even = not is_open_ended(stage) and not isinstance(stage, Scatter)
         most = self._most_vectors(plain)
         counts = [n for n in range(1, most + 1) if n != 3 or vector in self.axes]
+        counts = self._for_single_updates(plain, reacher) or counts
         cores = list({(core := self.fitted(plain, n)).lanes: core for n in counts}.values())
         joins_terms = bool(plain.flat) and vector in self.ranges
         inner = self._inner_terms(vector, reacher) if is_even and not joins_terms else {}
@@ -163,6 +164,19 @@ class TileProposer(Proposer):
         if is_even and (self.reduces or self._is_long_fold) and not joins_terms:
             for tile in Rows(self, cores[0], inner, reacher).tiles(cores):
                 yield from self._with_terms(tile, tile.lanes == cores[0].lanes, inner, reacher)
+
+    def _for_single_updates(self, plain: Core, reacher: Reacher) -> list[int]:
+        """The vectors of a scatter that updates lane by lane, which waits for places just stored."""
+        stage, vector = self.stage, plain.vector
+        if not isinstance(stage, Scatter) or drops_points(stage) or vector not in self.ranges[-1:]:
+            return []
+        is_long = self.is_fixed(vector) or self.ranges == [vector]
+        if not (is_long and has_even_ranges(stage) and self.timer.updates_singly(plain, reacher)):
+            return []
+        if any(reacher.stride(read, vector) == math.inf for read in self.timer.hot):
+            return []
+        room = max(MOST_COPIED_COST // int(self.bulk(True)), 1)
+        return [max(min(_MOST_SCATTERED_LANES // self.native, 1 << room.bit_length() - 1), 1)]
 
     def _with_terms(
         self, tile: Core, is_narrowest: bool, inner: Mapping[Expr, int], reacher: Reacher
@@ -258,8 +272,8 @@ class TileProposer(Proposer):
             vector in e.variables for r in self.stage.ranges for e in (r.start, r.stop)
         )
         columns = self.columns(reads, ranges, reacher) if is_even else []
-        cost = self.bulk(True)
-        return {v: n for v in columns[:1] if (n := self.copies(v)) * cost <= MOST_COPIED_COST / 4}
+        room = MOST_COPIED_COST / 4 / self.bulk(True)
+        return {var: count for var in columns[:1] if (count := self.copies(var, room))}
 
     def _sweep(self, core: Core, reacher: Reacher) -> int:
         stage, vector = self.stage, core.vector

@@ -83,6 +83,11 @@ class Frame:
         """The number of its lanes, if that is known too."""
         return _known(self.running.stop)
 
+    @property
+    def known_lanes(self) -> int | None:
+        """How many are in `mask`, if it is a prefix whose length is known."""
+        return self.prefix_length if self.mask is not None and self.mask is self.prefix else None
+
     def varies(self, expr: Expr) -> bool:
         return not self.varying.isdisjoint(expr.variables)
 

@@ -49,13 +49,15 @@ def copy_in_pieces(frame: Frame, source: ir.Value, target: ir.Value, dtype: DTyp
 
 
 class LaneReader:
-    """Through memory, since taking a lane that a counter names out of a register is slow."""
+    """Through memory, since a load is quicker than taking a lane out of a register."""
 
     def __init__(self, frame: Frame, value: ir.Value) -> None:
         self._builder, self._value = frame.builder, value
         if lanes_of(value):
-            self._slot = frame.slot(value.type, CACHE_LINE)
-            frame.builder.store(value, self._slot, align=CACHE_LINE)
+            builder, slot = frame.builder, frame.slot(value.type, CACHE_LINE)
+            builder.store(value, slot, align=CACHE_LINE)
+            # LLVM would take the lanes out of the register after all.
+            self._slot = builder.inttoptr(opaque(builder, builder.ptrtoint(slot, I64)), POINTER)
 
     def __getitem__(self, lane: ir.Value) -> ir.Value:
         if not lanes_of(self._value):

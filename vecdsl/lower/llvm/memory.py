@@ -44,8 +44,7 @@ class Access:
     def short_run(self) -> int | None:
         """How many lanes run, if that is known, they are not all, and their elements adjoin."""
         frame = self._frame
-        is_first = frame.mask is not None and frame.mask is frame.prefix
-        return frame.prefix_length if is_first and self._pattern == [*range(frame.lanes)] else None
+        return frame.known_lanes if self._pattern == [*range(frame.lanes)] else None
 
     def first_lane(self) -> ir.Value:
         """The address of its element."""

@@ -1,5 +1,7 @@
 """Write a scatter's update. Lanes that might share an element go one by one, so that all count."""
 
+from collections.abc import Callable
+
 from llvmlite import ir
 
 from vecdsl.analysis.costs import cost_of
@@ -15,8 +17,8 @@ from vecdsl.lower.llvm.lanes import LaneReader
 from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.statements import If, Update, own_expressions, variable
 
-# A full vector's updates are written out up to this width, the widest of an automatic schedule.
-_MOST_UNROLLED_LANES = 64
+# So many lanes' updates are written out. With 32, some loops took twice as long.
+_LANES_AT_ONCE = 8
 _COMBINED_TYPES = (FLOAT32, FLOAT64, INT32, INT64)
 # So many operations take about as long as a branch that is guessed wrong one time in four.
 _MOST_WASTED_COST = 16
@@ -56,20 +58,27 @@ class Updater:
         first = access.address(I64(constant))
         offsets, values = (LaneReader(frame, each) for each in (offset, access.for_memory(value)))
 
-        def those_in_the_mask() -> None:
-            with frame.each_lane(mask) as lane:
-                self._one(access.address(offsets[lane], first), values[lane])
+        def update(lane: ir.Value) -> None:
+            self._one(access.address(offsets[lane], first), values[lane])
 
-        if frame.lanes > _MOST_UNROLLED_LANES:
-            those_in_the_mask()
+        if mask is None or frame.known_lanes:
+            self._first_lanes(update, frame.known_lanes or frame.lanes or 1)
             return
-        is_full = I1(1) if mask is None else across(builder, "and", mask)
+        is_full = across(builder, "and", mask)
         with frame.only(is_full):
-            for lane in map(I64, range(frame.lanes or 1)):
-                self._one(access.address(offsets[lane], first), values[lane])
-        if mask is not None:
-            with frame.only(builder.not_(is_full)):
-                those_in_the_mask()
+            self._first_lanes(update, frame.lanes)
+        with frame.only(builder.not_(is_full)), frame.each_lane(mask) as lane:
+            update(lane)
+
+    def _first_lanes(self, update: Callable[[ir.Value], None], count: int) -> None:
+        builder, passes = self._builder, count // _LANES_AT_ONCE
+        if passes > 1:
+            with self._frame.counting(I64(0), I64(passes)) as (at, _):
+                start = builder.mul(at, I64(_LANES_AT_ONCE))
+                for lane in range(_LANES_AT_ONCE):
+                    update(builder.add(start, I64(lane)))
+        for lane in range(passes * _LANES_AT_ONCE if passes > 1 else 0, count):
+            update(I64(lane))
 
     def write_if(self, condition: ir.Value) -> None:
         """For scalar code, with no branch: a point that does not count goes to a spare element."""

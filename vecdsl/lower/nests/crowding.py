@@ -23,10 +23,11 @@ from vecdsl.lang.build import (
     replaced,
     select,
 )
-from vecdsl.lang.dtypes import BOOL, INT64
+from vecdsl.lang.dtypes import BOOL, FLOAT32, INT64
 from vecdsl.lang.expr import FALSE, ONE, ZERO, Expr, accesses, const, walk
 from vecdsl.lang.stages import Scatter, Write
 from vecdsl.lower.nests.header import Header
+from vecdsl.lower.nests.writes import is_a_count
 from vecdsl.lower.statements import Allocate, Block, For, Let, Store, element, variable, when
 
 _FEW, _MANY, _TERMS_PER_ELEMENT = const(1 << 12), const(1 << 16), const(4)
@@ -48,6 +49,8 @@ def crowding(
         return any_of([less(_MANY, meeting), all_of([less(_FEW, meeting), is_cheap])])
 
     may_be = are_many(_meeting(write, ranges))
+    if is_a_count(write):
+        return (), any_of([is_cheap, may_be if stage.dtypes[n] == FLOAT32 else FALSE])
     if not _can_count(stage, write, is_finished):
         return (), may_be
     row = {

@@ -8,12 +8,12 @@ from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import ZERO, Expr, const
 from vecdsl.lang.stages import Scatter
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
-from vecdsl.lower.nests.combining import identity, wide
+from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.nests.counting import quotient_up
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.skeleton import Skeleton, chunk_of
 from vecdsl.lower.nests.totals import Totals
-from vecdsl.lower.nests.writes import filled, updates, written
+from vecdsl.lower.nests.writes import copy_type, filled, updates, value_in_copy, written
 from vecdsl.lower.statements import Allocate, Block, For, Store, element, variable, when
 
 # The lanes of a sweep run on through rows this short, which no buffer pads.
@@ -30,7 +30,7 @@ def scattering(
     threaded = [at for at, loop in enumerate(loops) if loop.ranges and loop.kind == "parallel"]
     copied = [n for n, write in enumerate(stage.writes) if threaded and write.combiner != "set"]
     tile, start = header.tile(header.first), header.element(header.first)
-    held = {n: wide(stage.writes[n].combiner, stage.dtypes[n]) for n in copied}
+    held = {n: copy_type(stage.writes[n], stage.dtypes[n]) for n in copied}
 
     def copy(n: int, index: Sequence[Expr]) -> Expr:
         return element(((stage.name, "copy"), n), index, held[n])
@@ -70,7 +70,10 @@ def scattering(
             apply(
                 stage.writes[n].combiner,
                 target,
-                cast(copy(n, [chunk, *counters, *index]), target.dtype),
+                cast(
+                    value_in_copy(stage.writes[n], copy(n, [chunk, *counters, *index])),
+                    target.dtype,
+                ),
             )
             for n, target in zip(copied, targets, strict=True)
         )

@@ -1,5 +1,7 @@
 """A scatter's float32 sums go through float64, if many terms may meet at one element.
 
+If all the terms are one constant, they are counted instead.
+
 allocate total[n]: float64
 for k: add x[k] into total[ids[k]]
 for e: y[e] += total[e]
@@ -17,10 +19,10 @@ from vecdsl.lang.build import (
 )
 from vecdsl.lang.expr import FALSE, ZERO, Expr
 from vecdsl.lang.stages import Scatter
-from vecdsl.lower.nests.combining import identity, wide
+from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.nests.crowding import crowding
 from vecdsl.lower.nests.header import Header
-from vecdsl.lower.nests.writes import updates, written
+from vecdsl.lower.nests.writes import copy_type, updates, value_in_copy, written
 from vecdsl.lower.statements import (
     Allocate,
     Block,
@@ -42,7 +44,8 @@ class Totals:
         stage = header.stage
         assert isinstance(stage, Scatter)
         self._header, self._lengths, self._tile = header, lengths, header.tile(header.first)
-        self._types = [wide(w.combiner, t) for w, t in zip(stage.writes, stage.dtypes, strict=True)]
+        self._writes = stage.writes
+        self._types = [copy_type(w, t) for w, t in zip(stage.writes, stage.dtypes, strict=True)]
         found = [
             ((), FALSE) if held == stage.dtypes[n] else crowding(header, lengths, n, is_finished)
             for n, held in enumerate(self._types)
@@ -81,7 +84,8 @@ class Totals:
     def _added(self, n: int, index: list[Expr]) -> Block:
         header, total = self._header, self._total(n, [*[e.counter for e in self._tile], *index])
         target = written(header, header.element(header.first), n, index)
-        return (Store((target,), (cast(add(cast(target, total.dtype), total), target.dtype),)),)
+        value = value_in_copy(self._writes[n], total)
+        return (Store((target,), (cast(add(cast(target, value.dtype), value), target.dtype),)),)
 
     def _total(self, n: int, index: Sequence[Expr]) -> Expr:
         return element(((self._header.stage.name, "total"), n), index, self._types[n])

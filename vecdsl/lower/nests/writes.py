@@ -1,10 +1,13 @@
 """What a scatter does at one point of its domain, and at one element of its result."""
 
+import math
 from collections.abc import Callable, Sequence
 
-from vecdsl.lang.build import cast, substitute
-from vecdsl.lang.expr import Expr
-from vecdsl.lang.stages import Scatter
+from vecdsl.lang.build import cast, mul, substitute
+from vecdsl.lang.dtypes import FLOAT32, FLOAT64, INT64, DType
+from vecdsl.lang.expr import ONE, Expr
+from vecdsl.lang.stages import Scatter, Write
+from vecdsl.lower.nests.combining import wide
 from vecdsl.lower.nests.counting import Point
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.statements import Block, Store, Update, element, when
@@ -17,6 +20,22 @@ def written(header: Header, point: Point, n: int, index: Sequence[Expr]) -> Expr
     return element((stage.name, n), [*captured, *index], stage.dtypes[n])
 
 
+def is_a_count(write: Write) -> bool:
+    """Whether it adds one float again and again. Integers in memory are quicker to add to."""
+    value = write.value
+    is_constant = value.op == "const" and value.dtype in (FLOAT32, FLOAT64)
+    return write.combiner == "add" and is_constant and math.isfinite(value.attr)
+
+
+def copy_type(write: Write, dtype: DType) -> DType:
+    """That of a copy of the result which takes any number of terms."""
+    return INT64 if is_a_count(write) else wide(write.combiner, dtype)
+
+
+def value_in_copy(write: Write, held: Expr) -> Expr:
+    return mul(cast(held, FLOAT64), cast(write.value, FLOAT64)) if is_a_count(write) else held
+
+
 def updates(header: Header, place: Callable[[int, Sequence[Expr]], Expr]) -> list[Block]:
     """Each write of one point. `place` gives a target for a component and an index."""
     assert isinstance(header.stage, Scatter)
@@ -24,7 +43,8 @@ def updates(header: Header, place: Callable[[int, Sequence[Expr]], Expr]) -> lis
     for n, write in enumerate(header.stage.writes):
         condition, value, *index = header.point.put([write.condition, write.value, *write.index])
         target = place(n, index)
-        update = Update(target, write.combiner, cast(value, target.dtype))
+        is_counted = is_a_count(write) and target.dtype == INT64
+        update = Update(target, write.combiner, ONE if is_counted else cast(value, target.dtype))
         blocks.append(when([condition], (update,)))
     return blocks
 
