@@ -15,6 +15,7 @@ from vecdsl.autoschedule.cpu.gains import (
     BYTES_PER_CYCLE,
     CROWDING,
     NEAR_BYTES_PER_CYCLE,
+    NEST,
     Trial,
     cost_of_parts,
     narrowness,
@@ -34,6 +35,7 @@ from vecdsl.autoschedule.members import members
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
+from vecdsl.lang.dtypes import FLOAT32
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Scatter, Stage
 from vecdsl.lower.flatten import CACHE_LINE
@@ -48,8 +50,10 @@ _ENOUGH_FOR_A_TILE, _SLIGHT_LOSS = (2 * LEAST_FOR_THREADS - 1, 16 * LEAST_FOR_TH
 _SMALL_BATCH = 4
 # So much of a row hides the wait for one reduction of it, and so many waits count.
 _HIDING_BYTES, _MOST_WAITS = 256, 2
-# To start a stage's loops in a tile, and to add a vector of a tile's sums to the others'.
-_START, _ADDING_UP = 10, 4
+# Blocks of terms must save this share of the time of producers, which they keep out of registers.
+_DOUBT_OF_BLOCKS = 0.15
+# To start a stage's loops in a tile, to add a vector of sums to the others', and to combine lanes.
+_START, _ADDING_UP, _COMBINING = 10, 4, 40
 # Packing from beyond the second cache takes this many times as long.
 _FAR_COPY = 24
 # Cores that write strips this narrow side by side fetch each other's lines all the time.
@@ -63,7 +67,8 @@ class Tiling:
     If there is a `row`, they are computed for each value of that variable instead, and those that
     are `sliding` keep the rows which the next one needs. `partners` are other outputs that are cut
     alike and share the loop over tiles. A tile takes all of the axis `pace`, along which its
-    recurrences can keep step with the leader.
+    recurrences can keep step with the leader. If tiles cut a reduction's terms, each takes one pass
+    of the core, unless it `has_all_results` of an item of a batch.
     """
 
     factors: Factors = field(default_factory=dict)
@@ -72,6 +77,7 @@ class Tiling:
     sliding: frozenset[str] = frozenset()
     partners: Mapping[str, Factors] = field(default_factory=dict)
     pace: Expr | None = None
+    has_all_results: bool = False
 
     def of_partner(self, name: str) -> "Tiling":
         factors = self.partners[name]
@@ -114,7 +120,7 @@ class Fuser:
         tilings += map(Tiling, self._tiler.across())
         if self._has_tall_windows():
             tilings += map(Tiling, self._tiler.narrow())
-        shared = [self._with_partners(each, products=False) for each in tilings]
+        shared = [self._with_most_partners(each) for each in tilings]
         if self._siblings and self._near_sources():
             common = map(Tiling, self._tiler.for_products())
             found = [self._with_partners(each, products=True) for each in (*tilings, *common)]
@@ -124,6 +130,7 @@ class Fuser:
         if any(model.stages[name].ranges for name in self._near_sources()):
             more += self._tiler.strips()
         tilings += map(Tiling, more)
+        tilings += [Tiling(each, has_all_results=True) for each in self._tiler.under_a_product()]
         tilings += [Tiling(factors, pace=var) for factors, var in self._tiler.columns_in_step()]
         # One tile with all the steps of a recurrence would hold its producers whole.
         is_whole = bool(advancing(self._stage) and cuts) and self._tiler.count(cuts[0]) == 1
@@ -142,6 +149,7 @@ class Fuser:
         """A length may be much smaller than guessed, so a tile has little more than enough work."""
         var = next((v for v in tiling.factors if not self._model.is_fixed(self._stage, v)), None)
         is_shared = self._cuts_ranges(tiling) and (tiling.partners or self._core.is_contraction)
+        is_shared = is_shared or tiling.has_all_results
         if var is None or tiling.pace or is_shared or isinstance(self._stage, Scatter):
             return tiling, saved
         factor, each = tiling.factors[var], work / self._tiler.count(tiling.factors)
@@ -198,6 +206,19 @@ class Fuser:
         count = self._tiler.count({var: n for var, n in tiling.factors.items() if var is not first})
         return _SMALL_BATCH / tiling.factors[first] * count >= model.target.cores
 
+    def _with_most_partners(self, tiling: Tiling) -> Tiling:
+        """A sibling's lanes may run across the rows, and need a whole vector of them."""
+        found = self._with_partners(tiling, products=False)
+        lanes = self._model.target.vector_bytes // FLOAT32.itemsize
+        if len(found.partners) == len(self._siblings) or len(tiling.factors) != 1:
+            return found
+        ((var, rows),) = tiling.factors.items()
+        step = math.lcm(lanes, self._core.span(var))
+        if not rows % step or 2 * rows < step:
+            return found
+        other = self._with_partners(Tiling({var: max(round(rows / step), 1) * step}), False)
+        return other if len(other.partners) > len(found.partners) else found
+
     def _with_partners(self, tiling: Tiling, products: bool) -> Tiling:
         stage, model = self._stage, self._model
         is_scatter = self._cuts_ranges(tiling) and not isinstance(stage, Func)
@@ -222,7 +243,8 @@ class Fuser:
     def _trial(self, tiling: Tiling, free: Set[str], fuses: bool = True) -> tuple[Tiling, float]:
         """`tiling` with its members, and the cycles that it saves."""
         model, leader, factors = self._model, self._stage, tiling.factors
-        is_inner = not tiling.partners and not rereads(leader, self._core, model)
+        is_inner = not (tiling.partners or tiling.has_all_results)
+        is_inner &= not rereads(leader, self._core, model)
         if self._cuts_ranges(tiling) and is_inner:
             factors = {**factors, **{a.var: self._core.span(a.var) for a in leader.indices}}
         elif self._cuts_ranges(tiling) and not tiling.partners:
@@ -245,6 +267,8 @@ class Fuser:
         if not self._core.is_contraction:
             saved -= narrowness(leader, boxes[leader.name], model, {*gains}) * bool(gains)
         saved -= self._cost_of_strips(tiling, boxes[leader.name])
+        if tiling.has_all_results:
+            saved -= self._cost_of_blocks(tiling) + _DOUBT_OF_BLOCKS * sum(trial.times.values())
         tiling = self._by_rows(tiling, trial)
         steps = {**tiling.leading(leader, model), **tiling.members} if tiling.row else boxes
         if tiling.partners and not products.times:
@@ -266,6 +290,13 @@ class Fuser:
         elif self._tiler.count(tiling.factors) < self._model.target.cores:
             times = {**times, self._stage.name: self._core.time * (not advancing(self._stage))}
         return self._tiler.idleness(tiling.factors) * sum(times.values())
+
+    def _cost_of_blocks(self, tiling: Tiling) -> float:
+        """Threads start again for each item, and lanes along the terms combine in each block."""
+        stage, core, model = self._stage, self._core, self._model
+        items = self._tiler.count(dict.fromkeys(batch_of(stage, core, model), 1))
+        sums = self._tiler.count(tiling.factors) * model.evaluations(stage, self._whole, False)
+        return NEST * items + _COMBINING * sums * any(r.var is core.vector for r in stage.ranges)
 
     def _cost_of_strips(self, tiling: Tiling, tile: Box) -> float:
         """A register tile packs again for each block of rows, or reads them all for each strip."""

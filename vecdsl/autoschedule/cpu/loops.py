@@ -109,7 +109,7 @@ class Shaper(Directing):
             hoisted = self._hoisted(ranges, core)
             ranges = ranges[len(hoisted) :]
         outer = [*tiles, *hoisted, *middle_names]
-        if shares_terms and not rereads(stage, core, self._model):
+        if shares_terms and not (tiling.has_all_results or rereads(stage, core, self._model)):
             outer = [*middle_names, *tiles]
         elif shares_terms:
             items = [rest[var] for var in batch_of(stage, core, self._model) if var in rest]

@@ -19,6 +19,8 @@ from vecdsl.target import Machine
 _LEAST_REUSE, _LEAST_REUSE_IF_APART, _LEAST_REUSE_AT_ROOT = 4, 1.5, 32
 # What it takes to bring a vector of a narrow strip of wide rows into the first cache.
 _FETCH, _FEW_STRIPS = 2, 2
+# A copy for so few uses is meant to replace gathers, and not terms that are turned in registers.
+_DOUBT_OF_FEW_USES = 2
 # So many rows at a multiple of this pitch crowd the first cache, and so many strips pay for a copy.
 _ROUND_BYTES, _LEAST_COLLIDING, _LEAST_STRIPS = 512, 48, 12
 # The memory of a larger temporary is not kept between calls.
@@ -111,9 +113,13 @@ def turned_by_strips(
             continue
         size = math.prod(map(length, hull([model.footprint(read, strip) for read in own])))
         uses = sum(model.evaluations(stage, strip, read.in_terms) for read in own)
-        if uses >= _LEAST_REUSE * size and size * model.element_bytes(name) <= room:
+        if (
+            uses >= (_LEAST_REUSE if steps else 1) * size
+            and size * model.element_bytes(name) <= room
+        ):
             found.append(name)
-            copied += size * math.prod(length(box[var]) / length(strip[var]) for var in outer)
+            strips = math.prod(length(box[var]) / length(strip[var]) for var in outer)
+            copied += size * strips * (1 if uses >= _LEAST_REUSE * size else _DOUBT_OF_FEW_USES)
     if found:
         yield replace(core, packed=tuple(found), time=copied / native * _turning(native))
 

@@ -15,7 +15,7 @@ from vecdsl.lang.stages import Stage
 from vecdsl.target import Machine
 
 _LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
-_NEXT_STRIPS, _NEXT_COLUMNS = 512, 256
+_NEXT_STRIPS, _NEXT_COLUMNS, _PAGE = 512, 256, 4096
 # A strip of rows this short is fetched several rows ahead.
 _NARROW_STRIP = 1200
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
@@ -136,28 +136,22 @@ def _next_operands(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[
 
     Those are the rows that give an element for each term, and the small matrices of a batch.
     """
-    for read in model.reads_by[stage.name] if core.is_contraction and core.vector else ():
+    axes = [axis.var for axis in stage.indices if axis.var is not core.vector]
+    for read in model.reads_by[stage.name] if core.is_contraction else ():
         name, size = read.source, model.dtype(read.source).itemsize
         if not is_a_far_operand(read, model):
             continue
-        axes = [
-            a.var for a in stage.indices if a.var in read.variables and a.var is not core.vector
-        ]
-        pitches = {var: size * model.stride_in(read, var, None) for var in axes}
-        terms = [model.stride_in(read, each.var, None) for each in stage.ranges]
-        if core.vector not in read.variables:
-            rows = [var for var in axes if var in core.unrolled and 1 in terms]
-            for var in rows[-1:]:
-                is_near = pitches[var] <= _LEAST_AHEAD
-                yield (
-                    name,
-                    max(int(pitches[var] * core.step(var)), _LEAST_AHEAD)
-                    if is_near
-                    else _NEXT_STRIPS,
-                )
-        elif _pitch(read, core, model) == size and name not in core.packed:
-            if (item := min(pitches.values(), default=math.inf)) <= MOST_AHEAD / 2:
-                yield name, max(int(item), _LEAST_AHEAD)
+        pitches = {v: size * model.stride_in(read, v, None) for v in axes if v in read.variables}
+        rows = [var for var in pitches if var in core.unrolled]
+        is_along = any(model.stride_in(read, each.var, None) == 1 for each in stage.ranges)
+        item = min(pitches.values(), default=math.inf)
+        if core.vector not in read.variables and rows and is_along:
+            pitch, height = pitches[rows[-1]], core.step(rows[-1])
+            yield name, max(int(pitch * height), _PAGE) if pitch <= _PAGE else _NEXT_STRIPS
+        elif (
+            _pitch(read, core, model) == size and name not in core.packed and 2 * item <= MOST_AHEAD
+        ):
+            yield name, max(int(item), _PAGE)
 
 
 def _under_windows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[tuple[str, int]]:

@@ -166,7 +166,7 @@ class TileProposer(Proposer):
                 yield from self._with_terms(tile, tile.lanes == cores[0].lanes, inner, reacher)
 
     def _for_single_updates(self, plain: Core, reacher: Reacher) -> list[int]:
-        """The vectors of a scatter that updates lane by lane, which waits for places just stored."""
+        """A scatter that updates lane by lane would wait for places that it has just stored."""
         stage, vector = self.stage, plain.vector
         if not isinstance(stage, Scatter) or drops_points(stage) or vector not in self.ranges[-1:]:
             return []

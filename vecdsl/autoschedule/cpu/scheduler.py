@@ -9,6 +9,7 @@ from vecdsl.autoschedule.cpu.copies import Copier
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.cutting import Cutter, feeds_one_chain
 from vecdsl.autoschedule.cpu.fusion import LEAST_FOR_THREADS, Fuser, Tiling
+from vecdsl.autoschedule.cpu.gains import BYTES_PER_CYCLE
 from vecdsl.autoschedule.cpu.loops import Shaper, Sites
 from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.packing import turned_for_all, turned_for_terms
@@ -223,8 +224,7 @@ class CpuScheduler(Scheduler[Machine]):
         model, trials = self._model, list[tuple[float, Core, Tiling]]()
         cores = cores_of(stage, whole, model, self._layouts)
         for core in [cores[0], *[each for each in cores[1:] if each.vector]][:_MOST_CORES_TRIED]:
-            # Other lanes can at best save all the work of the first choice's members.
-            if trials and core.time - cores[0].time >= self._time_of(trials[0][2].members) / 2:
+            if trials and core.time - cores[0].time >= self._at_stake(stage, trials[0][2], free):
                 break
             tiling, saved = Fuser(stage, core, model, self._layouts, free, siblings).tiling()
             # A tuner may leave no other core. The tiles are then slow, but right.
@@ -248,6 +248,13 @@ class CpuScheduler(Scheduler[Machine]):
             if by_items.members.keys() >= tiling.members.keys():
                 return scalar, by_items
         return core, tiling
+
+    def _at_stake(self, stage: Stage, tiling: Tiling, free: set[str]) -> float:
+        """What other lanes might save: the members' work, and storing a reduction's terms."""
+        model = self._model
+        left = {read.source for read in model.reads_by[stage.name]} & free - tiling.members.keys()
+        stored = sum(size for size in map(model.size, left) if size > model.target.l2_bytes)
+        return self._time_of(tiling.members) / 2 + bool(stage.ranges) * stored / BYTES_PER_CYCLE
 
     def _cuts_one_row(self, stage: Stage, core: Core, tiling: Tiling) -> bool:
         is_cut = any(map(core.spans, tiling.factors))

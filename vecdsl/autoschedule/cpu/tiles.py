@@ -112,6 +112,25 @@ class Tiler:
         if is_long and any(read.source in model.stages for read in model.reads_by[stage.name]):
             yield from self._cuts_of_terms(_TILES_PER_CORE * model.target.cores)
 
+    def under_a_product(self) -> Iterator[Factors]:
+        """Blocks of terms for several results, which are the rows of a producer's register tile."""
+        stage, model, core = self._stage, self._model, self._core
+        if advancing(stage) or stage.step or core.is_contraction or ignored(stage):
+            return
+        if not (isinstance(stage, Func) and self._shares() and has_even_ranges(stage)):
+            return
+        producers = [model.stages.get(r.source) for r in model.reads_by[stage.name] if r.in_terms]
+        if not any(each and each.ranges for each in producers):
+            return
+        items = self.count(dict.fromkeys(batch_of(stage, core, model), 1))
+        results = model.evaluations(stage, self._whole, False) // items
+        ranges = [each.var for each in stage.ranges]
+        terms = math.prod(length(self._whole[var]) for var in ranges)
+        for points in _TILE_POINTS[:2]:
+            block = points // 2 // results
+            if results > 1 and _FEWEST_TERMS <= block <= terms / _TILES_PER_CORE:
+                yield self._cut(ranges, 1, block)
+
     def columns_in_step(self) -> Iterator[tuple[Factors, Expr]]:
         """Tiles that take all of an axis along which a recurrence is read, and that axis."""
         stage, core = self._stage, self._core

@@ -11,6 +11,7 @@ from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.gains import (
     AHEAD_BYTES_PER_CYCLE,
     BYTES_PER_CYCLE,
+    CROWDING,
     NEAR_BYTES_PER_CYCLE,
     NEST,
 )
@@ -71,7 +72,11 @@ def gain_of_sharing(partners: Set[str], boxes: Mapping[str, Box], model: Model[M
         return model.dtype(source).itemsize * math.prod(map(length, ends))
 
     if (total := sum(size(*part) for part in readers)) > model.target.l2_bytes / 2:
-        return -math.inf
+        # Even a large tile is better than all of a producer that crowds the last cache.
+        made = [source for (source, _), names in readers.items() if names & partners]
+        room = CROWDING * model.target.last_cache_bytes
+        is_needed = any(model.size(name) > room for name in boxes.keys() & made)
+        return -sum(map(model.size, made)) / BYTES_PER_CYCLE if is_needed else -math.inf
     shared: float = sum(
         size(source, model.ends(source)) * min(len(names) - 1, len(names & partners))
         for (source, _), names in readers.items()
