@@ -11,7 +11,6 @@ from vecdsl.autoschedule.cpu.cores import Core, Layouts
 from vecdsl.autoschedule.cpu.gains import (
     AHEAD_BYTES_PER_CYCLE,
     BYTES_PER_CYCLE,
-    CROWDING,
     NEAR_BYTES_PER_CYCLE,
     NEST,
 )
@@ -71,16 +70,16 @@ def gain_of_sharing(partners: Set[str], boxes: Mapping[str, Box], model: Model[M
     def size(source: str, ends: Sequence[Ends]) -> int:
         return model.dtype(source).itemsize * math.prod(map(length, ends))
 
-    if (total := sum(size(*part) for part in readers)) > model.target.l2_bytes / 2:
-        # Even a large tile is better than all of a producer that crowds the last cache.
-        made = [source for (source, _), names in readers.items() if names & partners]
-        room = CROWDING * model.target.last_cache_bytes
-        is_needed = any(model.size(name) > room for name in boxes.keys() & made)
-        return -sum(map(model.size, made)) / BYTES_PER_CYCLE if is_needed else -math.inf
+    total, cache = sum(size(*part) for part in readers), model.target.l2_bytes
+    made = boxes.keys() & {source for (source, _), names in readers.items() if names & partners}
+    # Even a large tile is better than all of a producer that overflows the second cache.
+    if total > cache / 2 and not any(model.size(name) > 2 * cache for name in made):
+        return -math.inf
     shared: float = sum(
         size(source, model.ends(source)) * min(len(names) - 1, len(names & partners))
         for (source, _), names in readers.items()
     )
+    shared *= min(cache / max(total, 1), 1)
     shared /= 1 + any(size(*part) > MOST_AHEAD for part in readers) / 2
     cycles = shared / BYTES_PER_CYCLE - NEST * len(partners)
     if total > model.target.l1_bytes:
