@@ -137,20 +137,18 @@ def _next_operands(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[
     Those are the rows that give an element for each term, and the small matrices of a batch.
     """
     axes = [axis.var for axis in stage.indices if axis.var is not core.vector]
-    for read in model.reads_by[stage.name] if core.is_contraction else ():
+    reads = model.reads_by[stage.name] if core.is_contraction else {}
+    for read in [each for each in reads if is_a_far_operand(each, model)]:
         name, size = read.source, model.dtype(read.source).itemsize
-        if not is_a_far_operand(read, model):
-            continue
         pitches = {v: size * model.stride_in(read, v, None) for v in axes if v in read.variables}
+        terms = [size * model.stride_in(read, each.var, None) for each in stage.ranges]
         rows = [var for var in pitches if var in core.unrolled]
-        is_along = any(model.stride_in(read, each.var, None) == 1 for each in stage.ranges)
         item = min(pitches.values(), default=math.inf)
-        if core.vector not in read.variables and rows and is_along:
+        is_run = _pitch(read, core, model) == size and name not in core.packed
+        if core.vector not in read.variables and rows and size in terms:
             pitch, height = pitches[rows[-1]], core.step(rows[-1])
             yield name, max(int(pitch * height), _PAGE) if pitch <= _PAGE else _NEXT_STRIPS
-        elif (
-            _pitch(read, core, model) == size and name not in core.packed and 2 * item <= MOST_AHEAD
-        ):
+        elif is_run and max(terms) < item <= MOST_AHEAD / 2:
             yield name, max(int(item), _PAGE)
 
 

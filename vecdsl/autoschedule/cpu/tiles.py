@@ -257,7 +257,19 @@ class Tiler:
         if is_a_windows_side(ranges[0], stage, model):
             return {}
         blocks = max(math.ceil(4 * size / machine.l2_bytes), _TILES_PER_CORE * machine.cores)
-        return self._cut(ranges, blocks, CONTRACTION_BLOCK)
+        block = self._cut(ranges, blocks, CONTRACTION_BLOCK)
+        return {} if self._cuts_many_rows(block) else block
+
+    def _cuts_many_rows(self, block: Factors) -> bool:
+        """Whether `block` takes short runs from a source, whose rows threads could share."""
+        stage, model, core = self._stage, self._model, self._core
+        for read in large_reads(stage, model):
+            rows = {a.var: core.span(a.var) for a in stage.indices if a.var in read.variables}
+            runs = [n for var, n in block.items() if model.stride_in(read, var, None) == 1]
+            is_short = any(n * model.element_bytes(read.source) < FAR_BYTES for n in runs)
+            if is_short and self.count(rows) >= _TILES_PER_CORE * model.target.cores:
+                return True
+        return False
 
     def _needs_all_terms(self, read: Read) -> bool:
         """Whether a source follows a sum, as a softmax does, which may not fit a block of terms."""
