@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import cost_of, is_function
@@ -67,11 +68,24 @@ def picks_places(stage: Scatter, var: Expr | None) -> bool:
 
 def waited_for(stage: Stage) -> float:
     """The cost of the functions that lie between a recurrence's last step and its next."""
+    return _between_steps(stage, lambda node: cost_of(node) * (cost_of(node) > 1))
 
+
+def links_of(stage: Stage) -> float:
+    """The number of instructions there. A product goes into a sum, and a first step is apart."""
+
+    def count(node: Expr) -> int:
+        is_free = node.op == "select" and not node.args[0].reads
+        return node.op not in ("mul", "neg", "checked") and not is_free
+
+    return _between_steps(stage, count)
+
+
+def _between_steps(stage: Stage, weight: Callable[[Expr], int]) -> float:
     def rule(node: Expr, args: tuple[float, ...]) -> float:
         if node.op == "load" and node.attr[0] == stage.name:
             return 0
-        return max(args, default=-math.inf) + cost_of(node) * (cost_of(node) > 1)
+        return max(args, default=-math.inf) + weight(node)
 
     return max(0, *evaluate(sites.results(stage), rule))
 

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from vecdsl.analysis.costs import FUNCTION
-from vecdsl.autoschedule.boxes import element_bytes
+from vecdsl.autoschedule.boxes import element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import turned_by_strips
 from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
@@ -22,7 +23,7 @@ _LONG_ROW = 1 << 16
 # A reshape's rows this long are taken one at a time.
 _LEAST_RUN = 8
 _ROUND_ROW_BYTES = 1024
-_FEW_STEPS, _LEAST_PASSES = 4, 8
+_FEW_STEPS, _LEAST_PASSES, _MANY_PASSES = 4, 8, 16
 
 
 class MapProposer(Proposer):
@@ -71,6 +72,9 @@ class MapProposer(Proposer):
                 yield replace(self.fitted(plain, 1), unrolled={var: copies})
             if var in steps and self.timer.waited_for:
                 yield from self._hiding_a_chain(plain, {var: min(copies, _FEW_STEPS)})
+            elif var in steps and copies == self.native and self._has_many_rows(plain.vector):
+                half = {var: max(copies // 2, _FEW_STEPS)}
+                yield from islice(self._hiding_a_chain(plain, half), 1)
         if across and not is_apart and self.timer.is_one_chain(core):
             yield from self._hiding_a_chain(plain, {})
         if steps and not plain.flat and (rows := self.items_by_turns(core, MOST_VECTORS)):
@@ -86,6 +90,11 @@ class MapProposer(Proposer):
         room = MOST_COPIED_COST / self.bulk(False) * self.native
         most = min(MOST_LANES, room) / lanes, self.extent(plain) / plain.lanes / _LEAST_PASSES
         return next((count for count in (MOST_VECTORS, 2) if count <= min(most)), 1)
+
+    def _has_many_rows(self, var: Expr) -> bool:
+        """Whether two vectors of them leave none over, or so few that their gathers do not show."""
+        rows, lanes = length(self.model.whole(self.stage)[var]), 2 * self.native
+        return not rows % lanes or rows >= _MANY_PASSES * lanes
 
     def _hiding_a_chain(self, plain: Core, steps: dict[Expr, int]) -> Iterator[Core]:
         """More vectors of a batch for a recurrence's `steps`, as long as each core has some."""

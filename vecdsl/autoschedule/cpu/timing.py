@@ -10,7 +10,14 @@ from vecdsl.autoschedule.cpu.reaches import GATHER_PER_LANE, Reach, Reacher, per
 from vecdsl.autoschedule.cpu.sources import is_a_far_operand, uses_of
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model, Read
-from vecdsl.autoschedule.traits import advancing, drops_points, has_one_target, ignored, waited_for
+from vecdsl.autoschedule.traits import (
+    advancing,
+    drops_points,
+    has_one_target,
+    ignored,
+    links_of,
+    waited_for,
+)
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended, used_by_terms
@@ -22,6 +29,8 @@ _SCALAR, _UPDATE = 0.6, 2
 _GUESSING = 40
 # What could run while one instruction waits for the one before, or for a store to be read back.
 _LATENCY, _FORWARDING, _MASKED_FORWARDING = 6, 8, 30
+# The same for each instruction between the steps of a scan along rows, which are turned meanwhile.
+_LINK = 14
 # A register tile with only just enough accumulators to hide that stalls whenever a load is late.
 _CROWDED = 2.2
 # Each step of combining lanes waits for the one before.
@@ -71,6 +80,7 @@ class Timer:
             {*self._axes} - used_by_terms(stage) if advancing(stage) and self._ranges else set()
         )
         self.waited_for = waited_for(stage) if advancing(stage) else 0
+        self._links = links_of(stage) if len(advancing(stage)) == 1 else 0
         self._combining = _combining(stage, _ANY_POSITION)
         self._in_terms = max(model.cost(stage.name, True) - len(self.hot) - 1, 0)
         self._in_terms += _combining(stage, _LATER_POSITION)
@@ -101,7 +111,8 @@ class Timer:
             steady = sum(steps[-1] not in read.variables for read in self.cold)
             outside -= 0 if after else _SCALAR * steady
             waits = max(sum(read.source == read.host for read in self.reads), 1)
-            outside = max(outside, (_LATENCY * waits + _FORWARDING) / chains)
+            wait = max(_LATENCY * waits + _FORWARDING, _LINK * self._links * (not after))
+            outside = max(outside, wait / chains)
         return self._elements * (max(term, self._latency()) * self._terms / self._repeats + outside)
 
     def vectors(self, core: Core, native: int, reacher: Reacher) -> float:
@@ -143,6 +154,8 @@ class Timer:
         if advancing(self._stage) and not self._ranges and self.is_one_chain(core):
             wait = _MASKED_FORWARDING if extent * count % native else _FORWARDING
             step = _LATENCY + _WAIT_IN_FUNCTIONS * self.waited_for + self._wait_for_its_body()
+            if any(map(reacher.is_apart, self.cold)):
+                step = max(step, _LINK * self._links)
             outside = max(outside, step * core.copies(advancing(self._stage)) + wait)
         elif self._waits_for_its_sum(core):
             term = max(term, _CROWDED * _LATENCY)
