@@ -7,7 +7,7 @@ import pytest
 
 import vecdsl as vd
 from example_kernels import data, same
-from lower.scheduled import nests, spec, use_machine
+from lower.scheduled import largest_buffer, nests, spec, use_machine
 
 
 @pytest.fixture(autouse=True)
@@ -206,3 +206,44 @@ def test_a_bare_count_takes_many_points_in_each_pass():
     x = data(100_003).astype(np.uint8)
     same(counts(x), np.bincount(x, minlength=256))
     assert re.search(r"unrolled for \S+ in 0\.\..*32\b", counts.lower(x).loops)
+
+
+def _rows_scanned(x, step):
+    @vd.recurrence(x.shape, x.dtype, over="t")
+    def y(y, b, t):
+        return step(vd.where(t > 0, y[b, t - 1], 0) + x[b, t])
+
+    return y
+
+
+@pytest.mark.parametrize("rows, lanes", [(1501, 16), (70, 8)])
+def test_a_scan_along_many_rows_hides_its_steps_with_two_vectors(rows, lanes):
+    kernel = vd.kernel(lambda x: _rows_scanned(x, lambda total: vd.clip(total, -5, 5)))
+    compiled, x = kernel.compile(spec(rows, 1003)), data(rows, 1003)
+    assert re.search(rf"vectorized for y\.b\w* in 0\.\.(min\(.*, )?{lanes}\)?:", compiled.loops)
+    same(compiled(x), kernel.reference(x))
+
+
+@pytest.mark.parametrize("functions", [1, 3])
+def test_costly_terms_of_short_rows_are_turned_and_not_gathered(monkeypatch, functions):
+    use_machine(monkeypatch, "avx512")
+
+    def total(x, library=vd):
+        return sum(library.tanh(x + k) for k in range(functions)).sum(1)
+
+    compiled, x = vd.kernel(lambda x: total(x)).compile(spec(4096, 37)), data(4096, 37)
+    assert "masked.gather" not in compiled.source
+    np.testing.assert_allclose(compiled(x), total(x, np), atol=1e-4)
+
+
+def test_a_recurrence_stays_in_the_tiles_of_its_gradients():
+    @vd.kernel
+    def gated(x, gate):
+        @vd.recurrence(x.shape, x.dtype, over="t")
+        def h(h, n, t, c):
+            return vd.tanh(x[n, t, c] + vd.where(t > 0, h[n, t - 1, c], 0)) * gate[n, t, c]
+
+        return h
+
+    lowered = vd.vjp(gated).lower(*[spec(64, 151, 130)] * 3)
+    assert largest_buffer(lowered) <= 8 * 151 * 130
