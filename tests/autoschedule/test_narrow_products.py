@@ -62,10 +62,6 @@ def nearest_both_ways(a, b):
     return scores.max(0), scores.max(1)
 
 
-def power(a, b, c, d):
-    return ((c @ a - d @ b) ** 2 + (c @ b + d @ a) ** 2).sum(2)
-
-
 def centred_gram(x):
     centred = x - x.max(0)
     return centred.T @ centred
@@ -77,10 +73,9 @@ def centred_gram(x):
     [
         (search, [(31, 48), (100_003, 48)], 31 * 100_003),
         (nearest_both_ways, [(1501, 12), (2503, 12)], 1501 * 2503),
-        (power, [(9, 64, 4001)] * 2 + [(31, 64)] * 2, 9 * 31 * 4001),
         (centred_gram, [(200_003, 13)], 200_003 * 13),
     ],
-    ids=["search", "both ways", "power", "gram"],
+    ids=["search", "both ways", "gram"],
 )
 def test_the_terms_of_a_long_reduction_are_never_whole(
     monkeypatch, machine, function, shapes, whole

@@ -44,6 +44,21 @@ def test_an_infinite_term_leaves_an_empty_bin_alone(loops):
     agrees(scheduled(kernel, loops), numpy, ids_of(9, 37))
 
 
+def test_an_empty_bin_keeps_a_negative_zero():
+    kernel, _ = counter(np.float32(1), fill=-0.0)
+    assert np.signbit(scheduled(kernel, "y")(*ids_of(9, 37))[-1])
+
+
+def test_whole_rows_and_few_terms_are_added_as_they_are():
+    @vd.kernel
+    def rows(ids):
+        return vd.scatter((BINS, 16), (ids.size, 16), lambda k, j: ((ids[k], j), np.float32(1)))
+
+    few, _ = counter(np.float32(1))
+    assert "]: int64" not in rows.lower(vd.Spec((300,), "int32")).loops
+    assert "]: int64" not in few.lower(*ids_of(3, 17)).loops
+
+
 def test_a_count_goes_past_the_whole_numbers_of_float32():
     kernel, _ = counter(np.float32(1))
     ids = np.broadcast_to(np.int32(1), (4100, 4100))

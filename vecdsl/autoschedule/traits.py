@@ -72,7 +72,7 @@ def waited_for(stage: Stage) -> float:
 
 
 def links_of(stage: Stage) -> float:
-    """The number of instructions there. A product goes into a sum, and a first step is apart."""
+    """How many instructions a recurrence's step waits for. Products are fused with sums."""
 
     def count(node: Expr) -> int:
         is_free = node.op == "select" and not node.args[0].reads

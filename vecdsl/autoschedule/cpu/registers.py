@@ -170,13 +170,14 @@ class TileProposer(Proposer):
         stage, vector = self.stage, plain.vector
         if not isinstance(stage, Scatter) or drops_points(stage) or vector not in self.ranges[-1:]:
             return []
-        is_long = self.is_fixed(vector) or self.ranges == [vector]
+        is_long = self.is_fixed(vector) or (self.ranges == [vector] and not stage.indices)
         if not (is_long and has_even_ranges(stage) and self.timer.updates_singly(plain, reacher)):
             return []
-        if any(reacher.stride(read, vector) == math.inf for read in self.timer.hot):
+        gathers = any(reacher.stride(read, vector) == math.inf for read in self.timer.hot)
+        if gathers or not self.model.target.has_masked_memory:
             return []
-        room = max(MOST_COPIED_COST // int(self.bulk(True)), 1)
-        return [max(min(_MOST_SCATTERED_LANES // self.native, 1 << room.bit_length() - 1), 1)]
+        most = min(_MOST_SCATTERED_LANES / self.native, MOST_COPIED_COST / self.bulk(True))
+        return [1 << int(math.log2(max(most, 1)))]
 
     def _with_terms(
         self, tile: Core, is_narrowest: bool, inner: Mapping[Expr, int], reacher: Reacher

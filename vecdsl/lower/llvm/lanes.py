@@ -49,15 +49,13 @@ def copy_in_pieces(frame: Frame, source: ir.Value, target: ir.Value, dtype: DTyp
 
 
 class LaneReader:
-    """Through memory, since a load is quicker than taking a lane out of a register."""
+    """Through memory, since taking a lane that a counter names out of a register is slow."""
 
     def __init__(self, frame: Frame, value: ir.Value) -> None:
         self._builder, self._value = frame.builder, value
         if lanes_of(value):
-            builder, slot = frame.builder, frame.slot(value.type, CACHE_LINE)
-            builder.store(value, slot, align=CACHE_LINE)
-            # LLVM would take the lanes out of the register after all.
-            self._slot = builder.inttoptr(opaque(builder, builder.ptrtoint(slot, I64)), POINTER)
+            self._slot = frame.slot(value.type, CACHE_LINE)
+            frame.builder.store(value, self._slot, align=CACHE_LINE)
 
     def __getitem__(self, lane: ir.Value) -> ir.Value:
         if not lanes_of(self._value):

@@ -17,8 +17,8 @@ from vecdsl.lower.llvm.lanes import LaneReader
 from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.statements import If, Update, own_expressions, variable
 
-# So many lanes' updates are written out. With 32, some loops took twice as long.
-_LANES_AT_ONCE = 8
+# The updates of a few lanes are written out. A loop over 32 at once can take twice as long.
+_FEW_LANES, _LANES_AT_ONCE = 32, 8
 _COMBINED_TYPES = (FLOAT32, FLOAT64, INT32, INT64)
 # So many operations take about as long as a branch that is guessed wrong one time in four.
 _MOST_WASTED_COST = 16
@@ -71,13 +71,14 @@ class Updater:
             update(lane)
 
     def _first_lanes(self, update: Callable[[ir.Value], None], count: int) -> None:
-        builder, passes = self._builder, count // _LANES_AT_ONCE
-        if passes > 1:
+        """Many are read back in a loop, which is quicker than to take them out of registers."""
+        builder, passes = self._builder, count // _LANES_AT_ONCE * (count > _FEW_LANES)
+        if passes:
             with self._frame.counting(I64(0), I64(passes)) as (at, _):
                 start = builder.mul(at, I64(_LANES_AT_ONCE))
                 for lane in range(_LANES_AT_ONCE):
                     update(builder.add(start, I64(lane)))
-        for lane in range(passes * _LANES_AT_ONCE if passes > 1 else 0, count):
+        for lane in range(passes * _LANES_AT_ONCE, count):
             update(I64(lane))
 
     def write_if(self, condition: ir.Value) -> None:

@@ -33,6 +33,8 @@ from vecdsl.lower.statements import Allocate, Block, For, Let, Store, element, v
 _FEW, _MANY, _TERMS_PER_ELEMENT = const(1 << 12), const(1 << 16), const(4)
 # Beside the terms of a row this long, it costs little to count the row.
 _LEAST_ROW = const(16)
+# So many constant terms pay for clearing and converting their counts.
+_LEAST_TO_COUNT = const(256)
 
 
 def crowding(
@@ -50,7 +52,8 @@ def crowding(
 
     may_be = are_many(_meeting(write, ranges))
     if is_a_count(write):
-        return (), any_of([is_cheap, may_be if stage.dtypes[n] == FLOAT32 else FALSE])
+        is_quicker = all_of([is_cheap, at_most(_LEAST_TO_COUNT, terms)])
+        return (), any_of([is_quicker, may_be if stage.dtypes[n] == FLOAT32 else FALSE])
     if not _can_count(stage, write, is_finished):
         return (), may_be
     row = {

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from vecdsl.lang.build import cast, mul, substitute
+from vecdsl.lang.build import cast, equal, mul, select, substitute
 from vecdsl.lang.dtypes import FLOAT32, FLOAT64, INT64, DType
-from vecdsl.lang.expr import ONE, Expr
+from vecdsl.lang.expr import ONE, ZERO, Expr, const
 from vecdsl.lang.stages import Scatter, Write
 from vecdsl.lower.nests.combining import wide
 from vecdsl.lower.nests.counting import Point
@@ -21,10 +21,10 @@ def written(header: Header, point: Point, n: int, index: Sequence[Expr]) -> Expr
 
 
 def is_a_count(write: Write) -> bool:
-    """Whether it adds one float again and again. Integers in memory are quicker to add to."""
-    value = write.value
+    """Whether it adds one float to elements that data picks. Integers are quicker to add so."""
+    value, is_picked = write.value, any(index.reads for index in write.index[-1:])
     is_constant = value.op == "const" and value.dtype in (FLOAT32, FLOAT64)
-    return write.combiner == "add" and is_constant and math.isfinite(value.attr)
+    return write.combiner == "add" and is_picked and is_constant and math.isfinite(value.attr)
 
 
 def copy_type(write: Write, dtype: DType) -> DType:
@@ -33,7 +33,11 @@ def copy_type(write: Write, dtype: DType) -> DType:
 
 
 def value_in_copy(write: Write, held: Expr) -> Expr:
-    return mul(cast(held, FLOAT64), cast(write.value, FLOAT64)) if is_a_count(write) else held
+    """Where nothing was counted, it is the zero that leaves even a negative one alone."""
+    if not is_a_count(write):
+        return held
+    total = mul(cast(held, FLOAT64), cast(write.value, FLOAT64))
+    return select(equal(held, ZERO), const(-0.0, FLOAT64), total)
 
 
 def updates(header: Header, place: Callable[[int, Sequence[Expr]], Expr]) -> list[Block]:
