@@ -125,3 +125,32 @@ def test_streamed_rows_of_unrolled_vectors_are_written_whole(columns):
     agrees(
         scheduled(ramp, "g.vectorize('x', 16).unroll('xo').stream()"), ramp_numpy, [(9, columns)]
     )
+
+
+def _product_of_doubles(a, b):
+    f = vd.func(a.shape, lambda i, k: 2 * a[i, k], name="f")
+    element = lambda i, j: vd.sum(a.shape[1], lambda k: f[i, k] * b[k, j])
+    return vd.func((a.shape[0], b.shape[1]), element, name="g")
+
+
+@pytest.mark.parametrize("rows", [3, 6, 20])
+@pytest.mark.parametrize("place", ["compute_root()", "compute_at('g', 'io')"])
+def test_rows_that_fetch_by_turns_may_ask_beyond_their_producer(rows, place):
+    loops = f"tile(i={rows}, j=16).reorder('io', 'jo', 'k', 'ii', 'ji').unroll('ii')"
+    text = f"g.{loops}.vectorize('ji').prefetch('f', 512); f.{place}"
+    kernel = scheduled(vd.kernel(_product_of_doubles), text)
+    cases = [(23, 37), (37, 19)], [(1, 40), (40, 3)]
+    compiled = agrees(kernel, lambda a, b: 2 * a @ b, *cases)
+    assert buffers(compiled)["f"][0] == (23 if "root" in place else rows)
+    assert "llvm.prefetch" in compiled.source
+
+
+def test_a_stage_that_is_computed_at_each_read_is_not_fetched():
+    @vd.kernel
+    def sums(a):
+        f = vd.func(a.shape[:2], lambda i, k: vd.sum(a.shape[2], lambda c: a[i, k, c]), name="f")
+        return vd.func(a.shape[0], lambda i: vd.sum(a.shape[1], lambda k: f[i, k]), name="g")
+
+    text = "g.unroll('i', 3).reorder('io', 'k', 'ii').prefetch('f', 64); f.inline()"
+    compiled = agrees(scheduled(sums, text), lambda a: a.sum((1, 2)), [(3, 9, 40)])
+    assert "prefetch" not in compiled.loops

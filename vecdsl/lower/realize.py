@@ -31,6 +31,7 @@ from vecdsl.lower.statements import (
     Block,
     Break,
     Check,
+    Fetch,
     For,
     Free,
     If,
@@ -115,6 +116,10 @@ class _Realizer:
         return tuple(result)
 
     def _statement(self, statement: Statement, context: _Context) -> list[Statement]:
+        if isinstance(statement, Fetch) and statement.place.attr[0] in self._plan.stages:
+            # Its place may lie outside the stage, so nothing is computed for it.
+            is_stored = self._plan.stages[statement.place.attr[0]].mode != "per read"
+            return [statement] if is_stored and not context.scope.facts.impossible else []
         before = _Prelude()
         roots = own_expressions(statement)
         written = targets_of(statement)
