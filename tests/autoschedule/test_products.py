@@ -127,14 +127,13 @@ def outermost_loop(monkeypatch, a, b):
     return re.search(r"parallel for c\.(\w+)", lowered.loops)[1]
 
 
-@pytest.mark.parametrize("columns", [3, 5, 7])
-def test_threads_share_the_rows_of_a_product_with_few_columns(monkeypatch, columns):
-    use_machine(monkeypatch, "avx2")
+@pytest.mark.parametrize("columns, name", [(3, "i0o"), (5, "i0o"), (7, "tile")])
+def test_threads_share_the_rows_of_a_product_with_few_columns(monkeypatch, columns, name):
+    assert outermost_loop(monkeypatch, (2001, 8003), (8003, columns)) == name
     lowered = vd.kernel(lambda a, b: (a @ b).named("c")).lower(
         spec(2001, 8003), spec(8003, columns)
     )
-    loop = re.search(r"parallel for (c\.\w+)", lowered.loops)[1]
-    assert re.search(rf"\ba\[{re.escape(loop)} \* \d+ ", lowered.loops)
+    assert re.search(rf"\ba\[c\.{name} \* \d+ ", lowered.loops)
 
 
 def test_a_product_with_few_terms_is_not_written_in_narrow_strips(monkeypatch):

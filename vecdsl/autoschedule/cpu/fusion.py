@@ -294,7 +294,7 @@ class Fuser:
     def _cost_of_blocks(self, tiling: Tiling) -> float:
         """Threads start again for each item, and lanes along the terms combine in each block."""
         stage, core, model = self._stage, self._core, self._model
-        items = self._tiler.count(dict.fromkeys(batch_of(stage, core, model), 1))
+        items = self._tiler.items()
         sums = self._tiler.count(tiling.factors) * model.evaluations(stage, self._whole, False)
         return NEST * items + _COMBINING * sums * any(r.var is core.vector for r in stage.ranges)
 

@@ -122,8 +122,7 @@ class Tiler:
         producers = [model.stages.get(r.source) for r in model.reads_by[stage.name] if r.in_terms]
         if not any(each and each.ranges for each in producers):
             return
-        items = self.count(dict.fromkeys(batch_of(stage, core, model), 1))
-        results = model.evaluations(stage, self._whole, False) // items
+        results = model.evaluations(stage, self._whole, False) // self.items()
         ranges = [each.var for each in stage.ranges]
         terms = math.prod(length(self._whole[var]) for var in ranges)
         for points in _TILE_POINTS[:2]:
@@ -234,6 +233,10 @@ class Tiler:
     def count(self, factors: Factors) -> int:
         return math.prod(math.ceil(length(self._whole[var]) / n) for var, n in factors.items())
 
+    def items(self) -> int:
+        """How many a reduction's batch has."""
+        return self.count(dict.fromkeys(batch_of(self._stage, self._core, self._model), 1))
+
     def block_of_terms(self) -> Factors:
         """A reduction with few results takes its sources from memory once, a block at a time.
 
@@ -243,7 +246,7 @@ class Tiler:
         if not rereads(stage, self._core, model) or stage.step or not self._shares():
             return {}
         ranges = [each.var for each in stage.ranges]
-        items = self.count(dict.fromkeys(batch_of(stage, self._core, model), 1))
+        items = self.items()
         size = sum(map(model.size, {r.source for r in model.reads_by[stage.name] if r.in_terms}))
         size //= items
         most = min(machine.l2_bytes // 2, size // machine.cores // _SOURCES_PER_RESULT)

@@ -202,6 +202,8 @@ class Timer:
             if is_a_far_operand(read, model) and uses_of(read, model) > _FEW_USES
         }
         size = sum(each for each in late.values() if each > model.target.last_cache_bytes / 4)
+        if not size:
+            return 0
         own, whole = (model.evaluations(stage, b, True) for b in (self._box, model.whole(stage)))
         return size * own / whole / _BYTES_PER_WAIT
 
