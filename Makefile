@@ -2,11 +2,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Tests start many interpreters, which need the bytecode, and keep the cores busy without OpenBLAS.
+QUICK := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1
 
 .PHONY: test fuzz strain planted aarch64 lint demo digits notebooks notebook-outputs install-check bench gpu-wheels gpu-check
 
 test: .venv/dev.stamp .venv/demo.stamp .venv/tf.stamp .venv/tune.stamp .venv/notebook.stamp .venv/digits.stamp .venv/pycuda.stamp aarch64
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --nbmake tests notebooks
+	$(QUICK) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --nbmake tests notebooks
 
 # These are system packages, so no stamp in .venv can say that they are still there.
 aarch64:

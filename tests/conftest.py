@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -8,6 +9,13 @@ import pytest
 from hypothesis.internal.constants_ast import Constants
 
 TESTS = Path(__file__).parent
+
+
+def pytest_collection_finish():
+    """The compiler makes many objects, and each full collection would go through TensorFlow's."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -81,8 +81,8 @@ def _code(variant: Variant, machine: Machine, gpu: Gpu | None, schedule: Schedul
 
 def code_of(translation: Translation, machine: Machine) -> Code:
     failures = [(each.stage, each.message) for each in translation.failures]
-    elf = object_code(translation.source, machine)
-    return Code(elf, failures, translation.cuda_source, translation.functions)
+    llvm, cuda, functions = translation.sources
+    return Code(object_code(llvm, machine), failures, cuda, functions)
 
 
 def _key(variant: Variant, schedule: Schedule, targets: tuple[Machine, Gpu | None]) -> str:

@@ -55,8 +55,8 @@ class Lowered(Shown):
     def source(self) -> str:
         """LLVM IR, or CUDA C for a GPU."""
         if self._gpu:
-            return Listing(self._translation.cuda_source, "cuda")
-        return Listing(self._translation.source, "llvm")
+            return Listing(self._translation.sources.cuda, "cuda")
+        return Listing(self._translation.sources.llvm, "llvm")
 
     @property
     def assembly(self) -> str:
@@ -71,7 +71,7 @@ class Lowered(Shown):
         if not self._gpu:
             return ()
         binary = binary_of(self.source, self._gpu.architecture)
-        return tuple(map(binary.resources, self._translation.functions))
+        return tuple(map(binary.resources, self._translation.sources.functions))
 
     def __repr__(self) -> str:
         return f"<the kernel {self._name!r}, lowered{' with a tuning record' * bool(self._record)}>"

@@ -1,7 +1,9 @@
 """From one variant of an algorithm to LLVM IR, and for a GPU to CUDA C too."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from vecdsl.analysis.accesses import Failure
 from vecdsl.analysis.derived import with_derived_sizes
@@ -22,8 +24,9 @@ from vecdsl.lower.llvm.abi import DeviceFunction
 from vecdsl.lower.llvm.clocks import Clock
 from vecdsl.lower.llvm.kernel import Phase, emit
 from vecdsl.lower.printing import show
-from vecdsl.lower.statements import Block, Statement
+from vecdsl.lower.statements import Block
 from vecdsl.lower.variant import Variant
+from vecdsl.runtime import native
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.copies import streamed
 from vecdsl.schedule.directives import CacheRead, Prefetch
@@ -33,24 +36,42 @@ from vecdsl.schedule.schedule import without
 from vecdsl.target import Gpu, Target
 
 
+class Sources(NamedTuple):
+    """For a GPU, the LLVM IR launches the `functions` of the CUDA C."""
+
+    llvm: str
+    cuda: str = ""
+    functions: tuple[DeviceFunction, ...] = ()
+
+
+class _Part(NamedTuple):
+    """One phase of an algorithm."""
+
+    schedule: Schedule
+    plan: Plan
+    nest: Block
+
+
 @dataclass(frozen=True)
 class Translation:
     """`schedule` includes the automatic choices, which were made for the guesses in `variant`.
 
     The code numbers its failures from `Status.FIRST_FAILURE`: first the algorithm's requirements,
     in order, and then `failures`, each of which is an access out of range.
-
-    `source` is LLVM IR, which for a GPU launches the `functions` of `cuda_source`.
     """
 
     schedule: Schedule
     plan: Plan
     variant: Variant
     nest: Block
-    source: str
     failures: tuple[Failure, ...]
-    cuda_source: str = ""
-    functions: tuple[DeviceFunction, ...] = ()
+    write: Callable[[], Sources]
+
+    @cached_property
+    def sources(self) -> Sources:
+        """They take most of the time, and whoever looks at a schedule does not need them."""
+        with native.LOCK:
+            return self.write()
 
     @cached_property
     def loops(self) -> str:
@@ -61,18 +82,34 @@ def translate(
     variant: Variant, schedule: Schedule, target: Target, clocks: list[Clock] | None = None
 ) -> Translation:
     variant, derived, wishes = _phases(variant, schedule, target)
-    parts, nests, functions = [], list[Statement](), list[Function]()
+    parts = []
     for phase, wish in wishes:
         schedule, safe = complete(wish, phase, variant, target)
         plan = resolve(schedule, safe, target)
-        nest = passes.loops(plan, target)
-        body = passes.flat_loops(nest, safe, variant, target, functions)
-        parts.append(Phase(safe, body, streamed(schedule.directives)))
-        nests += nest
-    failures = tuple(failure for part in parts for failure in part.safe.failures)
-    source = emit(parts, variant, derived, target, clocks)
-    device = source_of(functions) if isinstance(target, Gpu) else ("", ())
-    return Translation(schedule, plan, variant, tuple(nests), source, failures, *device)
+        parts.append(_Part(schedule, plan, passes.loops(plan, target)))
+    nest = tuple(statement for part in parts for statement in part.nest)
+    failures = tuple(failure for part in parts for failure in part.plan.safe.failures)
+    write = partial(_sources, parts, variant, derived, target, clocks)
+    if isinstance(target, Gpu):
+        # Only now may it turn out that a schedule needs more of a GPU's memory than there is.
+        sources = write()
+        return Translation(schedule, plan, variant, nest, failures, lambda: sources)
+    return Translation(schedule, plan, variant, nest, failures, write)
+
+
+def _sources(
+    parts: list[_Part],
+    variant: Variant,
+    derived: Mapping[Expr, Expr],
+    target: Target,
+    clocks: list[Clock] | None,
+) -> Sources:
+    flat, functions = [], list[Function]()
+    for schedule, plan, nest in parts:
+        body = passes.flat_loops(nest, plan.safe, variant, target, functions)
+        flat.append(Phase(plan.safe, body, streamed(schedule.directives)))
+    llvm = emit(flat, variant, derived, target, clocks)
+    return Sources(llvm, *source_of(functions)) if isinstance(target, Gpu) else Sources(llvm)
 
 
 def steered(variant: Variant, schedule: Schedule, target: Target, steering: Steering) -> Schedule:

@@ -120,7 +120,7 @@ class Bundle:
             for name in ("shapes", "run")
         )
         member = Member(variant, shapes, run, tuple(failures))
-        self._sources.append((translation.source, member))
+        self._sources.append((translation.sources.llvm, member))
         return member
 
 

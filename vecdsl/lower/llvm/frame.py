@@ -71,6 +71,7 @@ class Frame:
         self.has_streamed = False
         self.stored: set[Buffer] = set()
         """The buffers that the statement at hand stores to."""
+        self._tags: dict[Buffer, ir.MDValue] = {}
         self._exits: list[tuple[ir.Value, ir.Block]] = []
 
     @property
@@ -90,6 +91,14 @@ class Frame:
 
     def varies(self, expr: Expr) -> bool:
         return not self.varying.isdisjoint(expr.variables)
+
+    def tag(self, buffer: Buffer) -> ir.MDValue:
+        """The type, in LLVM's analysis of aliases, that only `buffer` has."""
+        if buffer not in self._tags:
+            described = self.function.module.add_metadata
+            kind = described([ascii(buffer), described(["vecdsl"]), I64(0)])
+            self._tags[buffer] = described([kind, kind, I64(0)])
+        return self._tags[buffer]
 
     def slot(self, of: ir.Type, alignment: int = 8) -> ir.Value:
         slot = self.entry.alloca(of)

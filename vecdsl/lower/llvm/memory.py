@@ -172,11 +172,7 @@ class Access:
 
     def _tagged(self, instruction: ir.Instruction) -> ir.Instruction:
         """Tells LLVM that a store to one buffer changes no other."""
-        module = self._builder.module
-        kind = module.add_metadata(
-            [ascii(self._load.attr), module.add_metadata(["vecdsl"]), I64(0)]
-        )
-        instruction.set_metadata("tbaa", module.add_metadata([kind, kind, I64(0)]))
+        instruction.set_metadata("tbaa", self._frame.tag(self._load.attr))
         return instruction
 
 
