@@ -64,6 +64,12 @@ class Machine:
         return self.enabled_features.issuperset(_AVX512)
 
     @property
+    def has_byte_products(self) -> bool:
+        """Whether one instruction adds four products of bytes to each lane."""
+        own = self.enabled_features
+        return "avx512vnni" in own if self.has_avx512 else "avxvnni" in own
+
+    @property
     def is_narrow_x86(self) -> bool:
         """Whether it is an x86 without AVX-512."""
         return self.architecture == "x86_64" and not self.has_avx512

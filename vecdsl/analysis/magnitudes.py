@@ -16,6 +16,10 @@ class Magnitude(NamedTuple):
         least, most = limits(dtype)
         return least <= self.low and self.high <= most
 
+    def times(self, other: "Magnitude") -> "Magnitude":
+        products = [a * b for a in self for b in other]
+        return Magnitude(min(products), max(products))
+
 
 class Magnitudes:
     """`known` has those of stages, by the name and the component that a read gives."""
@@ -63,8 +67,8 @@ class Magnitudes:
                 return a + c, b + d
             case "sub", ((a, b), (c, d)):
                 return a - d, b - c
-            case "mul", ((a, b), (c, d)):
-                return min(products := [a * c, a * d, b * c, b * d]), max(products)
+            case "mul", (first, second):
+                return first.times(second)
             case "floordiv", ((a, b), (c, d)) if c == d > 0:
                 return a // c, b // c
             case "shr", ((a, b), (c, d)) if 0 <= c == d < 8 * node.dtype.itemsize:

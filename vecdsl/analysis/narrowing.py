@@ -67,7 +67,8 @@ class _Narrower:
             )
         self._indexing = {load.attr[0] for load in accesses(indices)}
         self._fixed = {*self._indexing, *[output.stage for output in algorithm.outputs]}
-        self._fixed.update(*map(_spread_by, algorithm.stages))
+        # An integer sum can take several narrow terms at once.
+        self._fixed.update(*[_spread_by(e) for e in algorithm.stages if not _integer_sums(e)])
         self._magnitudes, self._only_sums = Magnitudes(), only_sums
         self._types: dict[tuple[str, int], DType] = {}
         # Operations as they were, if by themselves they would only widen one operand in two steps.
@@ -80,6 +81,7 @@ class _Narrower:
             return stage
         if _integer_sums(stage):
             stage = self._rewritten(self._with_narrow_sums(stage))
+            stage = self._with_wide_products(stage) if _spread_by(stage) else stage
         if stage.name not in self._fixed and not (self._only_sums or stage.order or stage.step):
             stage = replace(stage, values=tuple(map(self._bare, stage.values)))
         for component, value in enumerate(stage.values):
@@ -107,6 +109,20 @@ class _Narrower:
                 self._magnitudes.hold(held, Magnitude(count * min(low, 0), count * max(high, 0)))
         reduction = replace(stage.reduction, accumulators=tuple(parts))
         return replace(stage, reduction=reduction, values=substitute(stage.values, states))
+
+    def _with_wide_products(self, stage: Func) -> Func:
+        """To widen each factor once is less work than to widen all the products that it is in."""
+        assert isinstance(stage.reduction, Reduce)
+        parts, bare = list(stage.reduction.accumulators), self._bare
+        for at in _integer_sums(stage):
+            (term,) = parts[at].terms
+            product, is_wide = bare(term), term.dtype.itemsize >= INT32.itemsize
+            if is_wide and product.op == "mul" and product.dtype in (INT16, UINT16):
+                factors = [bare(each) for each in product.args]
+                if Magnitude.times(*map(self._magnitudes.of, factors)).fits(product.dtype):
+                    wide = apply("mul", *[cast(each, INT32) for each in factors])
+                    parts[at] = replace(parts[at], terms=(cast(wide, term.dtype),))
+        return replace(stage, reduction=replace(stage.reduction, accumulators=tuple(parts)))
 
     def _rewritten(self, stage: S) -> S:
         def change(roots: list[Expr]) -> tuple[Expr, ...]:

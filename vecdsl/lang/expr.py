@@ -33,6 +33,8 @@ Lowering adds these, which never appear in a traced algorithm:
 | fma, muladd         | a, b, c              |                    | a*b+c: fused, fused if cheap  |
 | rare                | condition, yes, no   |                    | a select that branches to yes |
 | spoiled             | value, other         |                    | one fixed NaN if other is NaN |
+| pooled              | sum, term            | a loop's label     | adds term to any of its lanes |
+| dotted              | sum, terms           |                    | adds the terms at once        |
 | column              | index                | a row's length     | a load's last index, itself   |
 | shuffle             | value, lane          | (how, width)       | another GPU thread's value    |
 | libm                | operands             | name               | the C library's function      |

@@ -76,6 +76,8 @@ def _spelled(
             return f"{label(name)}{suffix}[{', '.join(indices)}]", _TIGHTEST
         case "muladd":
             return f"{operand(0, 10)} * {operand(1, 11)} + {operand(2, 10)}", 9
+        case "pooled":
+            return f"{operand(0, 9)} + {operand(1, 10)}", 9
         case "neg":
             return f"-{operand(0, _TIGHTEST)}", 11
     name = {"cast": e.dtype.name, "select": "where"}.get(e.op, e.op)

@@ -36,9 +36,12 @@ _RARELY = 4
 
 
 class Proposer(ABC):
-    """`native` lanes make one vector of the stage, whose states take `state_registers`."""
+    """`native` lanes make one vector of the stage, whose states take `state_registers`.
 
-    def __init__(self, stage: Stage, box: Box, model: Model[Machine]) -> None:
+    One that `pools` is for lanes along a narrow sum's terms, several of which share a state.
+    """
+
+    def __init__(self, stage: Stage, box: Box, model: Model[Machine], pools: bool = False) -> None:
         self.stage, self.box, self.model = stage, box, model
         self.reduces = isinstance(stage, Func) and isinstance(stage.reduction, Reduce)
         fixed = (*advancing(stage), *ignored(stage))
@@ -47,6 +50,9 @@ class Proposer(ABC):
         self.terms = math.prod(length(box[var]) for var in self.ranges)
         self.timer = Timer(stage, box, model)
         self.native, self.state_registers = model.remembered(_lanes_and_registers, stage.name)
+        if pools and self.timer.narrow:
+            self.native = model.target.vector_bytes // self.timer.narrow.dot.itemsize
+            self.state_registers = 1
 
     @abstractmethod
     def candidates(self, plain: Core, reacher: Reacher) -> Iterator[Core]:

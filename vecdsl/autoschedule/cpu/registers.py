@@ -67,6 +67,8 @@ class TileProposer(Proposer):
 
         In a sweep, so do the loads and stores of the states.
         """
+        if terms := self._to_interleave(core, reacher):
+            return replace(core, unrolled={**core.unrolled, **terms})
         if shared := self._in_phases(core) or sharing_loads(core, self, reacher):
             return shared
         if item := self._one_matrix(core):
@@ -86,6 +88,15 @@ class TileProposer(Proposer):
         if not is_small or not (is_even or self.length(last) >= _LONG_SUM):
             return core
         return replace(core, unrolled={**core.unrolled, last: TERMS_AT_ONCE})
+
+    def _to_interleave(self, core: Core, reacher: Reacher) -> dict[Expr, int]:
+        """A few narrow terms, along the range in which those that the lanes share are adjacent."""
+        count = self.timer.interleaved(core)
+        if count == 1 or core.copies(self.ranges) > 1:
+            return {}
+        shared = [read for read in self.timer.hot if not reacher.moves(read)]
+        long = [var for var in reversed(self.ranges) if self.length(var) >= count]
+        return {max(long, key=lambda v: sum(reacher.stride(r, v) == 1 for r in shared)): count}
 
     def _one_matrix(self, core: Core) -> Core | None:
         """All the vectors of a small matrix, which share its loads, in place of one of several."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
+from vecdsl.autoschedule.cpu.dots import narrow_sum
 from vecdsl.autoschedule.cpu.reaches import GATHER_PER_LANE, Reach, Reacher, period_of
 from vecdsl.autoschedule.cpu.sources import is_a_far_operand, uses_of
 from vecdsl.autoschedule.directing import adds_floats
@@ -59,6 +60,8 @@ _UNHIDDEN = 0.5
 _BYTES_PER_INSTRUCTION, _FETCHED_BYTES = 8, 64
 # The same for the first of many passes through an array, while the other passes fetch nothing.
 _BYTES_PER_WAIT, _FEW_USES, _LEAST_TERMS_TO_WAIT = 4.5, 4, 64
+# To interleave one vector of narrow terms with the next ones.
+_INTERLEAVING = 0.75
 
 
 class Timer:
@@ -85,6 +88,7 @@ class Timer:
         self._in_terms = max(model.cost(stage.name, True) - len(self.hot) - 1, 0)
         self._in_terms += _combining(stage, _LATER_POSITION)
         self._in_terms -= adds_floats(stage) and self._in_terms > 1
+        self.narrow = model.remembered(narrow_sum, stage.name)
         self._outside = max(model.cost(stage.name, False) - len(self.cold), 0)
 
     @property
@@ -248,12 +252,27 @@ class Timer:
             common = min(self._model.common_cost(self._stage.name, [core.vector]), operations)
             passes = math.ceil(length(self._box[core.vector]) / native)
             operations -= common * (1 - _SCALAR / passes)
+        if self.narrow and core.vector in self._ranges:
+            operations = self.narrow.operations + 1
+        elif (count := self.interleaved(core)) > 1:
+            assert self.narrow is not None
+            time = self._pass(self.hot, self.narrow.operations + 1, core, vectors, rows, reacher)
+            moving = [read.variables for read in self.hot if reacher.moves(read)]
+            copies = sum(math.prod(n for v, n in rows.items() if v in each) for each in moving)
+            return max(time, self._latency() * _CROWDED) / count + _INTERLEAVING * vectors * copies
         time = self._pass(self.hot, operations, core, vectors, rows, reacher)
         time *= self._stalling(vectors, math.prod(rows.values()))
         time += GATHER_PER_LANE * core.lanes * self._askew(core.vector, rows, reacher)
         if isinstance(self._stage, Scatter):
             time += self._updating(self._stage, core, vectors, native, reacher)
         return max(time, self._latency() * (_CROWDED if core.is_contraction else 1))
+
+    def interleaved(self, core: Core) -> int:
+        """How many terms an element's lane can take at once, if they are unrolled."""
+        dot = self.narrow and self.narrow.dot
+        if not dot or dot.kind == "distance" or core.vector not in self._axes or core.short:
+            return 1
+        return dot.terms if any(length(self._box[v]) >= dot.terms for v in self._ranges) else 1
 
     def updates_singly(self, core: Core, reacher: Reacher) -> bool:
         """Whether each lane of a scatter goes to its element by itself."""

@@ -97,9 +97,11 @@ def core_of(stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> 
 
 
 class _Chooser:
-    def __init__(self, stage: Stage, box: Box, model: Model[Machine], layouts: Layouts) -> None:
+    def __init__(
+        self, stage: Stage, box: Box, model: Model[Machine], layouts: Layouts, pools: bool = False
+    ) -> None:
         self._stage, self._box, self._model, self._layouts = stage, box, model, layouts
-        self._own = (TileProposer if stage.ranges else MapProposer)(stage, box, model)
+        self._own = (TileProposer if stage.ranges else MapProposer)(stage, box, model, pools)
 
     def cores(self) -> list[Core]:
         own, scalar = self._own, self._scalar()
@@ -112,14 +114,18 @@ class _Chooser:
         laid = self._layouts.get(self._stage.name)
         usual = [var for var in long if laid is not None and var is self._stage.axes[laid].var]
         usual = usual or long[-1:]
+        of_terms = self
+        if own.timer.narrow:
+            of_terms = _Chooser(self._stage, self._box, self._model, self._layouts, pools=True)
         for var in reversed([*long, *self._orderless(terms)]):
             doubt = 0 if var in (*usual, *own.ranges) else _DOUBT
             doubt += _DOUBT_OF_A_BATCH * self._is_short_batch(var, long)
-            found.append(self._best(Core(var, own.native), doubt))
-        if flat := self._flat(terms if own.ranges else long):
+            chooser = of_terms if var in own.ranges else self
+            found.append(chooser._best(Core(var, chooser._own.native), doubt))
+        if flat := of_terms._flat(terms if own.ranges else long):
             is_safer = self._stage.name in self._model.outputs
             is_safer |= is_one_row(flat, self._stage, self._model)
-            found.append(self._best(flat, -_DOUBT * is_safer))
+            found.append(of_terms._best(flat, -_DOUBT * is_safer))
         if planes := self._flat_results(long):
             found.append(self._best(planes, 0))
         if len(long) > 1 and self._is_short(long[-1]) and not (flat and not self._own.ranges):

@@ -58,7 +58,7 @@ class Body:
 
     def write(self, block: Block) -> None:
         """Checks store nothing, so the statement after them shares what they have read."""
-        run, block = list[Statement](), joined(block)
+        run, block = list[Statement](), joined(block, self._frame.machine)
         for at, statement in enumerate(block, 1):
             run.append(statement)
             if at == len(block) or not isinstance(statement, Check):

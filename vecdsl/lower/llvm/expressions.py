@@ -13,6 +13,7 @@ from vecdsl.lower.llvm import edges, ramps
 from vecdsl.lower.llvm.arithmetic import primitive
 from vecdsl.lower.llvm.branches import skippable
 from vecdsl.lower.llvm.choices import as_a_choice
+from vecdsl.lower.llvm.dots import summed
 from vecdsl.lower.llvm.extremes import Extreme, extreme, is_large, tested
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import (
@@ -71,7 +72,7 @@ class Evaluation:
 
     def _needs_operands(self, node: Expr) -> bool:
         # A load seldom needs its offset as a vector, and a `rare` needs its `yes` in a branch.
-        if node.op == "rare" or (node.op == "load" and not any(arg.reads for arg in node.args)):
+        if node.op in _LAZY or (node.op == "load" and not any(arg.reads for arg in node.args)):
             return False
         if node.op == "load" and edges.straightened(node.args[1], self._frame):
             return False
@@ -87,6 +88,8 @@ class Evaluation:
             return self._loaded(node)
         if node.op == "rare":
             return self._rare(*node.args)
+        if node.op in ("pooled", "dotted"):
+            return summed(node, self._frame, self.value)
         if steps := ramps.differences(node, self._frame):
             return ramps.compared(node, steps, self._frame, self.value)
         if self._can_skip(node):
@@ -210,6 +213,7 @@ class Evaluation:
         return builder.call(function, operands)
 
 
+_LAZY = frozenset(("rare", "pooled", "dotted"))
 _NEVER_EXPANDED = frozenset(
     ("add", "sub", "mul", "muladd", "select", "min", "max", "lt", "le", "and")
 )

@@ -7,18 +7,21 @@ Runs on flat loops, in which `flatten` has written out the unrolled copies.
 """
 
 from dataclasses import replace
+from itertools import chain
 from typing import TypeGuard
 
+from vecdsl.analysis.dots import dot_of
 from vecdsl.lang.build import substitute
 from vecdsl.lang.dtypes import is_float
-from vecdsl.lang.expr import accesses
+from vecdsl.lang.expr import Expr, accesses, node
 from vecdsl.lower.statements import Block, Fetch, Statement, Store, is_straight_vector
+from vecdsl.target import Machine
 
 _MOST_TERMS = 32
 
 
-def joined(block: Block) -> Block:
-    return _with_extremes_joined(_with_vectors_joined(block))
+def joined(block: Block, machine: Machine) -> Block:
+    return _with_dots_joined(_with_extremes_joined(_with_vectors_joined(block)), machine)
 
 
 def _with_vectors_joined(block: Block) -> Block:
@@ -63,3 +66,36 @@ def _takes_a_term(statement: Statement) -> TypeGuard[Store]:
         return False
     same = [each for each in accesses([state, value]) if each.attr == state.attr]
     return isinstance(state.attr[0], tuple) and same == [state]
+
+
+def _with_dots_joined(block: Block, machine: Machine) -> Block:
+    """Each of the unrolled terms that one instruction takes waits for the last of them."""
+    result, waiting = list[Statement](), dict[Expr, list[Store]]()
+    for each in block:
+        if isinstance(each, Store) and (count := _terms_at_once(each, machine)):
+            state = each.targets[0]
+            waiting.setdefault(state, []).append(each)
+            if len(waiting[state]) >= count:
+                terms = [own.values[0].args[1] for own in waiting.pop(state)]
+                result.append(Store((state,), (node("dotted", (state, *terms), state.dtype),)))
+            continue
+        if not isinstance(each, Fetch):
+            result += chain.from_iterable(waiting.values())
+            waiting = {}
+        result.append(each)
+    return (*result, *chain.from_iterable(waiting.values()))
+
+
+def _terms_at_once(store: Store, machine: Machine) -> int:
+    """If it adds a product of narrow integers to a state, and so may change places with its like."""
+    state, value = store.targets[0], store.values[0]
+    if len(store.targets) > 1 or value.op != "add" or value.args[0] is not state:
+        return 0
+    dot = dot_of(value.args[1], machine)
+    if not dot or dot.kind == "distance" or not _is_a_state(state):
+        return 0
+    return 0 if any(map(_is_a_state, accesses([*state.args, value.args[1]]))) else dot.terms
+
+
+def _is_a_state(load: Expr) -> bool:
+    return isinstance(load.attr[0], tuple) and load.attr[0][1] == "state"

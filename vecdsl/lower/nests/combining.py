@@ -57,6 +57,19 @@ def combined(
     return tuple(found)
 
 
+def pooled(
+    accumulators: Sequence[Accumulator], state: Sequence[Expr], taken: Sequence[Expr], lane: Expr
+) -> tuple[Expr, ...]:
+    """`taken`, which `combined` gave, if all the values of `lane` belong to the same element."""
+    sums = [each.combiner == "add" for each in accumulators for _ in each.terms]
+    return tuple(
+        node("pooled", new.args, new.dtype, lane.attr)
+        if is_sum and new.dtype.kind in "iu" and new.op == "add" and new.args[0] is held
+        else new
+        for is_sum, held, new in zip(sums, state, taken, strict=True)
+    )
+
+
 def _searched(combiner: Combiner, state: Sequence[Expr], terms: Sequence[Expr]) -> list[Expr]:
     """A search of floats in order, in which no term waits for the last one's comparisons.
 

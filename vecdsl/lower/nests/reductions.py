@@ -20,7 +20,7 @@ from vecdsl.lang.build import add, at_most, cast, maximum, product
 from vecdsl.lang.dtypes import INT32, INT64, is_float
 from vecdsl.lang.expr import ONE, ZERO, Expr, const
 from vecdsl.lang.stages import Accumulator, Range, Reduce
-from vecdsl.lower.nests.combining import combined, finished, identities, nowhere
+from vecdsl.lower.nests.combining import combined, finished, identities, nowhere, pooled
 from vecdsl.lower.nests.counting import variable_like, vectors_last
 from vecdsl.lower.nests.deferring import catching_up
 from vecdsl.lower.nests.header import Header
@@ -76,6 +76,9 @@ class _Builder:
         nest = self._counting.nest
         in_order = bool(counted) and nest.runs_in_order(nest.origins[-1])
         taken = combined(self._parts, state, terms, in_order, on_cpu)
+        lanes = [loop for loop in self._loops if loop.kind == "vectorized"]
+        if on_cpu and len(lanes) == 1 and not lanes[0].indices:
+            taken = pooled(self._parts, state, taken, lanes[0].counter)
         skeleton = header.skeleton((Store(state, taken),))
         for at in self._demoted:
             skeleton.layers[at].kind = "serial"
