@@ -8,19 +8,34 @@ from vecdsl.analysis.scope import Scope
 from vecdsl.lang.build import add, floordiv, mod, mul, replaced, sub
 from vecdsl.lang.expr import TRUE, Expr, accesses, const, indices_of
 from vecdsl.lower.flatten import CACHE_LINE
-from vecdsl.lower.statements import Block, Fetch, Statement, loads_of, with_blocks
+from vecdsl.lower.picking import later_row
+from vecdsl.lower.statements import Block, Fetch, Statement, Update, loads_of, with_blocks
 from vecdsl.schedule.directives import Prefetch
 from vecdsl.schedule.nests import Nest
+from vecdsl.schedule.plan import Plan
 
 _MOST_SLICES, _LEAST_APART = 8, 128
 
 
-def prefetching(block: Block, nest: Nest) -> Block:
+def prefetching(block: Block, nest: Nest, plan: Plan) -> Block:
     """Unrolled copies ask for one place where they can, so that one request is left."""
     if not nest.prefetches:
         return block
     last_taps = _last_taps(nest)
-    return _block(block, nest.prefetches, lambda load: _by_turns(replaced(load, last_taps), nest))
+
+    def requests(statement: Statement, asked: Prefetch) -> list[Fetch]:
+        updated = [statement.target] if isinstance(statement, Update) else []
+        loads = [each for each in (*loads_of(statement), *updated) if each.attr[0] == asked.source]
+        plain = [
+            _by_turns(replaced(load, last_taps), nest)
+            for load in loads
+            if load.args[0] is TRUE and load not in updated and not any(a.reads for a in load.args)
+        ]
+        rows = {load.args[1:-1]: later_row(load, asked.ahead, nest, plan) for load in loads}
+        later = [Fetch(place, 0) for place in rows.values() if place][:_MOST_SLICES]
+        return [*[Fetch(load, asked.ahead) for load in _slices(plain)], *later]
+
+    return _block(block, nest.prefetches, requests)
 
 
 def _last_taps(nest: Nest) -> dict[Expr, Expr]:
@@ -49,21 +64,18 @@ def _by_turns(load: Expr, nest: Nest) -> Expr:
     return replaced(load, {row.counter: add(first, mod(column, const(turns)))})
 
 
-def _block(block: Block, asked: Sequence[Prefetch], place_of: Callable[[Expr], Expr]) -> Block:
-    """Only plain reads count, and none inside a statement that has one of the same source."""
+def _block(
+    block: Block, asked: Sequence[Prefetch], requests: Callable[[Statement, Prefetch], list[Fetch]]
+) -> Block:
+    """No read counts inside a statement that has one of the same source."""
     if not asked:
         return block
     result: list[Statement] = []
     for statement in block:
-        plain = [
-            place_of(load)
-            for load in loads_of(statement)
-            if load.args[0] is TRUE and not any(arg.reads for arg in load.args)
-        ]
-        found = {each: _slices([e for e in plain if e.attr[0] == each.source]) for each in asked}
-        result += [Fetch(load, each.ahead) for each in asked for load in found[each]]
+        found = {each: requests(statement, each) for each in asked}
+        result += [fetch for each in asked for fetch in found[each]]
         inside = [each for each in asked if not found[each]]
-        result.append(with_blocks(statement, partial(_block, asked=inside, place_of=place_of)))
+        result.append(with_blocks(statement, partial(_block, asked=inside, requests=requests)))
     return tuple(result)
 
 

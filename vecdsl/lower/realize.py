@@ -311,7 +311,7 @@ class _Realizer:
                 skeleton_of(stage, nest, window.region, self._machine, is_finished, domain_of, late)
             )
             skeletons[-1].guards += window.conditions
-            skeletons[-1].core = prefetching(skeletons[-1].core, nest)
+            skeletons[-1].core = prefetching(skeletons[-1].core, nest, self._plan)
         regions = {name: window.region for name, window in windows.items()}
         inner = replace(context, open=context.open | regions, own=tuple(windows))
         return self.block(assembled(skeletons), inner)

@@ -1,7 +1,7 @@
 """Which stage asks for each large array before it is read, and how far ahead."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from vecdsl.analysis.estimates import Ends
 from vecdsl.autoschedule.boxes import Box, length
@@ -11,11 +11,14 @@ from vecdsl.autoschedule.cpu.sources import FAR_BYTES, STREAMS, is_a_far_operand
 from vecdsl.autoschedule.cpu.timing import window_along
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing
-from vecdsl.lang.stages import Stage
+from vecdsl.lang.expr import accesses
+from vecdsl.lang.stages import Scatter, Stage
+from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.target import Machine
 
-_LEAST_AHEAD, MOST_AHEAD = 4 << 10, 128 << 10
-_NEXT_STRIPS, _NEXT_COLUMNS, _PAGE = 512, 256, 4096
+# As a rule, a request is at least a page ahead.
+_PAGE, MOST_AHEAD = 4 << 10, 128 << 10
+_NEXT_STRIPS, _NEXT_COLUMNS = 512, 256
 # A strip of rows this short is fetched several rows ahead.
 _NARROW_STRIP = 1200
 _AHEAD = (0, 512, 2 << 10, 8 << 10, 32 << 10)
@@ -34,7 +37,9 @@ def prefetches(
         found |= _under_windows(stage, core, model)
         found = dict(_next_operands(stage, core, model)) | found
         found |= dict.fromkeys(_along_far_rows(stage, core, model), _NEXT_COLUMNS)
-        for source in [each for each in found if each not in cores]:
+        found = {each: ahead for each, ahead in found.items() if each not in cores}
+        found |= dict.fromkeys(_picked_rows(stage, core, cores.keys(), model), _PAGE)
+        for source in found:
             if ahead := model.unless_set(stage, f"prefetch {source}", _AHEAD, found[source]):
                 yield name, source, ahead
         for read in model.reads_by[name]:
@@ -58,11 +63,26 @@ def prefetches(
             steps = [
                 size * model.stride_in(read, axis.var, None) for axis in model.stages[name].axes
             ]
-            ahead = int(min((n for n in steps if _LEAST_AHEAD <= n <= MOST_AHEAD / 2), default=0))
+            ahead = int(min((n for n in steps if _PAGE <= n <= MOST_AHEAD / 2), default=0))
         pitch = _pitch(read, cores[name], model)
         ahead = max(ahead, _ahead_of_rows(pitch, cores[name].lanes)) if ahead <= MOST_AHEAD else 0
         if ahead := model.unless_set(model.stages[name], f"prefetch {source}", _AHEAD, ahead):
             yield name, source, ahead
+
+
+def _picked_rows(stage: Stage, core: Core, group: Set[str], model: Model[Machine]) -> Iterator[str]:
+    """Large arrays whose rows an argument picks, which the hardware cannot foresee."""
+    places = {r.source: r.indices for r in model.reads_by[stage.name] if r.source not in group}
+    if isinstance(stage, Scatter) and not stage.indices:
+        places[stage.name] = stage.writes[0].index
+    for source, indices in places.items() if core.vector else ():
+        picks = accesses(indices)
+        if not picks or any(e.attr[0] in model.stages or core.vector in e.variables for e in picks):
+            continue
+        row = length(model.ends(source)[-1]) * model.dtype(source).itemsize
+        is_row = core.vector in indices[-1].variables and not indices[-1].reads
+        if is_row and row >= CACHE_LINE and model.size(source) > model.target.l2_bytes:
+            yield source
 
 
 def _time_to_spare(name: str, boxes: Mapping[str, Box], model: Model[Machine]) -> float:
@@ -101,7 +121,7 @@ def _may_be_large(source: str, model: Model[Machine]) -> bool:
 
 
 def _ahead_of_rows(pitch: float, lanes: int) -> int:
-    return max(int(2 * lanes * pitch), _LEAST_AHEAD)
+    return max(int(2 * lanes * pitch), _PAGE)
 
 
 def _pitch(read: Read, core: Core, model: Model[Machine]) -> float:
@@ -159,11 +179,8 @@ def _under_windows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[
         is_far = model.size(read.source) > model.target.last_cache_bytes / 2
         for row in rows if is_far and not _is_swept(read, core, model) else ():
             pitch = model.stride_in(read, row, None) * model.element_bytes(read.source)
-            if (
-                pitch <= _LEAST_AHEAD / 2
-                and window_along(row, read, core.unrolled, stage, model) > 1
-            ):
-                yield read.source, max(int(core.step(row) * pitch), _LEAST_AHEAD)
+            if pitch <= _PAGE / 2 and window_along(row, read, core.unrolled, stage, model) > 1:
+                yield read.source, max(int(core.step(row) * pitch), _PAGE)
 
 
 def _along_far_rows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[str]:

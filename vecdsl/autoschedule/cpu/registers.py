@@ -233,13 +233,20 @@ class TileProposer(Proposer):
                 return MOST_VECTORS if is_known else 1
             waits = drops_points(self.stage) or self.stage.name in self.model.with_functions
             waits &= is_known or self.ranges == [plain.vector]
-            lanes = _MORE_SCATTERED_LANES if waits else _SCATTERED_LANES
+            is_row = is_known and self._is_along_a_picked_row(self.stage, plain.vector)
+            lanes = _MORE_SCATTERED_LANES if waits or is_row else _SCATTERED_LANES
             return max(lanes // self.native, 1) if plain.vector in self.ranges else 1
         if isinstance(self._reduction, Fold) and self.timer.waits_long(self.state_registers):
             return MOST_VECTORS
         room = self.model.target.vector_registers // 2 // self.state_registers
         # Each pass over a range that data ends takes a wrong guess, and looks up its rows again.
         return max(min(MOST_AT_ONCE if is_ragged else MOST_VECTORS, room), 1)
+
+    def _is_along_a_picked_row(self, scatter: Scatter, vector: Expr) -> bool:
+        """Each pass along such a row would look it up, and check it, again."""
+        places = [write.index for write in scatter.writes]
+        is_picked = any(index.reads for each in places for index in each[:-1])
+        return is_picked and all(each[-1] is vector for each in places)
 
     def _whole_items(
         self, vector: Expr, terms: Mapping[Expr, int], reacher: Reacher

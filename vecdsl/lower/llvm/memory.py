@@ -59,7 +59,10 @@ class Access:
             first, span = self._window_start(pattern), max(pattern) - min(pattern) + 1
         else:
             return
-        for line in range(ahead, ahead + span * self._load.dtype.itemsize, CACHE_LINE):
+        size = span * self._load.dtype.itemsize
+        # No later request covers the end of a row that data picks, which may lie across lines.
+        last = [ahead + size - 1] * (self._offset.reads and size >= CACHE_LINE)
+        for line in [*range(ahead, ahead + size, CACHE_LINE), *last]:
             args = [builder.gep(first, [I64(line)], source_etype=I8), I32(0), I32(3), I32(1)]
             intrinsic(builder, "prefetch", ir.VoidType(), args)
 
