@@ -41,6 +41,11 @@ def is_function(node: Expr) -> bool:
     return cost_of(node) >= FUNCTION
 
 
+def is_slow(node: Expr) -> bool:
+    """Whether it is a function or a root of floats."""
+    return is_float(node.dtype) and cost_of(node) >= _COSTS["sqrt"]
+
+
 def is_easy_exponent(exponent: Expr) -> bool:
     """Whether a power takes only products, and at most two roots and one quotient."""
     is_small = exponent.op == "const" and 0 < abs(exponent.attr) <= _GREATEST_EASY_EXPONENT

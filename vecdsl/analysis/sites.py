@@ -77,6 +77,11 @@ def results(stage: Stage) -> tuple[Expr, ...]:
     return stage.values if isinstance(stage, Func) else tuple(w.fill for w in stage.writes)
 
 
+def innermost(stage: Stage) -> tuple[Expr, ...]:
+    """A stage's terms, or else its results."""
+    return terms(stage) if stage.ranges else results(stage)
+
+
 Part: TypeAlias = Callable[[Stage], tuple[Expr, ...]]
 PARTS: tuple[Part, ...] = (results, header, terms)
 

@@ -121,15 +121,10 @@ def has_function(roots: tuple[Expr, ...]) -> bool:
     return any(map(is_function, _counted(roots)))
 
 
-def innermost(stage: Stage) -> tuple[Expr, ...]:
-    """A stage's terms, or else its results."""
-    return sites.terms(stage) if stage.ranges else sites.results(stage)
-
-
 def costs_by_variables(stage: Stage) -> Counter[frozenset[Expr]]:
     """The cost of a stage's terms or else of its results, by the variables that they depend on."""
     found = Counter[frozenset[Expr]]()
-    for each in _counted(innermost(stage)):
+    for each in _counted(sites.innermost(stage)):
         found[each.variables] += cost_of(each) * (each.op != "load")
     return found
 

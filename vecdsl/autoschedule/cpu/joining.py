@@ -19,7 +19,6 @@ from vecdsl.autoschedule.cpu.proposing import FEW_TERMS
 from vecdsl.autoschedule.inlining import chain_cost, is_view
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
-from vecdsl.autoschedule.traits import innermost
 from vecdsl.lang.build import substitute
 from vecdsl.lang.expr import ONE, ZERO, Expr, accesses, indices_of, var, walk
 from vecdsl.lang.stages import Func, Stage, sources
@@ -95,7 +94,7 @@ def _together(first: _Group, second: _Group, model: Model[Machine]) -> _Group | 
     both = [*first.stages, *second.stages]
     host, *guests = stages = sorted(both, key=lambda each: each.name not in model.outputs)
     most = max(_STATES, _SHARE_OF_REGISTERS * model.target.vector_registers)
-    is_few = sum(len(innermost(each)) for each in stages) <= most
+    is_few = sum(len(sites.innermost(each)) for each in stages) <= most
     if is_few and all(_always_fits(each, host, model) for each in guests):
         return _Group(stages, first.elements | second.elements)
     return None
@@ -157,7 +156,7 @@ def _elements(stage: Func, model: Model[Machine]) -> set[Hashable]:
     names |= {own: var(str(at)) for at, own in enumerate(loops)}
     whole = model.whole(stage)
     wanted = {names[own] for own in loops if length(whole[own]) > 1}
-    nodes = walk(substitute(roots := innermost(stage), names))
+    nodes = walk(substitute(roots := sites.innermost(stage), names))
     found: set[Hashable] = {("", (e,)) for e in nodes if cost_of(e) > 1 and wanted <= e.variables}
     pending = deque(_reads(roots, names))
     is_long = math.prod(length(whole[each.var]) for each in stage.ranges) > FEW_TERMS
