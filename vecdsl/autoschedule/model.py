@@ -43,6 +43,8 @@ T_co = TypeVar("T_co", bound=Target, covariant=True)
 _MOST_PIECES = 16
 # In cycles: a batch of items with this much work each may well have only a few.
 _LARGE_ITEM = 20_000
+# A remainder of what moves faster than this wraps around within most vectors.
+_LONGEST_WRAPPED_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -469,6 +471,9 @@ def _slope(index: Expr, var: Expr, point: Mapping[Expr, int]) -> float:
         loads = dict.fromkeys(accesses([index]), (0.0, 0.0))
         here, there = (spread(index, {**point, var: point[var] + n}, loads)[0] for n in (0, 1))
         return there - here if math.isfinite(here - there) else math.inf
+    wrapped = [e.args[0] for e in walk([index]) if e.op == "mod" and var in e.variables]
+    if any(abs(_slope(each, var, point)) > _LONGEST_WRAPPED_STEP for each in wrapped):
+        return math.inf
     here = guess(index, point)
     steps = (guess(index, {**point, var: point[var] + n}) - here for n in (1, -1, 2))
     step = next((step for step in steps if step), 1)

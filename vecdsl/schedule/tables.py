@@ -1,7 +1,7 @@
 """Costly functions of only some of a stage's variables can go into a stage of their own.
 
-    y(i) = sum(x[i + k] * exp(-k * k / s))        y.of_k(k) = exp(-k * k / s)
-                                                  y(i) = sum(x[i + k] * y.of_k[k])
+y(i) = sum(x[i + k] * exp(-k * k / s))        y.of_k(k) = exp(-k * k / s)
+                                              y(i) = sum(x[i + k] * y.of_k[k])
 """
 
 from collections import Counter

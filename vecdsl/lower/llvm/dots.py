@@ -112,7 +112,7 @@ class _Writer:
         return shuffled(self._builder, vector, [min(at, lanes_of(vector)) for at in range(lanes)])
 
     def _products(self, held: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
-        """Of two bytes, the first must have no sign and the second one. Otherwise one is shifted."""
+        """The instruction takes a byte with no sign and one with. Else one is shifted by 128."""
         builder, dtypes = self._builder, self._dot.dtypes
         if self._dot.kind == "words":
             return builder.add(held, self._by_registers(_WORDS.__getitem__, I32, [a, b]))

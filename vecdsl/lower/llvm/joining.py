@@ -87,7 +87,7 @@ def _with_dots_joined(block: Block, machine: Machine) -> Block:
 
 
 def _terms_at_once(store: Store, machine: Machine) -> int:
-    """If it adds a product of narrow integers to a state, and so may change places with its like."""
+    """If it adds a narrow product to a state, and so may change places with its like."""
     state, value = store.targets[0], store.values[0]
     if len(store.targets) > 1 or value.op != "add" or value.args[0] is not state:
         return 0

@@ -21,6 +21,7 @@ from vecdsl.lower.llvm.instructions import (
 )
 from vecdsl.lower.llvm.lanes import LaneReader, copy_running_lanes
 from vecdsl.lower.llvm.memory import Access, zero
+from vecdsl.lower.llvm.nearby import from_a_window
 from vecdsl.lower.llvm.offsets import LANES_PER_PIECE, less_a_constant, pieces
 from vecdsl.lower.llvm.tables import looked_up
 from vecdsl.target import WORD
@@ -94,7 +95,6 @@ class Loader(Access):
 
     def _gather(self, mask: ir.Value | None) -> ir.Value:
         builder, frame = self._builder, self._frame
-        vector = ir.VectorType(self._type, frame.lanes)
         if self.is_table:
             (start, place, count), size = self._table, self._load.dtype.itemsize
             rest, constant = less_a_constant(place, True)
@@ -107,6 +107,16 @@ class Loader(Access):
                 first = builder.select(builder.icmp_unsigned("<", first, last), first, last)
             table = self.address(first)
             return self._zero_unless(mask, looked_up(frame, table, count, self._type, size, places))
+        if self._pattern is not None:
+            return self._one_by_one(mask)
+        (found,) = from_a_window(
+            frame, self, self._load, [0], mask, lambda: [self._one_by_one(mask)]
+        )
+        return self._zero_unless(mask, found)
+
+    def _one_by_one(self, mask: ir.Value | None) -> ir.Value:
+        builder, frame = self._builder, self._frame
+        vector = ir.VectorType(self._type, frame.lanes)
         if frame.machine.has_masked_memory and self._load.dtype.itemsize >= WORD:
             places, size = self._addresses(), I32(self._load.dtype.itemsize)
             args = [places, size, self._all(mask), ir.Constant(vector, None)]

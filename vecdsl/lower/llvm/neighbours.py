@@ -18,6 +18,7 @@ from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import joined, like, memory_type, widened
 from vecdsl.lower.llvm.lanes import apart
 from vecdsl.lower.llvm.memory import Access
+from vecdsl.lower.llvm.nearby import from_a_window
 from vecdsl.lower.llvm.offsets import lane_pattern, less_a_constant
 from vecdsl.lower.llvm.shuffles import columns_of, section_of
 
@@ -43,6 +44,12 @@ def rows_in(roots: Sequence[Expr], frame: Frame) -> dict[Expr, Row]:
 
 def gathered(frame: Frame, first: Access, row: Row) -> dict[Expr, ir.Value]:
     """`first` is the access of the row's first load."""
+    load, columns = min(row, key=row.__getitem__), [*row.values()]
+    found = from_a_window(frame, first, load, columns, None, lambda: _by_lanes(frame, first, row))
+    return dict(zip(row, found, strict=True))
+
+
+def _by_lanes(frame: Frame, first: Access, row: Row) -> list[ir.Value]:
     builder, dtype, span = frame.builder, next(iter(row)).dtype, max(row.values()) + 1
     (offsets, constant), size = first.offsets(), dtype.itemsize
     start = first.address(I64(constant))
@@ -56,7 +63,7 @@ def gathered(frame: Frame, first: Access, row: Row) -> dict[Expr, ir.Value]:
         step = max(min(frame.lanes, frame.machine.vector_bytes // size), MOST_COLUMNS)
         section, tops = section_of(frame.machine, size, step), range(0, frame.lanes, step)
         blocks = [columns_of(builder, partial(piece, top), step, span, section) for top in tops]
-        return {load: joined(builder, [each[at] for each in blocks]) for load, at in row.items()}
+        return [joined(builder, [each[at] for each in blocks]) for at in row.values()]
     word = ir.IntType(8 * size << (span - 1).bit_length())
     words = ir.Constant(ir.VectorType(word, frame.lanes), None)
     for lane in range(frame.lanes):
@@ -65,5 +72,5 @@ def gathered(frame: Frame, first: Access, row: Row) -> dict[Expr, ir.Value]:
         )
         words = builder.insert_element(words, whole, I32(lane))
     bits, kind = (widened(each, frame.lanes) for each in (ir.IntType(8 * size), memory_type(dtype)))
-    shifted = {load: builder.lshr(words, like(words, 8 * size * at)) for load, at in row.items()}
-    return {load: builder.bitcast(builder.trunc(v, bits), kind) for load, v in shifted.items()}
+    shifted = [builder.lshr(words, like(words, 8 * size * at)) for at in row.values()]
+    return [builder.bitcast(builder.trunc(each, bits), kind) for each in shifted]
