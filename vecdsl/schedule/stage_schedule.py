@@ -286,6 +286,7 @@ class StageSchedule:
         """Wherever the innermost loop reads `source`, ask for the memory `ahead` bytes further on.
 
         A stage that computes much can so fetch the next row for one that computes little.
+        Where an argument picks the rows, it asks for the one that is picked so many bytes later.
         """
         source = checked_name(source, "a parameter or a stage")
         return self._add(directives.Prefetch, source, self._bytes(ahead, "ahead"))

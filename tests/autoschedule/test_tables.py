@@ -1,0 +1,85 @@
+"""A costly function of only some of a stage's variables is worked out once."""
+
+import numpy as np
+import pytest
+
+import vecdsl as vd
+from example_kernels import data
+from lower.scheduled import buffers, open_sizes, scheduled, spec
+
+
+def close(got, want):
+    np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
+
+
+@vd.kernel
+def smoothed(x, spread):
+    def value(i):
+        return vd.sum(spread.shape[0], lambda k: x[i + k] * vd.exp(-spread[k] * spread[k]))
+
+    return vd.func(x.shape[0] - spread.shape[0] + 1, value, name="y")
+
+
+def smoothed_numpy(x, spread):
+    weights = np.exp(-spread * spread)
+    return [x[i : i + len(spread)] @ weights for i in range(len(x) - len(spread) + 1)]
+
+
+@vd.kernel
+def divergences(p, q):
+    def value(i, j):
+        return vd.sum(p.shape[1], lambda k: p[i, k] * (vd.log(p[i, k]) - vd.log(q[j, k])))
+
+    return vd.func((p.shape[0], q.shape[0]), value, name="y")
+
+
+def test_weights_written_into_a_filter_get_a_table_that_holds_at_any_size():
+    x, spread = data(900), data(21) / 4
+    lowered = smoothed.lower(x, spread)
+    assert buffers(lowered)["y.of_k"] == (21,)
+    again = smoothed.with_schedule(vd.Schedule.from_json(lowered.schedule.to_json()))
+    general = again.compile(*open_sizes(x, spread))
+    for n, taps in [(900, 21), (40, 37), (5, 0), (4, 5)]:
+        x, spread = data(n), data(taps) / 4
+        close(general(x, spread), smoothed_numpy(x, spread))
+    close(again(x[:3], spread[:0]), np.zeros(4))
+
+
+def test_each_side_of_a_pair_has_its_own_table():
+    p, q = data(70, 24) + 5, data(90, 24) + 5
+    compiled = divergences.compile(p, q)
+    assert "y.of_j_k" in compiled.schedule
+    close(compiled(p, q), (p[:, None] * (np.log(p[:, None]) - np.log(q[None]))).sum(-1))
+
+
+def test_what_is_used_once_or_twice_gets_none():
+    assert "y.of_j_k" not in divergences.lower(spec(2, 24), spec(9000, 24)).schedule
+
+
+def test_a_table_exists_only_in_a_schedule_that_mentions_it():
+    x, spread = data(90), data(21) / 4
+    assert "y.of_k" not in buffers(scheduled(smoothed, "y.vectorize('i', 8)").lower(x, spread))
+    kernel = scheduled(smoothed, "y.vectorize('i', 8); s['y.of_k'].compute_at('y', 'io')")
+    assert "y.of_k" in buffers(kernel.lower(x, spread))
+    close(kernel(x, spread), smoothed_numpy(x, spread))
+
+
+def test_a_read_out_of_range_in_a_table_is_still_refused():
+    @vd.kernel
+    def picked(x, table, at):
+        def value(i):
+            return vd.sum(at.shape[0], lambda k: x[i + k] * vd.exp(table[at[k]]))
+
+        return vd.func(x.shape[0] - at.shape[0] + 1, value, name="y")
+
+    x, table, at = data(900), data(30) / 4, np.arange(21)
+    close(picked(x, table, at), np.correlate(x, np.exp(table[at])))
+    with pytest.raises(vd.BoundsError, match="table"):
+        picked(x, table, at + 10)
+
+
+def test_a_gradient_has_tables_too():
+    x, spread, seed = data(900), data(21) / 4, data(880)
+    gradient = vd.vjp(smoothed, 0).compile(x, spread, seed)
+    assert any(".of_" in name for name in gradient.schedule.mentioned)
+    close(gradient(x, spread, seed), np.convolve(seed, np.exp(-spread * spread)))
