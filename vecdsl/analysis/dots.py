@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from vecdsl.analysis.magnitudes import Magnitudes
 from vecdsl.lang.dtypes import BOOL, INT8, INT16, INT32, UINT8, DType
-from vecdsl.lang.expr import Expr, const
+from vecdsl.lang.expr import Expr, const, walk
 from vecdsl.target import Machine
 
 _TERMS = {"distance": 8, "bytes": 4, "words": 2}
@@ -35,7 +35,10 @@ def dot_of(term: Expr, machine: Machine) -> Dot | None:
     dtype = term.dtype
     if dtype.kind not in "iu" or dtype.itemsize == 1 or "avx2" not in machine.enabled_features:
         return None
-    value = _uncast(term)
+    value, nodes = _uncast(term), walk([term], lambda each: each.op != "load")
+    if any(each.op == "load" and each.dtype.itemsize > INT16.itemsize for each in nodes):
+        # To narrow such lanes takes longer than to add them up.
+        return None
     if value.op == "mul":
         return _product(value, dtype, machine) if dtype.itemsize >= INT32.itemsize else None
     pair = value, const(0, UINT8)

@@ -99,7 +99,10 @@ class _Narrower:
             (term,), number = parts[at].terms, sum(len(each.terms) for each in parts[:at])
             low, high = self._magnitudes.of(term)
             most = count * max(-low, high, 1)
-            dtype = next((each for each in (INT16, INT32) if most <= limits(each)[1]), term.dtype)
+            # Lanes that come from wide elements would have to be packed first.
+            is_wide = any(each.dtype.itemsize > INT16.itemsize for each in accesses([term]))
+            dtypes = (INT32,) if is_wide else (INT16, INT32)
+            dtype = next((each for each in dtypes if most <= limits(each)[1]), term.dtype)
             if dtype.itemsize < term.dtype.itemsize:
                 parts[at], held = (
                     replace(parts[at], terms=(cast(term, dtype),)),
