@@ -24,6 +24,7 @@ from vecdsl.lang.tracing.tensor import Tensor
 from vecdsl.lang.tracing.value import Value, as_value
 from vecdsl.schedule import Schedule
 from vecdsl.schedule.operands import stage_names
+from vecdsl.schedule.overlaps import owner_of
 from vecdsl.schedule.schedule import without
 
 Positions: TypeAlias = int | tuple[int, ...] | None
@@ -56,7 +57,8 @@ def _left_out(
     if not schedule.mentioned:
         return frozenset()
     whole, part = (stage_names(a) | {p.name for p in a.parameters} for a in (full(), algorithm))
-    return frozenset(whole - part)
+    gone = whole - part
+    return frozenset({*gone, *[e for e in schedule.mentioned if owner_of(e, whole) in gone]})
 
 
 def _derived(kernel: Kernel, wrt: Any, takes_cotangents: bool) -> Kernel:

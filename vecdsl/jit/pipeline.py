@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from vecdsl.analysis.accesses import Failure
@@ -11,6 +11,7 @@ from vecdsl.analysis.estimates import guess
 from vecdsl.analysis.narrowing import with_narrow_integers
 from vecdsl.analysis.offset_tables import with_offsets_spelled_out
 from vecdsl.autoschedule import complete
+from vecdsl.autoschedule.cpu.overlaps import is_worth_sharing
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import Steering
 from vecdsl.forking import cached_property
@@ -31,6 +32,7 @@ from vecdsl.schedule import Schedule
 from vecdsl.schedule.copies import streamed
 from vecdsl.schedule.directives import CacheRead, Prefetch
 from vecdsl.schedule.operands import operands_of, stage_names
+from vecdsl.schedule.overlaps import Overlap, owner_of, with_overlaps
 from vecdsl.schedule.plan import Plan, resolve
 from vecdsl.schedule.schedule import without
 from vecdsl.target import Gpu, Target
@@ -81,6 +83,7 @@ class Translation:
 def translate(
     variant: Variant, schedule: Schedule, target: Target, clocks: list[Clock] | None = None
 ) -> Translation:
+    written = variant.algorithm
     variant, derived, wishes = _phases(variant, schedule, target)
     parts = []
     for phase, wish in wishes:
@@ -88,7 +91,7 @@ def translate(
         plan = resolve(schedule, safe, target)
         parts.append(_Part(schedule, plan, passes.loops(plan, target)))
     nest = tuple(statement for part in parts for statement in part.nest)
-    failures = tuple(failure for part in parts for failure in part.plan.safe.failures)
+    failures = tuple(_as_written(e, written) for part in parts for e in part.plan.safe.failures)
     write = partial(_sources, parts, variant, derived, target, clocks)
     if isinstance(target, Gpu):
         # Only now may it turn out that a schedule needs more of a GPU's memory than there is.
@@ -129,10 +132,28 @@ def prepared(variant: Variant, schedule: Schedule, target: Target) -> Algorithm:
     return with_narrow_integers(with_offsets_spelled_out(algorithm, named), only_sums=False)
 
 
+def _with_overlaps(variant: Variant, schedule: Schedule, target: Target) -> Variant:
+    """With the stages for overlapping windows that `schedule` mentions, or else those that pay."""
+    sizes = cache(lambda: {**assumed(variant.specialized(), variant), **variant.sizes})
+
+    def is_wanted(overlap: Overlap) -> bool:
+        return overlap.shared.name in schedule or (is_free and is_worth_sharing(overlap, sizes()))
+
+    is_free = not (schedule.mentioned or isinstance(target, Gpu))
+    return replace(variant, algorithm=with_overlaps(variant.algorithm, is_wanted))
+
+
+def _as_written(failure: Failure, algorithm: Algorithm) -> Failure:
+    """It names the stage of `algorithm` that had the read."""
+    owner = owner_of(failure.stage, algorithm.by_name)
+    return Failure(owner, failure.message.replace(repr(failure.stage), repr(owner), 1))
+
+
 def _phases(
     variant: Variant, schedule: Schedule, target: Target
 ) -> tuple[Variant, Mapping[Expr, Expr], list[tuple[Algorithm, Schedule]]]:
     """`variant` with guesses of the sizes that are derived, those, and each phase's schedule."""
+    variant = _with_overlaps(variant, schedule, target)
     plain = prepared(variant, schedule, target)
     algorithm, derived = with_derived_sizes(plain)
     if derived:
