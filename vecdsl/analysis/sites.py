@@ -77,6 +77,10 @@ def results(stage: Stage) -> tuple[Expr, ...]:
     return stage.values if isinstance(stage, Func) else tuple(w.fill for w in stage.writes)
 
 
+def loop_variables(stage: Stage) -> list[Expr]:
+    return [*[axis.var for axis in stage.indices], *[each.var for each in stage.ranges]]
+
+
 def innermost(stage: Stage) -> tuple[Expr, ...]:
     """A stage's terms, or else its results."""
     return terms(stage) if stage.ranges else results(stage)

@@ -12,12 +12,13 @@ from itertools import combinations
 
 from vecdsl.analysis.sites import Domain
 from vecdsl.autodiff import folds
-from vecdsl.autodiff.activity import active_stages
+from vecdsl.autodiff.activity import active_stages, source_of
 from vecdsl.autodiff.cloning import Cloner
 from vecdsl.autodiff.conditions import provided
 from vecdsl.autodiff.graph import Graph
 from vecdsl.autodiff.lengths import longest
 from vecdsl.autodiff.loops import axes_for_states, box_of, point_of, recounted
+from vecdsl.autodiff.operands import lift_operands
 from vecdsl.autodiff.shifts import stopped_shifts
 from vecdsl.autodiff.windows import slides, with_offsets
 from vecdsl.lang.build import add, minimum, rebuild, sub, substitute
@@ -50,6 +51,10 @@ def prepared(
         domains = graph.domains(stages)
         for stage in sliding:
             graph.add(with_offsets(stage, domains[stage.name], graph.sizes))
+    stages = graph.needed(outputs)
+    wanted = {*inputs, *active_stages(stages, inputs, [output.stage for output in outputs])}
+    for stage in [each for each in stages if each.name in wanted]:
+        lift_operands(stage, lambda leaf: source_of(leaf) in wanted, graph)
     while True:
         stages = graph.needed(outputs)
         active = active_stages(stages, inputs, [output.stage for output in outputs])

@@ -21,11 +21,12 @@ from vecdsl.analysis import sites
 from vecdsl.analysis.costs import cost_of
 from vecdsl.analysis.repeats import repeats_in
 from vecdsl.analysis.scope import Scope
-from vecdsl.analysis.shifts import Shift, apart, shifts_in
+from vecdsl.analysis.shifts import Shift, apart, held, shifts_in
+from vecdsl.analysis.sites import loop_variables
 from vecdsl.lang.build import add, floordiv, less, maximum, mul, replaced, select, sub, substitute
 from vecdsl.lang.dtypes import BOOL, is_float
-from vecdsl.lang.expr import TRUE, ZERO, Expr, accesses, const, read, state, walk
-from vecdsl.lang.stages import Accumulator, Algorithm, Axis, Func, Range, Reduce, Stage
+from vecdsl.lang.expr import TRUE, ZERO, Expr, accesses, const, state, walk
+from vecdsl.lang.stages import Accumulator, Algorithm, Func, Range, Reduce, Stage
 
 RUN = 8
 # What takes fewer operations than this is not worth a load.
@@ -115,33 +116,26 @@ def _reducing(stage: Func, ranges: tuple[Range, ...], terms: Sequence[Expr]) -> 
     return replace(stage, reduction=Reduce(ranges, stage.reduction.guard, parts))
 
 
-def _variables(stage: Func) -> list[Expr]:
-    return [*[axis.var for axis in stage.axes], *[each.var for each in stage.ranges]]
-
-
 def _lifted(
     stage: Func, kind: str, shifts: Sequence[Shift], roots: Sequence[Expr], ranges: Sequence[Range]
 ) -> tuple[Func, list[Expr]]:
     """A stage that holds `roots`, reduced over any `ranges`, and a read of each of its values."""
-    merged = {var: value for each in shifts for var, value in each.merged.items()}
-    roots, places = substitute(roots, merged), {each.first: each.place for each in shifts}
-    used = {var for each in roots for var in each.variables} - {each.var for each in ranges}
-    axes = tuple(Axis(var, None) for var in _variables(stage) if var in used)
-    shared = Func(f"{stage.name}.{kind}", axes, roots, line=stage.line)
+    inner = {each.var for each in ranges}
+    outer = [var for var in loop_variables(stage) if var not in inner]
+    shared, reads = held(f"{stage.name}.{kind}", roots, outer, shifts)
     if ranges:
         assert isinstance(stage.reduction, Reduce)
-        states = tuple(state(n, each.dtype) for n, each in enumerate(roots))
-        shared = replace(shared, values=states, reduction=replace(stage.reduction, guard=TRUE))
-        shared = _reducing(shared, tuple(ranges), roots)
-    point = [places.get(axis.var, axis.var) for axis in axes]
-    return shared, [read(shared.name, point, each.dtype, n) for n, each in enumerate(roots)]
+        terms, states = shared.values, [state(n, each.dtype) for n, each in enumerate(roots)]
+        shared = replace(shared, values=(*states,), reduction=replace(stage.reduction, guard=TRUE))
+        shared = _reducing(shared, tuple(ranges), terms)
+    return replace(shared, line=stage.line), reads
 
 
 def _shifted(stage: Func) -> Overlap | None:
     """The costliest expression that overlaps, and any others that do so in the same way."""
     stage = _from_zero(stage)
     roots = sites.innermost(stage)
-    unchanged = {each: each.unchanged(roots) for each in shifts_in(roots, _variables(stage))}
+    unchanged = {each: each.unchanged(roots) for each in shifts_in(roots, loop_variables(stage))}
     if not unchanged:
         return None
     indices = {*walk([index for each in accesses(roots) for index in each.args])}
@@ -170,7 +164,7 @@ def _shifted(stage: Func) -> Overlap | None:
 def _windows(stage: Func) -> list[Shift]:
     """Of an axis with another or with a range, under which all its terms are unchanged."""
     terms, axes = sites.terms(stage), [axis.var for axis in stage.axes]
-    shifts = [each for each in shifts_in(terms, _variables(stage)) if each.first in axes]
+    shifts = [each for each in shifts_in(terms, loop_variables(stage)) if each.first in axes]
     return [each for each in shifts if each.unchanged(terms).issuperset(terms)]
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from vecdsl.analysis import sites
 from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.analysis.costs import is_slow
-from vecdsl.analysis.sites import Domain, Span
+from vecdsl.analysis.sites import Domain, Span, loop_variables
 from vecdsl.lang.build import all_of, less, substitute
 from vecdsl.lang.dtypes import FLOAT32, FLOAT64, INT64
 from vecdsl.lang.expr import FALSE, TRUE, ZERO, Expr, const, evaluate, load, walk
@@ -37,10 +37,6 @@ def tables_of(algorithm: Algorithm) -> list[Table]:
     named = (*algorithm.stages, *algorithm.parameters, *algorithm.constants, *found)
     uses = Counter(each.name for each in named)
     return [each for each in found if uses[each.name] == 1]
-
-
-def loop_variables(stage: Stage) -> list[Expr]:
-    return [*[axis.var for axis in stage.indices], *[each.var for each in stage.ranges]]
 
 
 def _variables(stage: Stage) -> list[tuple[Expr, ...]]:

@@ -2,10 +2,11 @@
 
 import math
 
+from vecdsl.analysis.sites import loop_variables
 from vecdsl.autoschedule.boxes import length
 from vecdsl.autoschedule.model import Model
 from vecdsl.lang.expr import Expr, accesses, walk
-from vecdsl.schedule.tables import Table, contents, loop_variables
+from vecdsl.schedule.tables import Table, contents
 from vecdsl.target import Machine
 
 # How often its elements must be read: if it stays in the second cache, and if not.
