@@ -10,6 +10,7 @@ from functools import reduce
 from vecdsl.analysis.sites import Domain, Span
 from vecdsl.autodiff.conditions import Gate, fixed, provided
 from vecdsl.autodiff.contributions import Contribution
+from vecdsl.autodiff.factors import factored, times
 from vecdsl.autodiff.graph import Graph
 from vecdsl.autodiff.loops import box_of, within
 from vecdsl.autodiff.scatters import merged
@@ -74,15 +75,13 @@ class Assembler:
                     parts[n].append(provided([each.guard], each.term))
         reduction = None
         for (ranges, guard), terms in loops.items():
-            accumulators = tuple(
-                Accumulator("add", (reduce(add, each),)) for each in terms.values()
-            )
-            reduction = Reduce(ranges, guard, accumulators)
+            factors, bare = zip(*[factored(reduce(add, e)) for e in terms.values()], strict=True)
+            reduction = Reduce(ranges, guard, tuple(Accumulator("add", (each,)) for each in bare))
             totals = [state(at, components[n][0]) for at, n in enumerate(terms)]
             if len(loops) > 1:
                 totals, reduction = self._by_itself(reduction, totals), None
-            for n, total in zip(terms, totals, strict=True):
-                parts[n].append(provided([guard], total))
+            for n, factor, total in zip(terms, factors, totals, strict=True):
+                parts[n].append(provided([guard], times(factor, total)))
         values = tuple(
             reduce(add, each or [const(0, dtype)])
             for each, (dtype, _) in zip(parts, components, strict=True)
