@@ -49,7 +49,7 @@ def test_nested_sums_and_a_costly_term_are_shared_too():
         return vd.func((a.shape[0] - 6, a.shape[1] - 6), f)
 
     a = data(60, 70) ** 2
-    assert added(nested, a) == {"f.v.shifted", "f.v.part"}
+    assert added(nested, a) == {"f.v.of_yu_xv", "f.v.part"}
     same(nested(a), windows(abs(data(60, 70)), (7, 7)).sum((2, 3)))
 
 
@@ -76,7 +76,7 @@ def test_a_function_of_a_difference_of_indices_has_one_value_for_each():
         return vd.func(a.shape, lambda i: vd.sum(a.shape, lambda j: term(i, j)), name="f")
 
     a, at = data(200), np.arange(200)
-    assert added(smoothed, a) == {"f.shifted"}
+    assert added(smoothed, a) == {"f.of_ij"}
     np.testing.assert_allclose(smoothed(a), np.exp(-abs(at[:, None] - at) / 9) @ a, atol=1e-4)
 
 

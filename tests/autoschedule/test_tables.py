@@ -83,3 +83,28 @@ def test_a_gradient_has_tables_too():
     gradient = vd.vjp(smoothed, 0).compile(x, spread, seed)
     assert any(".of_" in name for name in gradient.schedule.mentioned)
     close(gradient(x, spread, seed), np.convolve(seed, np.exp(-spread * spread)))
+
+
+def test_an_operand_in_a_recurrence_is_worked_out_once_in_each_step():
+    @vd.kernel
+    def network(x, w):
+        @vd.recurrence(x.shape, x.dtype, over="t")
+        def h(h, b, t, j):
+            mixed = vd.sum(w.shape[0], lambda k: vd.tanh(h[b, t - 1, k]) * w[k, j])
+            return x[b, t, j] + vd.where(t > 0, mixed, 0)
+
+        return h
+
+    x, w = data(3, 5, 40), data(40, 40) / 32
+    assert "h.of_b_t_k" in network.lower(x, w).schedule
+    close(network(x, w), network.reference(x, w))
+
+
+def test_a_triangle_has_tables_too():
+    @vd.kernel
+    def decayed(x):
+        return vd.func(x.shape, lambda i: vd.sum(i + 1, lambda j: x[j] * 0.9 ** (i - j)), name="y")
+
+    x = data(150)
+    assert "y.of_ij" in decayed.lower(x).schedule
+    close(decayed(x), np.convolve(x, 0.9 ** np.arange(150))[:150])

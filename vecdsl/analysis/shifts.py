@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from vecdsl.lang.build import add, mul, substitute
+from vecdsl.lang.build import add, mul
 from vecdsl.lang.dtypes import INT64
-from vecdsl.lang.expr import COMPARISONS, ZERO, Expr, const, evaluate, read, walk
-from vecdsl.lang.stages import Axis, Func
+from vecdsl.lang.expr import COMPARISONS, ZERO, Expr, const, evaluate, walk
 
 _SIGNS = {"add": (1, 1), "sub": (1, -1), "neg": (-1,)}
 
@@ -61,21 +60,6 @@ def apart(shifts: Iterable[Shift]) -> list[Shift]:
     for each in shifts:
         found += [each] * all({*each[:2]}.isdisjoint(other[:2]) for other in found)
     return found
-
-
-def held(
-    name: str, values: Sequence[Expr], variables: Sequence[Expr], shifts: Sequence[Shift]
-) -> tuple[Func, list[Expr]]:
-    """A stage with no shape that has `values`, which the `shifts` leave unchanged, and their reads.
-
-    Its axes are the `variables` that they use, with one for each shift.
-    """
-    values = substitute(values, {var: to for each in shifts for var, to in each.merged.items()})
-    axes = [var for var in variables if any(var in each.variables for each in values)]
-    places = {each.first: each.place for each in shifts}
-    point = [places.get(var, var) for var in axes]
-    reads = [read(name, point, each.dtype, n) for n, each in enumerate(values)]
-    return Func(name, tuple(Axis(var, None) for var in axes), values), reads
 
 
 def _reduced(first: Expr, second: Expr, a: int, b: int) -> Shift:

@@ -6,7 +6,6 @@ from vecdsl.analysis.bounds import SafeAlgorithm, make_safe
 from vecdsl.analysis.repeats import repeats_in, without_repeats
 from vecdsl.autoschedule.cpu.joining import worth_joining
 from vecdsl.autoschedule.cpu.scheduler import CpuScheduler
-from vecdsl.autoschedule.cpu.tables import worth_a_table
 from vecdsl.autoschedule.cpu.traffic import worth_a_buffer
 from vecdsl.autoschedule.gpu.scheduler import GpuScheduler
 from vecdsl.autoschedule.model import Model
@@ -25,7 +24,6 @@ from vecdsl.schedule.operands import Operand, is_one_of_two, operands_of, with_o
 from vecdsl.schedule.plan import check_early, resolve
 from vecdsl.schedule.schedule import leaving
 from vecdsl.schedule.spelling import spellable, spelled_out, spelled_out_by
-from vecdsl.schedule.tables import tables_of, with_tables
 from vecdsl.target import Gpu, Machine, Target
 
 __all__ = ["complete"]
@@ -68,7 +66,6 @@ def _with_all_stages(
     shaped = {each.stage for each in schedule.directives if not isinstance(each, CacheWrite)}
     left = [name for name in copied if name in algorithm.by_name and name not in shaped]
     operands = operands_of(algorithm) if isinstance(target, Machine) else []
-    tables = tables_of(variant.algorithm) if isinstance(target, Machine) else []
     algorithm = spelled_out(algorithm, spelled_out_by(schedule.directives, algorithm))
     if isinstance(target, Machine):
         algorithm = with_batches(algorithm, schedule.directives)
@@ -76,8 +73,6 @@ def _with_all_stages(
         operands = [each for each in operands if each.name in schedule]
         safe = _prepared(algorithm, copied, schedule)
         operands = [each for each in operands if each.stage in safe.domains]
-        tables = [each for each in tables if each.name in schedule and each.stage in safe.domains]
-        safe = with_tables(safe, tables)
     else:
         algorithm, safe = _with_few_terms_spelled_out(algorithm, variant, target, steering)
         model, schedule = Model(safe, variant, target, steering), schedule.copy()
@@ -87,8 +82,6 @@ def _with_all_stages(
         for each in worth_joining(model):
             schedule[each.stage].join(each.host)
         safe = with_joins(safe, schedule.directives)
-        tables = worth_a_table(tables, Model(safe, variant, target, steering)) if tables else []
-        safe = with_tables(safe, tables)
         operands = [each for each in operands if each.stage not in schedule]
         operands = _worth_a_stage(operands, safe, variant, target, steering)
     safe, joins = with_operands(safe, operands), joins_in(schedule.directives)
@@ -102,7 +95,7 @@ def _with_all_stages(
     newly = streamed(found.directives).keys() - streamed(schedule.directives)
     if any(advancing(safe.algorithm.by_name[name]) for name in newly):
         safe = _prepared(algorithm, written_through(found.directives), found)
-        return found, with_operands(with_tables(safe, tables), operands)
+        return found, with_operands(safe, operands)
     return found, safe
 
 

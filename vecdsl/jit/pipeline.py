@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from vecdsl.analysis.accesses import Failure
@@ -11,7 +11,7 @@ from vecdsl.analysis.estimates import guess
 from vecdsl.analysis.narrowing import with_narrow_integers
 from vecdsl.analysis.offset_tables import with_offsets_spelled_out
 from vecdsl.autoschedule import complete
-from vecdsl.autoschedule.cpu.overlaps import is_worth_sharing
+from vecdsl.autoschedule.cpu.overlaps import Judge
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.autoschedule.steering import Steering
 from vecdsl.forking import cached_property
@@ -32,7 +32,7 @@ from vecdsl.schedule import Schedule
 from vecdsl.schedule.copies import streamed
 from vecdsl.schedule.directives import CacheRead, Prefetch
 from vecdsl.schedule.operands import operands_of, stage_names
-from vecdsl.schedule.overlaps import Overlap, owner_of, with_overlaps
+from vecdsl.schedule.overlaps import owner_of, with_overlaps
 from vecdsl.schedule.plan import Plan, resolve
 from vecdsl.schedule.schedule import without
 from vecdsl.target import Gpu, Target
@@ -133,14 +133,12 @@ def prepared(variant: Variant, schedule: Schedule, target: Target) -> Algorithm:
 
 
 def _with_overlaps(variant: Variant, schedule: Schedule, target: Target) -> Variant:
-    """With the stages for overlapping windows that `schedule` mentions, or else those that pay."""
-    sizes = cache(lambda: {**assumed(variant.specialized(), variant), **variant.sizes})
-
-    def is_wanted(overlap: Overlap) -> bool:
-        return overlap.shared.name in schedule or (is_free and is_worth_sharing(overlap, sizes()))
-
-    is_free = not (schedule.mentioned or isinstance(target, Gpu))
-    return replace(variant, algorithm=with_overlaps(variant.algorithm, is_wanted))
+    """With the stages for common work that `schedule` mentions, or else with those that pay."""
+    if schedule.mentioned or isinstance(target, Gpu):
+        found = with_overlaps(variant.algorithm, lambda each: each.shared.name in schedule)
+    else:
+        found = with_overlaps(variant.algorithm, Judge(variant, target).is_worth_a_stage)
+    return replace(variant, algorithm=found)
 
 
 def _as_written(failure: Failure, algorithm: Algorithm) -> Failure:

@@ -17,7 +17,6 @@ from vecdsl.lang.build import substitute
 from vecdsl.lang.expr import TRUE, Expr, accesses, indices_of, load
 from vecdsl.lang.stages import Algorithm, Func, Reduce, Stage, expressions, sources, transformed
 from vecdsl.schedule.caches import copy_of
-from vecdsl.schedule.tables import tables_of
 
 
 class Operand(NamedTuple):
@@ -48,8 +47,8 @@ def is_one_of_two(operand: Operand, algorithm: Algorithm) -> bool:
 
 
 def stage_names(algorithm: Algorithm) -> set[str]:
-    """Its own, and those of its operands and tables."""
-    return {e.name for e in (*algorithm.stages, *operands_of(algorithm), *tables_of(algorithm))}
+    """Its own, and those of its operands."""
+    return {each.name for each in (*algorithm.stages, *operands_of(algorithm))}
 
 
 def with_operands(safe: SafeAlgorithm, operands: Iterable[Operand]) -> SafeAlgorithm:

@@ -154,4 +154,4 @@ def _scaled(node: Expr, first: float, second: float, steady: Expr) -> float:
     if steady.op != "const" or not steady.attr:
         # An integer that is not known is likely to be the length of a row.
         return first + second if is_float(node.dtype) else math.inf
-    return (first + second) * abs(1 / steady.attr if is_quotient else steady.attr)
+    return (first + second) * abs(float(steady.attr)) ** (-1 if is_quotient else 1)
