@@ -3,6 +3,7 @@
 from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.lang.sizes import stand_ins
 from vecdsl.lower import arguments
+from vecdsl.lower.converting import with_short_conversions
 from vecdsl.lower.cuda.function import Function
 from vecdsl.lower.cuda.launches import divided
 from vecdsl.lower.cuda.mapping import Host
@@ -45,6 +46,7 @@ def flat_loops(
     strides = {array.buffer: array.strides for array in arrays}
     if not isinstance(target, Gpu):
         nest = filled(peeled(nest, safe.sizes), safe.sizes, target)
+        nest = with_short_conversions(nest, safe.sizes)
         flat = flattened(nest, strides, target, stand_ins(safe.algorithm))
         return vouched(turned(cut(gathered(hoisted(flat)), target), target))
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
