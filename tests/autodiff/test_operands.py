@@ -25,7 +25,7 @@ ARGUMENTS = [data(*shape, dtype="float64") / 3 + 0.1 for shape in [(9, 9), (5, 3
     [
         lambda x, m, i, k: vd.exp(x[i, k] - m[i]) / m[i],
         lambda x, m, i, k: vd.maximum(x[i + k, 0], 0),
-        lambda x, m, i, k: vd.where(k < i, vd.log(x[i - k - 1, k] ** 2), m[i]),
+        lambda x, m, i, k: vd.where(k < i, vd.log(x[i, k + 5] ** 2), m[i]),
     ],
 )
 def test_the_reads_of_an_operand_share_one_sum_over_the_columns(operand):
@@ -55,3 +55,19 @@ def test_the_gradient_of_distances_doubles_and_negates_only_its_totals():
     same(gradient(a, b, seed), -2 * (seed[..., None] * (a[:, None] - b)).sum(0))
     assert "-(" not in gradient.lower(a, b, seed).loops
     assert not np.signbit(gradient(a[:0], b, seed[:0])).any()
+
+
+def test_the_whole_gradients_schedule_suits_a_part_of_it():
+    @vd.kernel
+    def both(x, w):
+        value = lambda i, j: vd.sum(x.shape[1], lambda k: vd.tanh(x[i, k]) * vd.exp(w[k, j]))
+        return vd.func((x.shape[0], w.shape[1]), value)
+
+    given = [data(*shape) / 4 for shape in [(20, 15), (15, 18), (20, 18)]]
+    kernel = both.with_schedule(vd.Schedule(), gradient=vd.vjp(both).lower(*given).schedule)
+    np.testing.assert_allclose(vd.vjp(kernel, 1)(*given), vd.vjp(both)(*given)[1], atol=1e-5)
+
+
+def test_an_operand_with_more_elements_than_its_sources_stays_in_the_terms():
+    framed = product(lambda x, m, i, k: x[i + k, 0] * x[k, 1])
+    assert "y.operand" not in vd.vjp(framed).stages(*ARGUMENTS, np.ones((4, 3)))

@@ -120,3 +120,28 @@ def test_a_box_that_is_defined_twice_is_still_computed_once():
     assert added(twice, a) == {"f.part"}
     assert "f_1" not in twice.lower(a).schedule
     same(twice(a), windows(a, (9, 9)).sum((2, 3)) ** 2)
+
+
+def test_the_added_stages_are_drawn():
+    assert "f.part" in str(box(vd.sum, 5).visits(data(20, 20)))
+
+
+def test_the_rows_of_a_window_of_run_time_width_are_taken_to_be_short():
+    @vd.kernel
+    def sums(a, w):
+        shape = [n - k + 1 for n, k in zip(a.shape, w.shape, strict=True)]
+        return vd.func(shape, lambda y, x: vd.sum(w.shape, lambda u, v: a[y + u, x + v]), name="f")
+
+    loops = sums.lower(spec(None, None), spec(None, None)).loops
+    assert "vectorized for f.part.x" in loops
+
+
+def test_two_sums_of_the_same_variables_have_a_table_each():
+    @vd.kernel
+    def both(a):
+        term = lambda i, k: vd.sqrt(a[i + k]) * vd.sqrt(a[i - k + 30])
+        return vd.func(a.shape[0] - 30, lambda i: vd.sum(30, lambda k: term(i, k)), name="f")
+
+    a = data(200) ** 2
+    assert added(both, a) == {"f.of_ik", "f.of_ik_1"}
+    same(scheduled(both, "s['f.of_ik_1'].compute_root()")(a), both.reference(a))

@@ -96,7 +96,7 @@ def test_rows_are_scattered_in_vectors_with_no_copies_of_a_large_table(monkeypat
     args = data(500, 64), abs(data(1500, dtype=int)), data(1500, 64)
     vd.check(gradient, *args)
     lowered = gradient.lower(*args)
-    assert nests(lowered, "d_table")[-1].endswith("vectorized d_table.i1_1i")
+    assert nests(lowered, "d_table")[-1].endswith("vectorized d_table.i1_1")
     assert not buffers(lowered)
 
 

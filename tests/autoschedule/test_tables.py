@@ -78,10 +78,10 @@ def test_a_read_out_of_range_in_a_table_is_still_refused():
         picked(x, table, at + 10)
 
 
-def test_a_gradient_has_tables_too():
+def test_a_gradient_works_the_weights_out_once_too():
     x, spread, seed = data(900), data(21) / 4, data(880)
     gradient = vd.vjp(smoothed, 0).compile(x, spread, seed)
-    assert any(".of_" in name for name in gradient.schedule.mentioned)
+    assert buffers(gradient)["y.operand"] == (21,)
     close(gradient(x, spread, seed), np.convolve(seed, np.exp(-spread * spread)))
 
 
@@ -108,3 +108,16 @@ def test_a_triangle_has_tables_too():
     x = data(150)
     assert "y.of_ij" in decayed.lower(x).schedule
     close(decayed(x), np.convolve(x, 0.9 ** np.arange(150))[:150])
+
+
+def test_a_table_lies_as_its_source_does():
+    q = np.arange(64 * 48).reshape(64, 48).astype("int8")
+
+    @vd.kernel
+    def product(x, q, s):
+        value = lambda i, j: vd.sum(x.shape[1], lambda k: x[i, k] * (q[k, j] * s[j]))
+        return vd.func((x.shape[0], q.shape[1]), value, name="y")
+
+    kernel, x, s = scheduled(product, "s['y.of_j_k'].compute_root()"), data(5, 64), data(48)
+    assert buffers(kernel.lower(x, q, s))["y.of_j_k"] == (64, 48)
+    close(kernel(x, q, s), x @ (q * s))

@@ -30,9 +30,26 @@ def lifted(
     shifts = [each for each in shifts if now.isdisjoint(each[:2])]
     values = substitute(values, {var: to for each in shifts for var, to in each.merged.items()})
     used = now.union(*[each.variables for each in values]).difference(without)
-    axes = [var for var in loop_variables(stage) if var in used]
+    axes = _as_read([var for var in loop_variables(stage) if var in used], values)
     places = {each.first: each.place for each in shifts}
     point = [places.get(var, var) for var in axes]
     own = tuple(Step(each, tuple(map(axes.index, at))) for each, at in steps.items())
     found = Func(name, tuple(Axis(var, None) for var in axes), values, step=own, line=stage.line)
     return found, [read(name, point, each.dtype, n) for n, each in enumerate(values)]
+
+
+def unspanned(stage: Func) -> set[Expr]:
+    """The fewest axes without which a map has no more elements than something that it reads."""
+    axes = {axis.var for axis in stage.axes}
+    alone = [
+        [e.variables for e in own.args if len(e.variables) == 1] for own in accesses(stage.values)
+    ]
+    return min((axes.difference(*each) for each in alone), key=len, default=axes)
+
+
+def _as_read(axes: list[Expr], values: Sequence[Expr]) -> list[Expr]:
+    """Those that the widest read has change places, so that the stage lies as its source does."""
+    widest = max(accesses(values), key=lambda each: len(each.variables), default=None)
+    found = [var for e in (widest.args if widest else ()) for var in axes if var in e.variables]
+    order = iter(dict.fromkeys(found))
+    return [next(order) if var in found else var for var in axes]

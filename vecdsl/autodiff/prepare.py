@@ -12,7 +12,7 @@ from itertools import combinations
 
 from vecdsl.analysis.sites import Domain
 from vecdsl.autodiff import folds
-from vecdsl.autodiff.activity import active_stages, source_of
+from vecdsl.autodiff.activity import active_stages
 from vecdsl.autodiff.cloning import Cloner
 from vecdsl.autodiff.conditions import provided
 from vecdsl.autodiff.graph import Graph
@@ -51,10 +51,8 @@ def prepared(
         domains = graph.domains(stages)
         for stage in sliding:
             graph.add(with_offsets(stage, domains[stage.name], graph.sizes))
-    stages = graph.needed(outputs)
-    wanted = {*inputs, *active_stages(stages, inputs, [output.stage for output in outputs])}
-    for stage in [each for each in stages if each.name in wanted]:
-        lift_operands(stage, lambda leaf: source_of(leaf) in wanted, graph)
+    for stage in graph.needed(outputs):
+        lift_operands(stage, graph)
     while True:
         stages = graph.needed(outputs)
         active = active_stages(stages, inputs, [output.stage for output in outputs])

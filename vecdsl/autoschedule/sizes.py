@@ -71,7 +71,8 @@ def _divided(
 def _windows(algorithm: Algorithm) -> set[Expr]:
     """The sizes that set how far a reduction reads around each element."""
     ints = {each.value for each in algorithm.parameters if isinstance(each, ScalarParameter)}
-    found = set()
+    shapes = [algorithm.by_name[each.stage].axes for each in algorithm.outputs]
+    found, results = set(), [axis.extent for axes in shapes for axis in axes if axis.extent]
     for stage in algorithm.stages:
         axes = {axis.var for axis in stage.axes}
         indices = [i for access in accesses(sites.terms(stage)) for i in indices_of(access)]
@@ -79,7 +80,7 @@ def _windows(algorithm: Algorithm) -> set[Expr]:
         for size in walk(
             [end for r in stage.ranges if r.var in sliding for end in (r.start, r.stop)]
         ):
-            extents = [axis.extent for axis in stage.axes if axis.extent]
+            extents = [axis.extent for axis in stage.axes if axis.extent] or results
             trends = [
                 guess(each, {size: _LEAST}) - guess(each, {size: _WINDOW}) for each in extents
             ]

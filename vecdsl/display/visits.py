@@ -14,7 +14,7 @@ from vecdsl.display.walking import Iteration, Visit, Walk, coordinates, marked, 
 from vecdsl.errors import ShapeError, located
 from vecdsl.jit.arguments import Example
 from vecdsl.jit.lowered import Lowered
-from vecdsl.jit.pipeline import prepared
+from vecdsl.jit.pipeline import prepared, with_added_stages
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.runnable import phases
 from vecdsl.lang.stages import Algorithm, Scatter, Stage
@@ -60,6 +60,7 @@ def _walked(variant: Variant, lowered: Lowered) -> tuple[Plan, Walk]:
     """The loops are taken before their indices are counted from the starts of their buffers."""
     target = lowered._gpu or lowered._machine
     with native.LOCK:
+        variant = with_added_stages(variant, lowered.schedule, target)
         algorithm = phases(prepared(variant, lowered.schedule, target))[-1]
         schedule, safe = complete(lowered.schedule, algorithm, variant, target)
         plan = resolve(schedule, marked(safe), target)

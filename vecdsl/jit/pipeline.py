@@ -132,13 +132,11 @@ def prepared(variant: Variant, schedule: Schedule, target: Target) -> Algorithm:
     return with_narrow_integers(with_offsets_spelled_out(algorithm, named), only_sums=False)
 
 
-def _with_overlaps(variant: Variant, schedule: Schedule, target: Target) -> Variant:
+def with_added_stages(variant: Variant, schedule: Schedule, target: Target) -> Variant:
     """With the stages for common work that `schedule` mentions, or else with those that pay."""
-    if schedule.mentioned or isinstance(target, Gpu):
-        found = with_overlaps(variant.algorithm, lambda each: each.shared.name in schedule)
-    else:
-        found = with_overlaps(variant.algorithm, Judge(variant, target).is_worth_a_stage)
-    return replace(variant, algorithm=found)
+    named = schedule.mentioned
+    pays = None if named or isinstance(target, Gpu) else Judge(variant, target).is_worth_a_stage
+    return replace(variant, algorithm=with_overlaps(variant.algorithm, named, pays))
 
 
 def _as_written(failure: Failure, algorithm: Algorithm) -> Failure:
@@ -151,7 +149,7 @@ def _phases(
     variant: Variant, schedule: Schedule, target: Target
 ) -> tuple[Variant, Mapping[Expr, Expr], list[tuple[Algorithm, Schedule]]]:
     """`variant` with guesses of the sizes that are derived, those, and each phase's schedule."""
-    variant = _with_overlaps(variant, schedule, target)
+    variant = with_added_stages(variant, schedule, target)
     plain = prepared(variant, schedule, target)
     algorithm, derived = with_derived_sizes(plain)
     if derived:

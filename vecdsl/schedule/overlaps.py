@@ -32,6 +32,7 @@ from vecdsl.lang.stages import (
     Stage,
     transformed,
 )
+from vecdsl.lang.tracing.naming import distinct
 from vecdsl.schedule.tables import Table, tables_in
 
 S = TypeVar("S", bound=Stage)
@@ -49,23 +50,30 @@ class Overlap(NamedTuple):
     reader: Stage
 
 
-def with_overlaps(algorithm: Algorithm, is_wanted: Callable[[Overlap], bool]) -> Algorithm:
-    """Its sizes must not have been put in, so that a name means the same at every size."""
+def with_overlaps(
+    algorithm: Algorithm, mentioned: Container[str], pays: Callable[[Overlap], bool] | None = None
+) -> Algorithm:
+    """With the stages that are `mentioned`, and any that `pays` is true of.
+
+    Its sizes must not have been put in, so that a name means the same at every size.
+    """
     taken = {each.name for each in (*algorithm.parameters, *algorithm.constants)}
     stages = {**algorithm.by_name}
 
     def is_taken(found: Overlap) -> bool:
         name = found.shared.name
-        if name in taken or name in stages or not is_wanted(found):
+        if name in taken or name in stages or not (name in mentioned or (pays and pays(found))):
             return False
         stages[name] = found.shared
         return True
 
     def with_tables(stage: Stage) -> list[Stage]:
         before, plain = list[Stage](), _from_zero(stage)
-        tables = tables_in(plain)
-        for each in [*tables]:
-            if each in tables and is_taken(found := _table(plain, each, tables[each], stages)):
+        tables, labels = tables_in(plain), dict[str, int]()
+        for each, name in [(e, distinct(f"{stage.name}.{e.label}", labels)) for e in tables]:
+            if each in tables and is_taken(
+                found := _table(name, plain, each, tables[each], stages)
+            ):
                 before.append(found.shared)
                 stage = plain = found.reader
                 tables = tables_in(plain)
@@ -91,7 +99,7 @@ def with_overlaps(algorithm: Algorithm, is_wanted: Callable[[Overlap], bool]) ->
         return algorithm
     # A repeat stays one, so that it can still be left out.
     for name, twin in repeats_in(algorithm).items():
-        if len(pieces[twin]) > 1:
+        if len(pieces[twin]) > 1 and not any(e.name in mentioned for e in pieces[name][:-1]):
             pieces[name] = [replace(pieces[twin][-1], name=name, line=stages[name].line)]
     return replace(algorithm, stages=tuple(new for each in pieces.values() for new in each))
 
@@ -137,9 +145,9 @@ def _reducing(stage: Func, ranges: tuple[Range, ...], terms: Sequence[Expr]) -> 
 
 
 def _table(
-    stage: Stage, table: Table, values: Sequence[Expr], stages: Mapping[str, Stage]
+    name: str, stage: Stage, table: Table, values: Sequence[Expr], stages: Mapping[str, Stage]
 ) -> Overlap:
-    shared, reads = lifted(f"{stage.name}.{table.label}", values, stage, table.shifts, stages)
+    shared, reads = lifted(name, values, stage, table.shifts, stages)
     change = partial(substitute, replacements=dict(zip(values, reads, strict=True)))
     merged = [each for each in table.shifts if Axis(each.second, None) not in shared.axes]
     return Overlap("table", stage, merged, shared, transformed(stage, change))

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from vecdsl.analysis import sites
 from vecdsl.analysis.costs import is_slow
 from vecdsl.analysis.estimates import guess
+from vecdsl.analysis.lifting import unspanned
 from vecdsl.autoschedule.sizes import assumed
 from vecdsl.forking import cached_property
 from vecdsl.lang.build import sub
-from vecdsl.lang.expr import Expr, accesses, walk
+from vecdsl.lang.expr import Expr, walk
 from vecdsl.lang.stages import Func, Stage
 from vecdsl.lower.variant import Variant
 from vecdsl.schedule.overlaps import RUN, Overlap
@@ -18,12 +19,15 @@ from vecdsl.target import Machine
 
 # To store a value and to wait for it, in simple instructions, and how much must be gained.
 _STORING, _LEAST_GAIN = 4, 1.3
+# Neighbouring results of a window along one axis already share their loads.
+_LEAST_GAIN_OF_RUNS = 2
 # How much is taken to be read of an axis without an end.
 _OPEN_AXIS = 256
 # How often a table's elements must be read: if they are slow and stay in the cache, and if not.
 _LEAST_USES, _LEAST_FAR_USES = 8, 32
 # Beside inner loops of so many iterations, what is worked out before them does not show.
 _HIDING = 2048
+# A large table may have so many elements for each of an array that it reads.
 _SHORT = 32
 
 
@@ -60,13 +64,13 @@ class Judge:
             return False
         size = math.prod(lengths[var] for var in own) * sum(each.dtype.itemsize for each in values)
         fixed = {var for var in own if self._is_fixed(_extents(table.stage)[var])}
-        if _is_costly(table.shared) and size <= self._machine.l2_bytes and len(own - fixed) <= 1:
+        is_costly = _is_costly(table.shared)
+        if not is_costly and size > self._machine.last_cache_bytes / 4:
+            return False
+        if is_costly and size <= self._machine.l2_bytes and len(own - fixed) <= 1:
             return uses >= _LEAST_USES
-        # But for short loops, it then has no more elements at any size than something it reads.
-        axes = {each.var for each in table.shared.axes}
-        axes -= {var for var in fixed if lengths[var] <= _SHORT}
-        spans = [{*[i.variables for i in each.args]} for each in accesses(values)]
-        is_bounded = any(all(frozenset([var]) in each for var in axes) for each in spans)
+        extra = unspanned(table.shared)
+        is_bounded = extra <= fixed and math.prod(lengths[var] for var in extra) <= _SHORT
         return is_bounded and uses >= _LEAST_FAR_USES
 
     def _is_fixed(self, extent: Expr | None) -> bool:
@@ -96,4 +100,5 @@ def _windows_gain(overlap: Overlap, lengths: Mapping[Expr, int]) -> bool:
     else:
         inner = math.prod(lengths[each.var] for each in shared.ranges)
         places, reads = terms / inner / uses, terms / inner * count
-    return _LEAST_GAIN * (reads + places * (inner * cost + count * _STORING)) < terms * cost
+    gain = _LEAST_GAIN_OF_RUNS if overlap.kind == "run" else _LEAST_GAIN
+    return gain * (reads + places * (inner * cost + count * _STORING)) < terms * cost
