@@ -16,6 +16,7 @@ from benchmarks.tuning.sciences import programs as sciences
 from benchmarks.tuning.sequences import programs as sequences
 from benchmarks.tuning.signals import programs as signals
 from benchmarks.tuning.statistics import programs as statistics
+from benchmarks.tuning.varied import programs as varied
 from benchmarks.unseen import programs as unseen
 from benchmarks.workload import Workload
 
@@ -47,6 +48,7 @@ SETS = {
             "benchmarks.tuning.sequences": sequences.WORKLOADS,
             "benchmarks.tuning.signals": signals.WORKLOADS,
             "benchmarks.tuning.statistics": statistics.WORKLOADS,
+            "benchmarks.tuning.varied": varied.WORKLOADS,
         }
     ),
     UNSEEN: Set({"benchmarks.unseen": unseen.WORKLOADS}),

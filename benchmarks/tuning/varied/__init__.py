@@ -1,0 +1,1 @@
+"""Programs from sensors, scans, boosted trees and the losses of networks."""
