@@ -1,299 +1,362 @@
-"""The programs as loops in numba."""
+"""The programs as loops in numba.
+
+A tuple's length is part of its type, so a loop over an argument such as `ranks` is unrolled.
+"""
 
 import math
 
 import numpy as np
 from numba import prange
 
-from benchmarks.peers.in_numba import HALF, ONE, ZERO, in_parts, serial, span, threaded
+from benchmarks.peers.in_numba import HALF, ONE, TWO, ZERO, in_parts, serial, span, threaded
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import BINS, DILATION, STEP
+from benchmarks.unseen.programs import BITS, CENTRE, DISTANCES, PERIOD
 from benchmarks.workload import Array, Function
 
-f32 = np.float32
-SHARPNESS, STIFFNESS, RATE = f32([1 / programs.TEMPERATURE, programs.CONTRAST**-2, programs.RATE])
+f32, i16, i32 = np.float32, np.int16, np.int32
+REFLECTANCE, COURANT, EPSILON = f32([programs.REFLECTANCE, programs.COURANT, programs.EPSILON])
 
 
 @serial
-def _some_neurons(v: Array, w: Array, current: Array, new_v: Array, new_w: Array) -> None:
-    """The calls have a loop of their own, so that the arithmetic takes vectors."""
-    for i in range(len(v)):
-        new_v[i] = math.exp((v[i] + f32(1.2)) * f32(-1 / 9))
-        new_w[i] = math.exp((v[i] - f32(2)) * f32(-1 / 60))
-    for i in range(len(v)):
-        volts, gate, e = v[i], w[i], new_w[i]
-        calcium = f32(4.4) * (volts - f32(120)) / (ONE + new_v[i])
-        others = f32(2) * (volts + f32(60)) + f32(8) * gate * (volts + f32(84))
-        new_v[i] = volts + f32(STEP / 20) * (current[i] - calcium - others)
-        new_w[i] = gate + f32(STEP * 0.02) * (e + ONE / e) * (ONE / (ONE + e * e * e * e) - gate)
-
-
-@threaded
-def _neurons(v: Array, w: Array, current: Array) -> tuple[Array, Array]:
-    new_v, new_w, parts = np.empty_like(v), np.empty_like(w), len(v) // 1024 + 1
-    for part in prange(parts):
-        own = span(len(v), part, parts)
-        _some_neurons(v[own], w[own], current[own], new_v[own], new_w[own])
-    return new_v, new_w
+def _light_row(x: Array, y: Array, z: Array, roughness: Array, light: Array, out: Array) -> None:
+    """`out` gets the albedo's factor, and the highlight."""
+    a, b, c, diffuse, highlight = light[0], light[1], light[2], out[0], out[1]
+    between = math.sqrt(HALF * (ONE + c))
+    fresnel = REFLECTANCE + (ONE - REFLECTANCE) * f32((ONE - between) ** 5)
+    for j in range(len(x)):
+        over, r = ONE / math.sqrt(x[j] * x[j] + y[j] * y[j] + z[j] * z[j]), roughness[j]
+        to_light, to_eye = (x[j] * a + y[j] * b + z[j] * c) * over, z[j] * over
+        halfway, facing = (to_light + to_eye) * (HALF / between), max(to_light, ZERO)
+        width, k = (r * r) * (r * r), (r + ONE) * (r + ONE) * f32(1 / 8)
+        spread = halfway * halfway * (width - ONE) + ONE
+        hidden = (facing * (ONE - k) + k) * (to_eye * (ONE - k) + k)
+        diffuse[j] = (ONE - fresnel) * f32(1 / math.pi) * facing
+        highlight[j] = fresnel * f32(0.25 / math.pi) * width * facing / (spread * spread * hidden)
 
 
 @serial
-def _one_window(x: Array) -> tuple[float, float, float, float]:
-    """Squares are in the order of their bits, and LLVM vectorizes a maximum of integers."""
-    total, second, third, fourth, bits = ZERO, ZERO, ZERO, ZERO, np.int32(0)
-    for t in range(len(x)):
-        total += x[t]
-    count = f32(len(x))
-    mean = total / count
-    for t in range(len(x)):
-        centred = x[t] - mean
-        square = centred * centred
-        second, third, fourth = second + square, third + square * centred, fourth + square * square
-        bits = max(bits, f32(square).view(np.int32))
-    variance = second / count
-    deviation = math.sqrt(variance)
-    crest = math.sqrt(np.int32(bits).view(f32)) / deviation
-    return deviation, crest, third / (second * deviation), fourth / (second * variance)
-
-
-@threaded
-def _vibration(x: Array) -> tuple[Array, Array, Array, Array]:
-    out = np.empty((4, len(x)), f32)
-    for i in prange(len(x)):
-        out[0, i], out[1, i], out[2, i], out[3, i] = _one_window(x[i])
-    return out[0], out[1], out[2], out[3]
-
-
-@threaded
-def _density_vjp(
-    logits: Array, means: Array, log_scales: Array, targets: Array, dy: Array
-) -> tuple[Array, Array, Array]:
-    """The three results first hold the priors, the precisions and the posteriors."""
-    priors, slopes, blames = np.empty_like(means), np.empty_like(means), np.empty_like(means)
-    count = logits.shape[1]
-    for n in prange(len(dy)):
-        top = best = np.finfo(f32).min
-        for k in range(count):
-            slopes[n, k] = math.exp(-log_scales[n, k])
-            z = (targets[n] - means[n, k]) * slopes[n, k]
-            blames[n, k] = logits[n, k] - log_scales[n, k] - HALF * z * z
-            top, best = max(top, logits[n, k]), max(best, blames[n, k])
-        total, evidence = ZERO, ZERO
-        for k in range(count):
-            priors[n, k], blames[n, k] = math.exp(logits[n, k] - top), math.exp(blames[n, k] - best)
-            total, evidence = total + priors[n, k], evidence + blames[n, k]
-        per_prior, per_blame = dy[n] / total, dy[n] / evidence
-        for k in range(count):
-            z, blame = (targets[n] - means[n, k]) * slopes[n, k], blames[n, k] * per_blame
-            priors[n, k] = priors[n, k] * per_prior - blame
-            slopes[n, k], blames[n, k] = -blame * z * slopes[n, k], blame * (ONE - z * z)
-    return priors, slopes, blames
-
-
-@serial
-def _dot(a: Array, b: Array) -> float:
-    total = ZERO
-    for d in range(len(a)):
-        total += a[d] * b[d]
-    return total
-
-
-@serial
-def _directions(x: Array) -> tuple[Array, Array]:
-    """The rows at unit length, and the reciprocals of their lengths."""
-    units, over = np.empty_like(x), np.empty(len(x), f32)
-    for i in range(len(x)):
-        over[i] = scale = ONE / math.sqrt(_dot(x[i], x[i]))
-        for d in range(x.shape[1]):
-            units[i, d] = x[i, d] * scale
-    return units, over
-
-
-@serial
-def _project(gradient: Array, units: Array, over: Array) -> Array:
-    for i in range(len(units)):
-        along, scale = _dot(gradient[i], units[i]), over[i]
-        for d in range(units.shape[1]):
-            gradient[i, d] = (gradient[i, d] - along * units[i, d]) * scale
-    return gradient
-
-
-@serial
-def _d_cosines(cosines: Array, dy: Array) -> None:
-    """In place."""
-    for i in range(len(cosines)):
-        row, scale, total = cosines[i], dy[i] * SHARPNESS, ZERO
-        for j in range(len(row)):
-            row[j] = math.exp(row[j] * SHARPNESS)
-        for j in range(len(row)):
-            total += row[j]
-        row *= scale / total
-        row[i] -= scale
-
-
-@serial
-def _contrastive_vjp(a: Array, b: Array, dy: Array) -> tuple[Array, Array]:
-    """The threads are the BLAS's, which would spin against numba's own."""
-    (p, over_a), (q, over_b) = _directions(a), _directions(b)
-    cosines = p @ q.T
-    _d_cosines(cosines, dy)
-    return _project(cosines @ q, p, over_a), _project(cosines.T @ p, q, over_b)
-
-
-@serial
-def _flux(difference: float) -> float:
-    return difference / (ONE + difference * difference * STIFFNESS)
-
-
-@serial
-def _diffused(here: float, up: float, down: float, left: float, right: float) -> float:
-    flow = _flux(up - here) + _flux(down - here) + _flux(left - here) + _flux(right - here)
-    return here + RATE * flow
-
-
-@serial
-def _diffuse_row(up: Array, row: Array, down: Array, out: Array) -> None:
-    for j in range(len(row) - 2):
-        out[j + 1] = _diffused(row[j + 1], up[j + 1], down[j + 1], row[j], row[j + 2])
-    out[0] = _diffused(row[0], up[0], down[0], row[0], row[1])
-    out[-1] = _diffused(row[-1], up[-1], down[-1], row[-2], row[-1])
-
-
-@threaded
-def _perona_malik(image: Array) -> Array:
-    smooth, last = np.empty_like(image), len(image) - 1
-    for row in prange(len(image)):
-        i = np.int64(row)
-        _diffuse_row(image[max(i - 1, 0)], image[i], image[min(i + 1, last)], smooth[i])
-    return smooth
-
-
-@serial
-def _middle(a: int, b: int, c: int) -> int:
-    return max(min(a, b), min(max(a, b), c))
-
-
-@serial
-def _median_row(up: Array, row: Array, down: Array, out: Array) -> None:
+def _colour_row(albedo: Array, diffuse: Array, highlight: Array, out: Array) -> None:
     for j in range(len(out)):
-        a, b, c, d, e, f = up[j], row[j], down[j], up[j + 1], row[j + 1], down[j + 1]
-        g, h, i = up[j + 2], row[j + 2], down[j + 2]
-        low = max(min(a, b, c), min(d, e, f), min(g, h, i))
-        high = min(max(a, b, c), max(d, e, f), max(g, h, i))
-        out[j] = _middle(low, _middle(_middle(a, b, c), _middle(d, e, f), _middle(g, h, i)), high)
+        out[j] = albedo[j] * diffuse[j] + highlight[j]
 
 
 @threaded
-def _median(slices: Array) -> Array:
-    count, height, width = slices.shape
-    out = np.empty((count, height - 2, width - 2), slices.dtype)
-    for task in prange(count * (height - 2)):
-        n, i = divmod(np.int64(task), height - 2)
-        _median_row(slices[n, i], slices[n, i + 1], slices[n, i + 2], out[n, i])
-    return out
-
-
-@serial
-def _add_examples(bins: Array, gradients: Array, hessians: Array, sums: Array) -> None:
-    for n in range(len(bins)):
-        pair = np.complex64(complex(gradients[n], hessians[n]))
-        for f in range(bins.shape[1]):
-            sums[f, bins[n, f]] += pair
-
-
-@threaded
-def _split_sums(bins: Array, gradients: Array, hessians: Array, parts: int) -> tuple[Array, Array]:
-    """A bin's two sums lie side by side, as a complex number."""
-    sums = np.empty((parts, bins.shape[1], BINS), np.complex64)
+def _shading(albedo: Array, n: Array, roughness: Array, light: Array, parts: int) -> Array:
+    colours = np.empty_like(albedo)
     for part in prange(parts):
-        own = span(len(bins), part, parts)
-        sums[part] = 0
-        _add_examples(bins[own], gradients[own], hessians[own], sums[part])
+        own, terms = span(len(roughness), part, parts), np.empty((2, n.shape[2]), f32)
+        for i in range(own.start, own.stop):
+            _light_row(n[0, i], n[1, i], n[2, i], roughness[i], light, terms)
+            for c in range(3):
+                _colour_row(albedo[c, i], terms[0], terms[1], colours[c, i])
+    return colours
+
+
+@serial
+def _is_known(x: float) -> bool:
+    """Fast-math takes it that no float is a NaN."""
+    return i32(f32(x).view(i32) & 0x7FFFFFFF) <= i32(0x7F800000)
+
+
+@serial
+def _group(x: Array, i: int, columns: tuple) -> tuple[float, float, float]:
+    """The count, the mean and the mean's variance."""
+    count, total, squares = ZERO, ZERO, ZERO
+    for j in range(len(columns)):
+        is_known = _is_known(x[i, j])
+        count += ONE if is_known else ZERO
+        total += x[i, j] if is_known else ZERO
+    mean = total / count
+    for j in range(len(columns)):
+        centred = (x[i, j] if _is_known(x[i, j]) else mean) - mean
+        squares += centred * centred
+    return count, mean, squares / (count * (count - ONE))
+
+
+@threaded
+def _welch(a: Array, b: Array, of_a: tuple, of_b: tuple) -> tuple[Array, Array]:
+    t, freedom = np.empty(len(a), f32), np.empty(len(a), f32)
+    for i in prange(len(a)):
+        m, first, p = _group(a, i, of_a)
+        n, second, q = _group(b, i, of_b)
+        t[i] = (first - second) / math.sqrt(p + q)
+        freedom[i] = (p + q) * (p + q) / (p * p / (m - ONE) + q * q / (n - ONE))
+    return t, freedom
+
+
+@serial
+def _one_plane(x: Array, gain: float, shift: float, dy: Array, dx: Array) -> tuple[float, float]:
+    """The calls have a loop of their own, so that the arithmetic takes vectors."""
+    d_scale, d_shift = ZERO, ZERO
+    for p in range(len(x)):
+        dx[p] = math.exp(-(x[p] * gain + shift))
+    for p in range(len(x)):
+        gate = ONE / (ONE + dx[p])
+        dz = dy[p] * gate * (ONE + (x[p] * gain + shift) * (ONE - gate))
+        dx[p], d_scale, d_shift = dz * gain, d_scale + dz * x[p], d_shift + dz
+    return d_scale, d_shift
+
+
+@threaded
+def _modulation_vjp(x: Array, scale: Array, shift: Array, dy: Array) -> tuple[Array, Array, Array]:
+    dx, d_scale, d_shift = np.empty_like(x), np.empty_like(scale), np.empty_like(shift)
+    for plane in prange(scale.size):
+        n, c = divmod(np.int64(plane), scale.shape[1])
+        d_scale[n, c], d_shift[n, c] = _one_plane(
+            x[n, c].ravel(), ONE + scale[n, c], shift[n, c], dy[n, c].ravel(), dx[n, c].ravel()
+        )
+    return dx, d_scale, d_shift
+
+
+@serial
+def _four_rows(x: Array, blank: Array) -> tuple:
+    row = lambda n: x[n] if n < len(x) else blank
+    return row(0), row(1), row(2), row(3)
+
+
+@serial
+def _dots(rows: tuple, w: Array) -> tuple[float, float, float, float]:
+    a, b, c, d = rows
+    p = q = r = s = ZERO
+    for k in range(len(w)):
+        p, q, r, s = p + a[k] * w[k], q + b[k] * w[k], r + c[k] * w[k], s + d[k] * w[k]
+    return p, q, r, s
+
+
+@serial
+def _add_rows(rows: tuple, weights: tuple, out: Array) -> None:
+    (a, b, c, d), (p, q, r, s) = rows, weights
+    for k in range(len(out)):
+        out[k] += p * a[k] + q * b[k] + r * c[k] + s * d[k]
+
+
+@serial
+def _mix_rows(weights: Array, rows: Array, ranks: tuple, out: Array) -> None:
+    for k in range(len(out)):
+        total = ZERO
+        for r in range(len(ranks)):
+            total += weights[r] * rows[r, k]
+        out[k] = total
+
+
+@serial
+def _some_tokens(
+    x: Array, down: Array, up: Array, dy: Array, ranks: tuple, dx: Array, sums: Array
+) -> None:
+    """Four tokens at a time. Those past the end are rows of zeros."""
+    blank, d_hidden = np.zeros(x.shape[1], f32), np.empty((4, len(up)), f32)
+    for n in range(0, len(x), 4):
+        xs, dys = _four_rows(x[n:], blank), _four_rows(dy[n:], blank)
+        for r in range(len(ranks)):
+            slopes = _dots(dys, up[r])
+            d_hidden[0, r], d_hidden[1, r], d_hidden[2, r], d_hidden[3, r] = slopes
+            _add_rows(xs, slopes, sums[0, r])
+            _add_rows(dys, _dots(xs, down[r]), sums[1, r])
+        for i in range(min(4, len(x) - n)):
+            _mix_rows(d_hidden[i], down, ranks, dx[n + i])
+
+
+@threaded
+def _adapter_vjp(
+    x: Array, down: Array, up: Array, dy: Array, ranks: tuple, parts: int
+) -> tuple[Array, Array, Array]:
+    dx, turned = np.empty_like(x), down.T.copy()
+    sums = np.zeros((parts, 2, len(up), x.shape[1]), f32)
+    for part in prange(parts):
+        own = span(len(x), part, parts)
+        _some_tokens(x[own], turned, up, dy[own], ranks, dx[own], sums[part])
     total = sums.sum(0)
-    return total.real.copy(), total.imag.copy()
+    return dx, total[0].T.copy(), total[1]
 
 
 @serial
-def _one_sample(taps: tuple, state: tuple, x: float) -> tuple[tuple[float, float], float]:
-    b0, b1, b2, a1, a2 = taps
-    y = b0 * x + state[0]
-    return (b1 * x + state[1] - a1 * y, b2 * x - a2 * y), y
+def _adapter_vjp_by_products(x: Array, down: Array, up: Array, dy: Array) -> tuple:
+    """The threads are the BLAS's."""
+    d_hidden = dy @ up.T
+    return d_hidden @ down.T, x.T @ d_hidden, (x @ down).T @ dy
 
 
 @serial
-def _four_rows(x: Array, taps: tuple, y: Array) -> None:
-    """Each row's arithmetic hides the latency of the others'."""
-    p = q = r = s = ZERO, ZERO
-    for t in range(x.shape[1]):
-        p, y[0, t] = _one_sample(taps, p, x[0, t])
-        q, y[1, t] = _one_sample(taps, q, x[1, t])
-        r, y[2, t] = _one_sample(taps, r, x[2, t])
-        s, y[3, t] = _one_sample(taps, s, x[3, t])
+def _sobel_row(up: Array, row: Array, down: Array, strength: Array, sector: Array) -> None:
+    """The sectors are level, upright, rising and falling. The casts keep the lanes narrow."""
+    for j in range(len(strength)):
+        falling, rising = i16(down[j + 2]) - i16(up[j]), i16(up[j + 2]) - i16(down[j])
+        x = i16(falling + rising + 2 * (i16(row[j + 2]) - i16(row[j])))
+        y = i16(falling - rising + 2 * (i16(down[j + 1]) - i16(up[j + 1])))
+        a, b = max(x, i16(-x)), max(y, i16(-y))
+        slanted = i16(2) if i16(x ^ y) < 0 else i16(3)
+        steep = i16(1) if i16(12 * a) < i16(5 * b) else slanted
+        strength[j], sector[j] = a + b, i16(0) if i16(12 * b) < i16(5 * a) else steep
+
+
+@serial
+def _pick(sector: int, level: int, upright: int, rising: int, falling: int) -> int:
+    straight, slanted = level if sector == 0 else upright, rising if sector == 2 else falling
+    return straight if sector < 2 else slanted
+
+
+@serial
+def _thin_row(up: Array, row: Array, down: Array, sector: Array, out: Array) -> None:
+    for j in range(len(out)):
+        before = _pick(sector[j + 1], row[j], up[j + 1], up[j + 2], up[j])
+        after = _pick(sector[j + 1], row[j + 2], down[j + 1], down[j], down[j + 2])
+        here = row[j + 1]
+        out[j] = here if (here > before) & (here >= after) else i16(0)
+
+
+@serial
+def _thin_strip(image: Array, out: Array) -> None:
+    """Only the last three rows of strengths and sectors are kept."""
+    shape = 3, image.shape[1] - 2
+    strength, sector = np.empty(shape, i16), np.empty(shape, i16)
+    for i in range(len(out) + 2):
+        a, b, c = (i + 1) % 3, (i + 2) % 3, i % 3
+        _sobel_row(image[i], image[i + 1], image[i + 2], strength[c], sector[c])
+        if i >= 2:
+            _thin_row(strength[a], strength[b], strength[c], sector[b], out[i - 2])
 
 
 @threaded
-def _biquad(x: Array, b: Array, a: Array) -> Array:
-    """The last four rows may overlap those before, and then get the same values twice."""
-    y = np.empty_like(x)
-    for task in prange((len(x) + 3) // 4):
-        c = min(4 * np.int64(task), len(x) - 4)
-        _four_rows(x[c : c + 4], (b[0], b[1], b[2], a[1], a[2]), y[c : c + 4])
-    return y
+def _thin_edges(image: Array, parts: int) -> Array:
+    edges = np.empty((len(image) - 4, image.shape[1] - 4), i16)
+    for part in prange(parts):
+        own = span(len(edges), part, parts)
+        _thin_strip(image[own.start :], edges[own])
+    return edges
 
 
 @serial
-def _four_filters(taps: Array, first: int, w: Array, sums: Array) -> None:
-    """Add the terms of four rows of `taps` to four rows of `sums`, with vectors along time."""
-    a, b, c, d = taps[0][first:], taps[1][first:], taps[2][first:], taps[3][first:]
-    p, q, r, s = sums[0], sums[1], sums[2], sums[3]
-    row = lambda f: (w[0, f], w[1, f], w[2, f], w[3, f])
-    dot = lambda u, v: u[0] * v[0] + u[1] * v[1] + u[2] * v[2] + u[3] * v[3]
-    wp, wq, wr, ws = row(0), row(1), row(2), row(3)
-    for t in range(len(p)):
-        x = a[t], b[t], c[t], d[t]
-        p[t] += dot(x, wp)
-        q[t] += dot(x, wq)
-        r[t] += dot(x, wr)
-        s[t] += dot(x, ws)
+def _rough(bend: float, slope: float) -> float:
+    rough = EPSILON + f32(13 / 12) * bend * bend + f32(0.25) * slope * slope
+    return rough * rough
 
 
 @serial
-def _one_sequence(x: Array, w: Array, bias: Array, y: Array) -> None:
-    """The channels are made first, and padded to a multiple of four."""
-    (taps, channels, _), length = w.shape, len(x)
-    padded, past = (channels + 3) // 4 * 4, (taps - 1) * DILATION
-    weights, sums = np.zeros((taps, padded, padded), f32), np.zeros((padded, length), f32)
-    turned = np.zeros((padded, past + length), f32)
-    weights[:, :channels, :channels] = w
-    for c in range(channels):
-        row = turned[c][past:]
-        for t in range(length):
-            row[t] = x[t, c]
-    for f in range(0, padded, 4):
-        for c in range(0, padded, 4):
-            for k in range(taps):
-                _four_filters(turned[c : c + 4], k * DILATION, weights[k, c:, f:], sums[f : f + 4])
-    for t in range(length):
-        for f in range(channels):
-            y[t, f] = x[t, f] + max(sums[f, t] + bias[f], ZERO)
+def _advect_rows(rows: Array, moved: Array) -> None:
+    width = rows.shape[1]
+    wide, faces = np.empty(width + 5, f32), np.empty(width + 1, f32)
+    for i in range(len(rows)):
+        row, out = rows[i], moved[i]
+        for j in range(width):
+            wide[j + 3] = row[j]
+        wide[0], wide[1], wide[2], wide[-2], wide[-1] = row[-3], row[-2], row[-1], row[0], row[1]
+        for j in range(width + 1):
+            a, b, c, d, e = wide[j], wide[j + 1], wide[j + 2], wide[j + 3], wide[j + 4]
+            p = _rough(a - TWO * b + c, a - f32(4) * b + f32(3) * c)
+            q = _rough(b - TWO * c + d, b - d)
+            r = _rough(c - TWO * d + e, f32(3) * c - f32(4) * d + e)
+            u, v, w = q * r, f32(6) * p * r, f32(3) * p * q
+            total = u * (TWO * a - f32(7) * b + f32(11) * c) + v * (f32(5) * c - b + TWO * d)
+            faces[j] = (total + w * (TWO * c + f32(5) * d - e)) / (u + v + w)
+        for j in range(width):
+            out[j] = row[j] - COURANT / f32(6) * (faces[j + 1] - faces[j])
 
 
 @threaded
-def _dilated_convolution(x: Array, w: Array, bias: Array) -> Array:
-    y = np.empty_like(x)
-    for n in prange(len(x)):
-        _one_sequence(x[n], w, bias, y[n])
-    return y
+def _weno(u: Array, parts: int) -> Array:
+    moved = np.empty_like(u)
+    for part in prange(parts):
+        own = span(len(u), part, parts)
+        _advect_rows(u[own], moved[own])
+    return moved
+
+
+@serial
+def _vote(x: Array, y: Array, normals: Array, votes: Array) -> None:
+    """The places have a loop of their own, which takes vectors."""
+    places = np.empty(len(x), np.uint16)
+    for a in range(len(normals)):
+        cosine, sine, row = normals[a, 0], normals[a, 1], votes[a]
+        row[:] = 0
+        for n in range(len(x)):
+            places[n] = i32(x[n] * cosine + y[n] * sine + CENTRE) >> BITS
+        for n in range(len(x)):
+            row[places[n]] += 1
+
+
+@threaded
+def _hough(points: Array, normals: Array, parts: int) -> Array:
+    x, y, votes = points[:, 0].copy(), points[:, 1].copy(), np.empty((len(normals), DISTANCES), i32)
+    for part in prange(parts):
+        own = span(len(normals), part, parts)
+        _vote(x, y, normals[own], votes[own])
+    return votes
+
+
+@serial
+def _one_day(
+    rates: tuple, level: Array, trend: Array, season: Array, seen: Array, out: Array
+) -> None:
+    alpha, beta, gamma = rates
+    for s in range(len(out)):
+        base, slope, usual = level[s] + trend[s], trend[s], season[s]
+        error = seen[s] - (base + usual)
+        level[s], trend[s] = base + alpha[s] * error, slope + beta[s] * error
+        season[s], out[s] = usual + gamma[s] * error, base + usual
+
+
+@serial
+def _some_series(sales: Array, rates: Array, own: slice, forecasts: Array) -> None:
+    level, rows = sales[0][own].copy(), (rates[0][own], rates[1][own], rates[2][own])
+    trend, seasons = np.zeros_like(level), np.zeros((PERIOD, len(level)), f32)
+    for t in range(len(sales)):
+        _one_day(rows, level, trend, seasons[t % PERIOD], sales[t][own], forecasts[t][own])
+
+
+@threaded
+def _holt_winters(sales: Array, rates: Array, parts: int) -> Array:
+    forecasts = np.empty_like(sales)
+    for part in prange(parts):
+        _some_series(sales, rates, span(sales.shape[1], part, parts), forecasts)
+    return forecasts
+
+
+@serial
+def _add_bins(
+    w_re: Array, w_im: Array, x_re: Array, x_im: Array, own: slice, microphones: tuple
+) -> Array:
+    """A frequency's spectra are copied to rows of whole vectors."""
+    frames, count = x_re.shape[2], len(microphones)
+    padded = (frames + 31) // 32 * 32
+    x, power = np.zeros((2 * count, padded), f32), np.zeros((w_re.shape[1], padded), f32)
+    w = np.empty(2 * count, f32)
+    for f in range(own.start, own.stop):
+        for m in range(count):
+            for t in range(frames):
+                x[m, t] = x_re[m, f, t]
+            for t in range(frames):
+                x[count + m, t] = x_im[m, f, t]
+        for d in range(len(power)):
+            for m in range(count):
+                w[m], w[count + m] = w_re[f, d, m], w_im[f, d, m]
+            for t in range(padded):
+                real = imaginary = ZERO
+                for m in range(count):
+                    real += w[m] * x[m, t] - w[count + m] * x[count + m, t]
+                    imaginary += w[m] * x[count + m, t] + w[count + m] * x[m, t]
+                power[d, t] += real * real + imaginary * imaginary
+    return power[:, :frames]
+
+
+@threaded
+def _steered_power(
+    w_re: Array, w_im: Array, x_re: Array, x_im: Array, microphones: tuple, parts: int
+) -> Array:
+    power = np.empty((parts, w_re.shape[1], x_re.shape[2]), f32)
+    for part in prange(parts):
+        power[part] = _add_bins(w_re, w_im, x_re, x_im, span(len(w_re), part, parts), microphones)
+    return power.sum(0)
 
 
 FORMULAS: dict[str, Function] = {
-    "neurons": _neurons,
-    "vibration": _vibration,
-    "density-loss-vjp": _density_vjp,
-    "contrastive-vjp": _contrastive_vjp,
-    "perona-malik": _perona_malik,
-    "median": _median,
-    "split-sums": in_parts(_split_sums),
-    "biquad": _biquad,
-    "dilated-convolution": _dilated_convolution,
+    "shading": in_parts(_shading),
+    "welch": lambda a, b: _welch(a, b, (0,) * a.shape[1], (0,) * b.shape[1]),
+    "modulation-vjp": _modulation_vjp,
+    "adapter-vjp": lambda *arrays: in_parts(_adapter_vjp)(*arrays, (0,) * len(arrays[2])),
+    "adapter-vjp: products": _adapter_vjp_by_products,
+    "thin-edges": in_parts(_thin_edges),
+    "weno": in_parts(_weno),
+    "hough": in_parts(_hough),
+    "holt-winters": in_parts(_holt_winters),
+    "steered-power": lambda *arrays: in_parts(_steered_power)(*arrays, (0,) * len(arrays[2])),
 }

@@ -8,65 +8,42 @@ from tensorflow import Tensor
 
 from benchmarks.peers.in_tensorflow import vjp
 from benchmarks.unseen import programs
-from benchmarks.unseen.programs import BINS, DILATION
+from benchmarks.unseen.programs import BITS, CENTRE, DISTANCES
 from benchmarks.workload import Function
 
 _LIBRARY = SimpleNamespace(
-    amax=tf.reduce_max,
+    abs=tf.abs,
+    asarray=tf.cast,
     concatenate=tf.concat,
-    einsum=tf.einsum,
-    exp=tf.exp,
-    mean=tf.reduce_mean,
-    reshape=tf.reshape,
+    isnan=tf.math.is_nan,
     sqrt=tf.sqrt,
     sum=tf.reduce_sum,
-    swapaxes=lambda matrix, *_: tf.transpose(matrix),
-    zeros_like=tf.zeros_like,
+    swapaxes=lambda batch, *_: tf.transpose(batch, (1, 0, 2)),
+    where=tf.where,
 )
-_log_sum_exp = partial(tf.reduce_logsumexp, axis=1)
 
 
-def _density_vjp(*arrays: Tensor) -> tuple[Tensor, ...]:
-    *inputs, targets, dy = arrays
-    loss = lambda *inputs: programs.density_loss_by(tf.exp, _log_sum_exp, *inputs, targets)
-    return vjp(loss, len(inputs))(*inputs, dy)
+def _hough(points: Tensor, normals: Tensor) -> Tensor:
+    x, y = tf.unstack(points, axis=1)
+    places = tf.bitwise.right_shift(normals[:, :1] * x + normals[:, 1:] * y + CENTRE, BITS)
+    return tf.raw_ops.DenseBincount(input=places, size=DISTANCES, weights=tf.zeros(0, tf.int32))
 
 
-def _padded(image: Tensor) -> Tensor:
-    """A mirror one pixel deep repeats the edge."""
-    return tf.pad(image, [(1, 1), (1, 1)], "SYMMETRIC")
-
-
-def _split_sums(bins: Tensor, *values: Tensor) -> tuple[Tensor, ...]:
-    columns = tf.unstack(tf.cast(tf.transpose(bins), tf.int32))
-    count = lambda column, x: tf.raw_ops.DenseBincount(input=column, size=BINS, weights=x)
-    return tuple(tf.stack([count(column, x) for column in columns]) for x in values)
-
-
-def _biquad(x: Tensor, b: Tensor, a: Tensor) -> Tensor:
-    taps, rest = (tf.unstack(b), tf.unstack(a)), tf.zeros_like(x[:, 0])
-    step = lambda before, sample: programs.one_sample(*taps, before[0], sample)
-    return tf.transpose(tf.scan(step, tf.transpose(x), ((rest, rest), rest))[1])
-
-
-def _dilated_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
-    wide = tf.pad(x, [(0, 0), ((w.shape[0] - 1) * DILATION, 0), (0, 0)])
-    y = tf.nn.conv2d(wide[:, None], w[None], 1, "VALID", dilations=(1, DILATION))
-    return x + tf.squeeze(tf.nn.relu(tf.nn.bias_add(y, bias)), 1)
+def _holt_winters(sales: Tensor, rates: Tensor) -> Tensor:
+    rows, first = tf.unstack(rates), programs.first_state(tf.zeros_like, sales)
+    step = lambda before, seen: programs.one_day(rows, before[0], seen)
+    return tf.scan(step, sales, (first, sales[0]))[1]
 
 
 FORMULAS: dict[str, Function] = {
-    "neurons": partial(programs.neurons_in, tf),
-    "neurons: exponentials": partial(programs.neurons_by_exponentials_in, tf),
-    "vibration": partial(programs.vibration_in, _LIBRARY),
-    "density-loss-vjp": _density_vjp,
-    "density-loss-vjp: derived": partial(programs.density_vjp_by, tf.exp, tf.nn.softmax),
-    "contrastive-vjp": vjp(partial(programs.contrastive_in, _LIBRARY, _log_sum_exp), 2),
-    "contrastive-vjp: derived": partial(programs.contrastive_vjp_in, _LIBRARY),
-    "perona-malik": partial(programs.perona_malik_by_fluxes, _padded),
-    "median": partial(programs.median_in, tf),
-    "split-sums": _split_sums,
-    "biquad": _biquad,
-    "dilated-convolution": _dilated_convolution,
-    "dilated-convolution: product": partial(programs.dilated_by_product_in, _LIBRARY, tf.nn.relu),
+    "shading": partial(programs.shading_by, tf.sqrt, tf.nn.relu),
+    "welch": partial(programs.welch_in, _LIBRARY),
+    "modulation-vjp": vjp(partial(programs.modulation_by, tf.nn.silu), 3),
+    "modulation-vjp: derived": partial(programs.modulation_vjp_by, tf.sigmoid, tf.reduce_sum),
+    "adapter-vjp": vjp(lambda x, down, up: x @ down @ up, 3),
+    "thin-edges": partial(programs.thin_edges_in, _LIBRARY, partial(tf.cast, dtype=tf.int16)),
+    "weno": partial(programs.weno_by, tf.concat),
+    "hough": _hough,
+    "holt-winters": _holt_winters,
+    "steered-power": partial(programs.steered_power_in, _LIBRARY),
 }

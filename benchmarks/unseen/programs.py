@@ -1,7 +1,7 @@
 """The programs in vecdsl and in NumPy. A function `*_in` serves several libraries."""
 
 from functools import partial
-from math import prod
+from math import pi, prod
 from typing import Any
 
 import numpy as np
@@ -10,352 +10,391 @@ import vecdsl as vd
 from benchmarks.workload import Array, Function, Shape, Work, Workload, normal, uniform
 from vecdsl import Tensor
 
-# A neuron's step, in milliseconds.
-STEP = 0.5
-TEMPERATURE = 0.1
-# Differences well above `CONTRAST` are edges, and hardly diffuse.
-CONTRAST, RATE = 0.1, 0.2
-BINS = 63
-DILATION = 4
+# The share of light that a dielectric reflects head on.
+REFLECTANCE = 0.04
+# How many cells the flow crosses in a step, and the least roughness that a stencil has.
+COURANT, EPSILON = 0.4, 1e-6
+# A frame's diagonal is `REACH` pixels long. Cosines and sines have `BITS` bits of fraction.
+FRAME, REACH, BITS = (640, 480), 800, 14
+DISTANCES, CENTRE = 2 * REACH + 1, (2 * REACH + 1) << (BITS - 1)
+PERIOD = 7
 
 
-def stepped(v: Any, w: Any, current: Any, gates: tuple, number: Function = float) -> tuple:
-    """`gates` are calcium's, the one that potassium's tends to, and its pace."""
-    calcium, settled, pace = gates
-    flow = current - 2 * (v + 60) - number(4.4) * calcium * (v - 120) - 8 * w * (v + 84)
-    return v + number(STEP / 20) * flow, w + number(STEP * 0.04) * pace * (settled - w)
-
-
-def neurons_in(library: Any, v: Any, w: Any, current: Any) -> tuple[Any, Any]:
-    calcium, settled = (0.5 * (1 + library.tanh(z)) for z in ((v + 1.2) / 18, (v - 2) / 30))
-    return stepped(v, w, current, (calcium, settled, library.cosh((v - 2) / 60)))
-
-
-def neurons_by_exponentials_in(
-    library: Any, v: Any, w: Any, current: Any, number: Function = float
+def lit(
+    sqrt: Function, relu: Function, n: Any, roughness: Any, light: Any, number: Function = float
 ) -> tuple[Any, Any]:
-    """`number` makes a constant."""
-    calcium = 1 / (1 + library.exp((v + number(1.2)) * number(-1 / 9)))
-    e = library.exp((v - 2) * number(-1 / 60))
-    gates = calcium, 1 / (1 + (e * e) * (e * e)), number(0.5) * (e + 1 / e)
-    return stepped(v, w, current, gates, number)
+    """The albedo's factor, and the highlight. The eye is far up the third axis."""
+    over = number(1) / sqrt(n[0] * n[0] + n[1] * n[1] + n[2] * n[2])
+    to_light, to_eye = (n[0] * light[0] + n[1] * light[1] + n[2] * light[2]) * over, n[2] * over
+    between = sqrt(number(0.5) * (number(1) + light[2]))
+    halfway, facing = (to_light + to_eye) * (number(0.5) / between), relu(to_light)
+    fresnel = number(REFLECTANCE) + number(1 - REFLECTANCE) * (number(1) - between) ** 5
+    width = (roughness * roughness) * (roughness * roughness)
+    spread = halfway * halfway * (width - number(1)) + number(1)
+    k = (roughness + number(1)) * (roughness + number(1)) * number(1 / 8)
+    hidden = (facing * (number(1) - k) + k) * (to_eye * (number(1) - k) + k)
+    highlight = fresnel * number(0.25 / pi) * width * facing / (spread * spread * hidden)
+    return (number(1) - fresnel) * number(1 / pi) * facing, highlight
+
+
+def shading_by(sqrt: Function, relu: Function, albedo: Any, *arrays: Any) -> Any:
+    diffuse, highlight = lit(sqrt, relu, *arrays)
+    return albedo * diffuse + highlight
 
 
 @vd.kernel
-def neurons(v: Tensor, w: Tensor, current: Tensor) -> tuple[Tensor, Tensor]:
-    """An Euler step of each Morris-Lecar neuron's voltage and potassium gate."""
-    return neurons_in(vd, v, w, current)
+def shading(albedo: Tensor, normals: Tensor, roughness: Tensor, light: Tensor) -> Tensor:
+    """Each pixel's colour under one distant light, by Cook and Torrance. Channels are first."""
+    return shading_by(vd.sqrt, lambda x: vd.maximum(x, 0), albedo, normals, roughness, light)
 
 
-def _draw_neurons(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    v, w, current = uniform(rng, *shapes)
-    return 110 * v - 70, 0.5 * w, 120 * current
+def _draw_surfaces(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    albedo, normals, roughness = uniform(rng, *shapes[:3])
+    normals[:2] -= 0.5
+    normals[2] += 0.1
+    return albedo, normals, 0.3 + 0.7 * roughness, np.float32([0.48, 0.36, 0.8])
 
 
-@vd.kernel
-def vibration(x: Tensor) -> tuple[Tensor, ...]:
-    """The deviation, crest factor, skewness and kurtosis of each window of a sensor's signal."""
-    centred = x - x.mean(1, keepdims=True)
-    deviation = vd.sqrt((centred**2).mean(1))
-    skewness, kurtosis = ((centred**n).mean(1) / deviation**n for n in (3, 4))
-    return deviation, vd.abs(centred).max(1) / deviation, skewness, kurtosis
-
-
-def vibration_in(library: Any, x: Any, mean_product: Function | None = None) -> tuple[Any, ...]:
-    """`mean_product` averages a product along the rows."""
-    mean_product = mean_product or (lambda a, b: library.mean(a * b, 1))
-    centred = x - library.mean(x, 1)[:, None]
-    squares = centred * centred
-    variance = library.mean(squares, 1)
-    deviation = library.sqrt(variance)
-    crest = library.sqrt(library.amax(squares, 1)) / deviation
-    skewness = mean_product(squares, centred) / (variance * deviation)
-    return deviation, crest, skewness, mean_product(squares, squares) / (variance * variance)
-
-
-def _log_sum_exp(x: Tensor) -> Tensor:
-    most = x.max(1)
-    return most + vd.log(vd.exp(x - most[:, None]).sum(1))
-
-
-def density_loss_by(exp: Function, log_sum_exp: Function, *arrays: Any) -> Any:
-    """`log_sum_exp` works along the rows."""
-    logits, means, log_scales, targets = arrays
-    z = (targets[:, None] - means) * exp(-log_scales)
-    return log_sum_exp(logits) - log_sum_exp(logits - log_scales - 0.5 * z * z)
+def compared(sqrt: Function, a: tuple, b: tuple) -> tuple[Any, Any]:
+    """A group is its count, its mean and its sum of squared deviations."""
+    p, q = (squares / (count * (count - 1)) for count, _, squares in (a, b))
+    freedom = (p + q) * (p + q) / (p * p / (a[0] - 1) + q * q / (b[0] - 1))
+    return (a[1] - b[1]) / sqrt(p + q), freedom
 
 
 @vd.kernel
-def density_loss(logits: Tensor, means: Tensor, log_scales: Tensor, targets: Tensor) -> Tensor:
-    """A mixture density network's negative log-likelihood of each target, less a constant."""
-    return density_loss_by(vd.exp, _log_sum_exp, logits, means, log_scales, targets)
+def welch(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Welch's t and its degrees of freedom, for each row of two groups. A NaN is a gap."""
+
+    def group(x: Tensor) -> tuple[Tensor, ...]:
+        is_known = ~vd.isnan(x)
+        count = is_known.astype(x.dtype).sum(1)
+        mean = vd.where(is_known, x, 0).sum(1) / count
+        return count, mean, vd.where(is_known, (x - mean[:, None]) ** 2, 0).sum(1)
+
+    return compared(vd.sqrt, group(a), group(b))
 
 
-def softmax_in(library: Any, x: Any, axis: int) -> Any:
-    e = library.exp(x - library.amax(x, axis, keepdims=True))
-    return e / library.sum(e, axis, keepdims=True)
+def welch_in(library: Any, a: Any, b: Any, total: Function | None = None) -> tuple[Any, Any]:
+    """`total` sums along the rows."""
+    total = total or (lambda x: library.sum(x, 1))
+
+    def group(x: Any) -> tuple[Any, ...]:
+        is_gap = library.isnan(x)
+        count = x.shape[1] - total(library.asarray(is_gap, dtype=x.dtype))
+        mean = total(library.where(is_gap, 0.0, x)) / count
+        centred = library.where(is_gap, 0.0, x - mean[:, None])
+        return count, mean, total(centred * centred)
+
+    return compared(library.sqrt, group(a), group(b))
 
 
-def density_vjp_by(exp: Function, softmax: Function, *arrays: Any) -> tuple[Any, Any, Any]:
-    """`softmax` works along the rows."""
-    logits, means, log_scales, targets, dy = arrays
-    precision = exp(-log_scales)
-    z = (targets[:, None] - means) * precision
-    blame = dy[:, None] * softmax(logits - log_scales - 0.5 * z * z)
-    return dy[:, None] * softmax(logits) - blame, -blame * z * precision, blame * (1 - z * z)
+def _draw_groups(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    return tuple(np.where(rng.random(x.shape) < 0.05, np.nan, 3 + x) for x in normal(rng, *shapes))
 
 
-def _draw_mixtures(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    logits, means, log_scales, targets, dy = normal(rng, *shapes)
-    return logits, means, 0.3 * log_scales, targets, dy
-
-
-@vd.kernel
-def contrastive(a: Tensor, b: Tensor) -> Tensor:
-    """The InfoNCE loss of each row of `a`, whose match is the same row of `b`."""
-    p, q = (x / vd.sqrt((x * x).sum(1, keepdims=True)) for x in (a, b))
-    return _log_sum_exp(p @ q.T / TEMPERATURE) - (p * q).sum(1) / TEMPERATURE
-
-
-def contrastive_in(library: Any, log_sum_exp: Function, a: Any, b: Any) -> Any:
-    p, q = (x / library.sqrt(library.sum(x * x, 1))[:, None] for x in (a, b))
-    p = p / TEMPERATURE
-    return log_sum_exp(library.einsum("id,jd->ij", p, q)) - library.sum(p * q, 1)
-
-
-def contrastive_vjp_in(library: Any, a: Any, b: Any, dy: Any) -> tuple[Any, Any]:
-    """Cosines are bounded, so the softmax needs no maximum. Its division follows the products."""
-    dot = lambda x, y: library.sum(x * y, 1)[:, None]
-    over_a, over_b = 1 / library.sqrt(dot(a, a)), 1 / library.sqrt(dot(b, b))
-    p, q, scale = a * over_a, b * over_b, dy[:, None] / TEMPERATURE
-    e = library.exp((p / TEMPERATURE) @ library.swapaxes(q, 0, 1))
-    share = scale / library.sum(e, 1)[:, None]
-    dp, dq = share * (e @ q) - scale * q, library.swapaxes(e, 0, 1) @ (share * p) - scale * p
-    return (dp - p * dot(dp, p)) * over_a, (dq - q * dot(dq, q)) * over_b
-
-
-def flux(difference: Any, number: Function = float) -> Any:
-    """`number` makes a constant."""
-    return difference / (1 + difference * difference * number(CONTRAST**-2))
-
-
-def diffused(at: Function, number: Function = float) -> Any:
-    """`at(a, b)` gives the neighbour at those offsets."""
-    here = at(0, 0)
-    flow = lambda a, b: flux(at(a, b) - here, number)
-    return here + number(RATE) * (flow(-1, 0) + flow(1, 0) + flow(0, -1) + flow(0, 1))
+def modulation_by(silu: Function, x: Any, scale: Any, shift: Any) -> Any:
+    return silu(x * (1 + scale[:, :, None, None]) + shift[:, :, None, None])
 
 
 @vd.kernel
-def perona_malik(image: Tensor) -> Tensor:
-    """A step of diffusion that smooths an image, but not across its edges."""
-    wide = vd.extend(image, "edge")
-
-    @vd.func(image.shape)
-    def smooth(i: Tensor, j: Tensor) -> Tensor:
-        return diffused(lambda a, b: wide[i + a, j + b])
-
-    return smooth
+def modulation(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """A diffusion model's scale and shift of each example's channels, and then SiLU."""
+    return modulation_by(lambda z: z * vd.sigmoid(z), x, scale, shift)
 
 
-def perona_malik_by_masks_in(library: Any, pad: Function, image: Any) -> Any:
-    """`pad` adds a border of zeros, which a compiler fuses more readily than a copied one."""
-    wide, (height, width) = pad(image), image.shape
-    i, j = library.arange(height)[:, None], library.arange(width)
-
-    def at(a: int, b: int) -> Any:
-        is_inside = (i + a >= 0) & (i + a < height) & (j + b >= 0) & (j + b < width)
-        return library.where(is_inside, wide[1 + a : 1 + a + height, 1 + b : 1 + b + width], image)
-
-    return diffused(at)
+def modulation_vjp_by(sigmoid: Function, total: Function, *arrays: Any) -> tuple[Any, Any, Any]:
+    """`total` takes an array and axes."""
+    x, scale, shift, dy = arrays
+    gain = 1 + scale[:, :, None, None]
+    z = x * gain + shift[:, :, None, None]
+    gate = sigmoid(z)
+    dz = dy * gate * (1 + z * (1 - gate))
+    return dz * gain, total(dz * x, (2, 3)), total(dz, (2, 3))
 
 
-def perona_malik_by_fluxes(pad: Function, image: Any) -> Any:
-    """`pad` repeats the edge. The flux between two pixels is computed once."""
-    wide = pad(image)
-    down, across = flux(wide[1:, 1:-1] - wide[:-1, 1:-1]), flux(wide[1:-1, 1:] - wide[1:-1, :-1])
-    return wide[1:-1, 1:-1] + RATE * (down[1:] - down[:-1] + across[:, 1:] - across[:, :-1])
-
-
-def ordered(least: Function, most: Function, a: Any, b: Any, c: Any) -> tuple[Any, Any, Any]:
-    low, high = least(a, b), most(a, b)
-    return least(low, c), most(low, least(high, c)), most(high, c)
-
-
-def median_of_columns(least: Function, most: Function, *columns: Any) -> Any:
-    """The median of nine values, given as three columns that are each in order."""
-    middle = lambda a, b, c: most(least(a, b), least(most(a, b), c))
-    lows, middles, highs = zip(*columns, strict=True)
-    low, high = most(most(*lows[:2]), lows[2]), least(least(*highs[:2]), highs[2])
-    return middle(low, middle(*middles), high)
-
-
-def median_in(library: Any, slices: Any) -> Any:
-    pair, width = (library.minimum, library.maximum), slices.shape[2] - 2
-    ranks = ordered(*pair, slices[:, :-2], slices[:, 1:-1], slices[:, 2:])
-    return median_of_columns(*pair, *([x[:, :, b : b + width] for x in ranks] for b in range(3)))
+def _draw_features(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    x, scale, shift, dy = normal(rng, *shapes)
+    return x, 0.3 * scale, 0.3 * shift, dy
 
 
 @vd.kernel
-def median(slices: Tensor) -> Tensor:
-    """The median of each 3x3 window, in each slice of a scan."""
-    return median_in(vd, slices)
+def adapter(x: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    """What a low-rank adapter adds to a frozen layer's result."""
+    return x @ down @ up
+
+
+def adapter_vjp_by(turned: Function, x: Any, down: Any, up: Any, dy: Any) -> tuple[Any, Any, Any]:
+    """`turned` transposes."""
+    d_hidden = dy @ turned(up)
+    return d_hidden @ turned(down), turned(x) @ d_hidden, turned(x @ down) @ dy
+
+
+def sobel(at: Function) -> tuple[Any, Any]:
+    """The slopes across and down. `at(a, b)` gives the neighbour at those offsets."""
+    falling, rising = at(1, 1) - at(-1, -1), at(-1, 1) - at(1, -1)
+    across, down = at(0, 1) - at(0, -1), at(1, 0) - at(-1, 0)
+    return falling + rising + 2 * across, falling - rising + 2 * down
+
+
+def thinned(where: Function, size: Function, across: Any, down: Any, strength: Function) -> Any:
+    """`size` is the absolute value, and 5/12 stands for the tangent of 22.5 degrees."""
+    is_level, is_upright = 12 * size(down) < 5 * size(across), 12 * size(across) < 5 * size(down)
+    is_rising, here = (across < 0) ^ (down < 0), strength(0, 0)
+
+    def neighbour(side: int) -> Any:
+        slanted = where(is_rising, strength(side, -side), strength(side, side))
+        return where(is_level, strength(0, side), where(is_upright, strength(side, 0), slanted))
+
+    return where((here > neighbour(-1)) & (here >= neighbour(1)), here, 0 * here)
+
+
+def thin_edges_in(library: Any, widened: Function, image: Any) -> Any:
+    """`widened` casts to int16."""
+    shifted = lambda x, a, b: x[1 + a : x.shape[0] - 1 + a, 1 + b : x.shape[1] - 1 + b]
+    across, down = sobel(partial(shifted, widened(image)))
+    strength = partial(shifted, library.abs(across) + library.abs(down))
+    return thinned(library.where, library.abs, shifted(across, 0, 0), shifted(down, 0, 0), strength)
 
 
 @vd.kernel
-def split_sums(bins: Tensor, gradients: Tensor, hessians: Tensor) -> tuple[Tensor, Tensor]:
-    """The sums in each bin of each feature, from which a boosted tree chooses its split."""
-
-    def sums(values: Tensor) -> Tensor:
-        entry = lambda n, f: ((f, bins[n, f]), values[n])
-        return vd.scatter((bins.shape[1], BINS), bins.shape, entry)
-
-    return sums(gradients), sums(hessians)
+def thin_edges(image: Tensor) -> Tensor:
+    """Canny's first steps: the slope's strength where it peaks along its direction, or else 0."""
+    return thin_edges_in(vd, lambda x: x.astype(np.int16), image)
 
 
-def _split_sums(bins: Array, *values: Array) -> tuple[Array, ...]:
-    columns, wide = bins.T.astype(np.intp, order="C"), [x.astype(np.float64) for x in values]
-    return tuple(np.stack([np.bincount(each, x, BINS) for each in columns]) for x in wide)
-
-
-def _draw_examples(rng: np.random.Generator, bins: Shape, *shapes: Shape) -> tuple[Array, ...]:
-    p, chance = uniform(rng, *shapes)
-    return rng.integers(0, BINS, bins, np.uint8), p - (chance < p), p * (1 - p)
-
-
-@vd.kernel
-def biquad(x: Tensor, b: Tensor, a: Tensor) -> Tensor:
-    """A second-order recursive filter along each row, which starts at rest. `a[0]` is 1."""
-    wide = vd.extend(x)
-
-    @vd.recurrence(x.shape, x.dtype, over="t")
-    def y(y: Tensor, c: Tensor, t: Tensor) -> Tensor:
-        past = lambda lag: vd.where(t >= lag, y[c, t - lag], 0)
-        fed = b[0] * x[c, t] + b[1] * wide[c, t - 1] + b[2] * wide[c, t - 2]
-        return fed - a[1] * past(1) - a[2] * past(2)
-
-    return y
-
-
-def one_sample(b: Any, a: Any, state: tuple[Any, Any], x: Any) -> tuple[tuple[Any, Any], Any]:
-    """The next state and the output, in the transposed direct form."""
-    y = b[0] * x + state[0]
-    return (b[1] * x + state[1] - a[1] * y, b[2] * x - a[2] * y), y
-
-
-def _biquad(x: Array, b: Array, a: Array) -> Array:
-    samples, state = x.T.copy(), (0, 0)
-    for t, sample in enumerate(samples):
-        state, samples[t] = one_sample(b, a, state, sample)
-    return samples.T.copy()
-
-
-def _draw_filter(rng: np.random.Generator, x: Shape, *_: Shape) -> tuple[Array, ...]:
-    """Butterworth's low-pass, at a tenth of the sampling rate."""
-    k = np.tan(np.pi / 10)
-    a = np.array([1 + 2**0.5 * k + k * k, 2 * (k * k - 1), 1 - 2**0.5 * k + k * k])
-    b = k * k * np.array([1, 2, 1])
-    return *normal(rng, x), (b / a[0]).astype(np.float32), (a / a[0]).astype(np.float32)
+def face(cells: Any, number: Function = float, divides_once: bool = False) -> Any:
+    """The value at the right face of the middle one of five cells, by Jiang and Shu's weights."""
+    a, b, c, d, e = cells
+    bends = a - 2 * b + c, b - 2 * c + d, c - 2 * d + e
+    slopes = a - 4 * b + 3 * c, b - d, 3 * c - 4 * d + e
+    rough = [
+        number(EPSILON) + number(13 / 12) * bend * bend + number(0.25) * slope * slope
+        for bend, slope in zip(bends, slopes, strict=True)
+    ]
+    p, q, r = (each * each for each in rough)
+    u, v, w = (q * r, 6 * p * r, 3 * p * q) if divides_once else (1 / p, 6 / q, 3 / r)
+    total = u * (2 * a - 7 * b + 11 * c) + v * (5 * c - b + 2 * d) + w * (2 * c + 5 * d - e)
+    return total / (6 * (u + v + w))
 
 
 @vd.kernel
-def dilated_convolution(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
-    """A temporal network's residual block: a causal convolution and ReLU. Channels are last."""
-    wide, (taps, channels, _) = vd.extend(x), w.shape
+def weno(u: Tensor) -> Tensor:
+    """A step of fifth-order WENO advection along each row, which is periodic."""
+    wide = vd.extend(u, "wrap")
 
-    @vd.func(x.shape)
-    def y(n: Tensor, t: Tensor, f: Tensor) -> Tensor:
-        term = lambda k, c: wide[n, t - (taps - 1 - k) * DILATION, c] * w[k, c, f]
-        return x[n, t, f] + vd.maximum(vd.sum((taps, channels), term) + bias[f], 0)
+    @vd.func
+    def faces(i: Tensor, j: Tensor) -> Tensor:
+        return face([wide[i, j + b] for b in range(-2, 3)])
 
-    return y
+    @vd.func(u.shape)
+    def moved(i: Tensor, j: Tensor) -> Tensor:
+        return u[i, j] - COURANT * (faces[i, j] - faces[i, j - 1])
 
-
-def dilated_by_product_in(library: Any, relu: Function, x: Any, w: Any, bias: Any) -> Any:
-    """One product, whose rows hold each step's taps side by side."""
-    (taps, channels, _), length = w.shape, x.shape[1]
-    wide = library.concatenate([library.zeros_like(x[:, : (taps - 1) * DILATION]), x], 1)
-    rows = library.concatenate([wide[:, k * DILATION :][:, :length] for k in range(taps)], 2)
-    y = library.reshape(rows, (-1, taps * channels)) @ library.reshape(w, (-1, channels))
-    return x + relu(library.reshape(y, x.shape) + bias)
+    return moved
 
 
-def _draw_block(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
-    x, w, bias = normal(rng, *shapes)
-    return x, w / prod(w.shape[:2]) ** 0.5, bias
+def weno_by(concatenate: Function, u: Any, divides_once: bool = False) -> Any:
+    wide, width = concatenate([u[:, -3:], u, u[:, :2]], 1), u.shape[1]
+    faces = face([wide[:, b : b + width + 1] for b in range(5)], float, divides_once)
+    return u - COURANT * (faces[:, 1:] - faces[:, :-1])
+
+
+def distance(x: Any, y: Any, cosine: Any, sine: Any) -> Any:
+    """The bin of the line through a point, by its distance from the frame's corner."""
+    return (x * cosine + y * sine + CENTRE) >> BITS
+
+
+@vd.kernel
+def hough(points: Tensor, normals: Tensor) -> Tensor:
+    """How many points lie on the line at each angle and distance."""
+
+    def vote(n: Tensor, a: Tensor) -> tuple:
+        return (a, distance(points[n, 0], points[n, 1], normals[a, 0], normals[a, 1])), 1
+
+    angles = normals.shape[0]
+    return vd.scatter((angles, DISTANCES), (points.shape[0], angles), vote, dtype=np.int32)
+
+
+def _hough(points: Array, normals: Array) -> Array:
+    x, y = points.T.copy()
+    rows = [np.bincount(distance(x, y, *each), minlength=DISTANCES) for each in normals]
+    return np.array(rows, np.int32)
+
+
+def _draw_points(rng: np.random.Generator, points: Shape, normals: Shape) -> tuple[Array, ...]:
+    angles = np.linspace(0, pi, normals[0], endpoint=False)
+    table = np.rint(2**BITS * np.stack([np.cos(angles), np.sin(angles)], 1))
+    return rng.integers(0, FRAME, points, np.int32), table.astype(np.int32)
+
+
+def corrected(rates: Any, level: Any, trend: Any, season: Any, seen: Any) -> tuple[Any, ...]:
+    """The new level, trend and season, and the forecast that the old ones gave."""
+    forecast = level + trend + season
+    error = seen - forecast
+    level = level + trend + rates[0] * error
+    return level, trend + rates[1] * error, season + rates[2] * error, forecast
+
+
+@vd.kernel
+def holt_winters(sales: Tensor, rates: Tensor) -> Tensor:
+    """Each day's forecast of each series, from its level, trend and weekday. Time is first."""
+
+    @vd.recurrence(sales.shape, (sales.dtype,) * 4, over="t")
+    def state(state: tuple[Tensor, ...], t: Tensor, s: Tensor) -> tuple[Tensor, ...]:
+        level = vd.where(t > 0, state[0][t - 1, s], sales[0, s])
+        trend = vd.where(t > 0, state[1][t - 1, s], 0)
+        season = vd.where(t >= PERIOD, state[2][t - PERIOD, s], 0)
+        return corrected([rates[k, s] for k in range(3)], level, trend, season, sales[t, s])
+
+    return state[3]
+
+
+def one_day(rates: Any, state: tuple, seen: Any) -> tuple[tuple, Any]:
+    """The next state and the forecast. A state is the level, the trend and a queue of seasons."""
+    level, trend, season, forecast = corrected(rates, *state[:3], seen)
+    return (level, trend, *state[3:], season), forecast
+
+
+def first_state(zeros_like: Function, sales: Any) -> tuple:
+    return sales[0], *(zeros_like(sales[0]) for _ in range(1 + PERIOD))
+
+
+def _holt_winters(sales: Array, rates: Array) -> Array:
+    forecasts, state, rows = np.empty_like(sales), first_state(np.zeros_like, sales), tuple(rates)
+    for t, seen in enumerate(sales):
+        state, forecasts[t] = one_day(rows, state, seen)
+    return forecasts
+
+
+def _draw_sales(rng: np.random.Generator, *shapes: Shape) -> tuple[Array, ...]:
+    sales, rates = uniform(rng, *shapes)
+    return 1 + sales, (0.2 + rates) * np.float32([[0.4], [0.02], [0.2]])
+
+
+@vd.kernel
+def steered_power(w_re: Tensor, w_im: Tensor, x_re: Tensor, x_im: Tensor) -> Tensor:
+    """The power that a microphone array hears from each direction in each frame.
+
+    The weights are frequency by direction by microphone, and the spectra microphone by frequency
+    by frame.
+    """
+    (bins, directions, microphones), frames = w_re.shape, x_re.shape[2]
+
+    @vd.func((bins, directions, frames))
+    def beam(f: Tensor, d: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+        real = lambda m: w_re[f, d, m] * x_re[m, f, t] - w_im[f, d, m] * x_im[m, f, t]
+        imaginary = lambda m: w_re[f, d, m] * x_im[m, f, t] + w_im[f, d, m] * x_re[m, f, t]
+        return vd.sum(microphones, real), vd.sum(microphones, imaginary)
+
+    return (beam[0] ** 2 + beam[1] ** 2).sum(0)
+
+
+def real_factors_in(library: Any, w_re: Any, w_im: Any, x_re: Any, x_im: Any) -> tuple[Any, Any]:
+    """Two batches of matrices, whose products hold the real parts above the imaginary ones."""
+    w = library.concatenate([library.concatenate(x, 2) for x in ([w_re, -w_im], [w_im, w_re])], 1)
+    return w, library.swapaxes(library.concatenate([x_re, x_im], 0), 0, 1)
+
+
+def steered_power_in(library: Any, *arrays: Any) -> Any:
+    w, x = real_factors_in(library, *arrays)
+    beams = w @ x
+    power = library.sum(beams * beams, 0)
+    return power[: w.shape[1] // 2] + power[w.shape[1] // 2 :]
+
+
+def steered_power_by_terms_in(library: Any, w_re: Any, w_im: Any, x_re: Any, x_im: Any) -> Any:
+    """With the microphones written out, a compiler need not store the beams."""
+    real = imaginary = 0
+    for m in range(x_re.shape[0]):
+        a, b, c, d = w_re[:, :, m, None], w_im[:, :, m, None], x_re[m, :, None], x_im[m, :, None]
+        real, imaginary = real + a * c - b * d, imaginary + a * d + b * c
+    return library.sum(real * real + imaginary * imaginary, 0)
 
 
 WORKLOADS = {
-    "neurons": Workload(
-        neurons,
-        partial(neurons_in, np),
-        shapes={"small": [(1013,)] * 3, "cpu": [(1200007,)] * 3},
-        cost=lambda v, *_: Work(4 * 5 * prod(v), 30 * prod(v)),
-        draw=_draw_neurons,
-        batch=dict.fromkeys(range(3), 0),
+    "shading": Workload(
+        shading,
+        partial(shading_by, np.sqrt, partial(np.maximum, 0)),
+        shapes={
+            "small": [(3, 37, 53), (3, 37, 53), (37, 53), (3,)],
+            "cpu": [(3, 767, 1365), (3, 767, 1365), (767, 1365), (3,)],
+        },
+        cost=lambda _, __, x, ___: Work(4 * 10 * prod(x), 45 * prod(x)),
+        draw=_draw_surfaces,
+        tolerance=1e-4,
+        batch={0: 1, 1: 1, 2: 0},
     ),
-    "vibration": Workload(
-        vibration,
-        partial(vibration_in, np),
-        shapes={"small": [(37, 53)], "cpu": [(9001, 501)]},
-        cost=lambda x: Work(4 * (prod(x) + 4 * x[0]), 9 * prod(x)),
+    "welch": Workload(
+        welch,
+        partial(welch_in, np),
+        shapes={"small": [(53, 17), (53, 21)], "cpu": [(45007, 37), (45007, 58)]},
+        cost=lambda a, b: Work(4 * (prod(a) + prod(b) + 2 * a[0]), 6 * (prod(a) + prod(b))),
+        draw=_draw_groups,
+        batch={0: 0, 1: 0},
     ),
-    "density-loss-vjp": Workload(
-        vd.vjp(density_loss, wrt=(0, 1, 2)),
-        partial(density_vjp_by, np.exp, partial(softmax_in, np, axis=1)),
-        shapes={"small": [(53, 3)] * 3 + [(53,)] * 2, "cpu": [(60013, 10)] * 3 + [(60013,)] * 2},
-        cost=lambda x, *_: Work(4 * (6 * prod(x) + 2 * x[0]), 24 * prod(x)),
-        draw=_draw_mixtures,
-        batch=dict.fromkeys(range(5), 0),
+    "modulation-vjp": Workload(
+        vd.vjp(modulation),
+        partial(modulation_vjp_by, lambda z: 1 / (1 + np.exp(-z)), np.sum),
+        shapes={
+            "small": [(3, 5, 7, 11), (3, 5), (3, 5), (3, 5, 7, 11)],
+            "cpu": [(13, 96, 45, 37), (13, 96), (13, 96), (13, 96, 45, 37)],
+        },
+        cost=lambda x, s, *_: Work(4 * (3 * prod(x) + 4 * prod(s)), 14 * prod(x)),
+        draw=_draw_features,
+        batch=dict.fromkeys(range(4), 0),
     ),
-    "contrastive-vjp": Workload(
-        vd.vjp(contrastive),
-        partial(contrastive_vjp_in, np),
-        shapes={"small": [(37, 19), (37, 19), (37,)], "cpu": [(751, 96), (751, 96), (751,)]},
-        cost=lambda a, *_: Work(4 * 4 * prod(a), 6 * a[0] * prod(a)),
-        batch=dict.fromkeys(range(3), 0),
+    "adapter-vjp": Workload(
+        vd.vjp(adapter),
+        partial(adapter_vjp_by, np.transpose),
+        shapes={
+            "small": [(37, 48), (48, 3), (3, 48), (37, 48)],
+            "cpu": [(3001, 640), (640, 8), (8, 640), (3001, 640)],
+        },
+        cost=lambda x, w, *_: Work(4 * (3 * prod(x) + 4 * prod(w)), 10 * x[0] * prod(w)),
+        batch={0: 0, 3: 0},
     ),
-    "perona-malik": Workload(
-        perona_malik,
-        partial(perona_malik_by_fluxes, partial(np.pad, pad_width=1, mode="edge")),
-        shapes={"small": [(37, 53)], "cpu": [(1501, 2003)]},
-        cost=lambda x: Work(4 * 2 * prod(x), 15 * prod(x)),
+    "thin-edges": Workload(
+        thin_edges,
+        partial(thin_edges_in, np, lambda x: x.astype(np.int16)),
+        shapes={"small": [(37, 75)], "cpu": [(2001, 3003)]},
+        cost=lambda x: Work(3 * prod(x), 35 * prod(x)),
+        draw=lambda rng, shape: (rng.integers(0, 256, shape, np.uint8),),
+        dtype=np.uint8,
+    ),
+    "weno": Workload(
+        weno,
+        partial(weno_by, np.concatenate),
+        shapes={"small": [(37, 53)], "cpu": [(4099, 401)]},
+        cost=lambda u: Work(4 * 2 * prod(u), 70 * prod(u)),
         draw=uniform,
     ),
-    "median": Workload(
-        median,
-        partial(median_in, np),
-        shapes={"small": [(3, 21, 53)], "cpu": [(23, 509, 515)]},
-        cost=lambda x: Work(2 * 2 * prod(x), 18 * prod(x)),
-        draw=lambda rng, shape: (rng.integers(-1024, 3072, shape, np.int16),),
-        dtype=np.int16,
+    "hough": Workload(
+        hough,
+        _hough,
+        shapes={"small": [(211, 2), (13, 2)], "cpu": [(17011, 2), (180, 2)]},
+        cost=lambda p, n: Work(4 * (prod(p) + n[0] * DISTANCES), 6 * p[0] * n[0]),
+        draw=_draw_points,
+        dtype=np.int32,
     ),
-    "split-sums": Workload(
-        split_sums,
-        _split_sums,
+    "holt-winters": Workload(
+        holt_winters,
+        _holt_winters,
+        shapes={"small": [(37, 53), (3, 53)], "cpu": [(731, 3049), (3, 3049)]},
+        cost=lambda x, rates: Work(4 * (2 * prod(x) + prod(rates)), 9 * prod(x)),
+        draw=_draw_sales,
+        batch={0: 1, 1: 1},
+    ),
+    "steered-power": Workload(
+        steered_power,
+        partial(steered_power_in, np),
         shapes={
-            "small": [(211, 5), (211,), (211,)],
-            "cpu": [(150001, 23), (150001,), (150001,)],
+            "small": [(5, 7, 3)] * 2 + [(3, 5, 53)] * 2,
+            "cpu": [(257, 73, 6)] * 2 + [(6, 257, 311)] * 2,
         },
-        cost=lambda x, *_: Work(prod(x) + 4 * 2 * (x[0] + x[1] * BINS), 2 * prod(x)),
-        draw=_draw_examples,
-        batch=dict.fromkeys(range(3), 0),
-    ),
-    "biquad": Workload(
-        biquad,
-        _biquad,
-        shapes={"small": [(37, 53), (3,), (3,)], "cpu": [(613, 2501), (3,), (3,)]},
-        cost=lambda x, *_: Work(4 * 2 * prod(x), 9 * prod(x)),
-        draw=_draw_filter,
-    ),
-    "dilated-convolution": Workload(
-        dilated_convolution,
-        partial(dilated_by_product_in, np, partial(np.maximum, 0)),
-        shapes={
-            "small": [(3, 37, 11), (3, 11, 11), (11,)],
-            "cpu": [(29, 1201, 40), (3, 40, 40), (40,)],
-        },
-        cost=lambda x, w, _: Work(4 * (2 * prod(x) + prod(w)), 2 * prod(x[:2]) * prod(w)),
-        draw=_draw_block,
+        cost=lambda w, _, x, __: Work(
+            4 * (2 * prod(w) + 2 * prod(x) + w[1] * x[2]), (8 * w[2] + 4) * prod(w[:2]) * x[2]
+        ),
+        batch={2: 2, 3: 2},
     ),
 }
