@@ -364,8 +364,20 @@ class Programs(Values):
             at = [self.fitted(scope, index, extent, conditions) for index, extent in pairs]
             if len(point) > 1 and chance(rng, 50):
                 shape, at = (domain[0], shape[-1]), [point[0].text, at[-1]]
+        placing = list(scope.site.reads)
+        self.writes(scope, domain, shape, at, conditions, combine)
+        if chance(rng, 30):
+            # A second one goes to the same places, so that the two can join.
+            twin = self.opened("scatter", point)
+            twin.site.reads, twin.site.sibling = placing, scope.site.name
+            twin = replace(twin, tensors=scope.tensors)
+            other = combine if combine == "set" else pick(rng, add=4, max=1)
+            self.writes(twin, domain, shape, at, conditions, other)
+
+    def writes(self, scope, domain, shape, at, conditions, combine):
+        rng = self.rng
         if chance(rng, 25):
-            conditions.append(self.condition(scope))
+            conditions = [*conditions, self.condition(scope)]
         value = self.value(scope, self.dtype(), rng.randint(0, 2))
         writes = scope.site.points if combine == "add" else 1
         value = value.within(EXACT // 2 // writes) if value.dtype in FLOATS else value

@@ -89,7 +89,7 @@ def assorted(x):
     [
         ("columns.join('rows')", "their axes and ranges must be the same"),
         ("spread.join('rows')", "must not need each other's results"),
-        ("scan.join('rows')", "'scan' is not a map or a plain reduction"),
+        ("scan.join('rows')", "'scan' is not a map, a plain reduction or a scatter"),
         ("least.join('rows')", "'least' is an output, so their shapes must be the same"),
         ("rows.join('rows')", "name another stage"),
         ("rows.join('nothing')", "there is no stage 'nothing'"),

@@ -1,4 +1,4 @@
-"""Load once what a loop would load under a mask at each step, as one that lanes leave does.
+"""Load once what LLVM would load at each step of a loop: under a mask, or after a check.
 
 Runs on flat loops, while loads still have their guards.
 
@@ -21,11 +21,13 @@ from vecdsl.lower.statements import (
     Block,
     Break,
     Check,
+    Fetch,
     For,
     If,
     Let,
     Statement,
     Store,
+    Update,
     element,
     is_straight_vector,
     loads_of,
@@ -44,7 +46,7 @@ _MOST_HELD = 16
 def hoisted(block: Block, serials: Iterator[int] | None = None, in_vector: bool = False) -> Block:
     serials, result = serials or itertools.count(), list[Statement]()
     for statement in block:
-        if in_vector and isinstance(statement, For) and (loads := _steady_loads(statement)):
+        if isinstance(statement, For) and (loads := _steady_loads(statement, in_vector)):
             names = {each: variable(("steady", next(serials)), each.dtype) for each in loads}
             runs = less(statement.start, statement.stop)
             for load, name in names.items():
@@ -61,19 +63,31 @@ def hoisted(block: Block, serials: Iterator[int] | None = None, in_vector: bool 
     return tuple(result)
 
 
-def _steady_loads(loop: For) -> list[Expr]:
+def _steady_loads(loop: For, in_vector: bool) -> list[Expr]:
+    """Of a fold that lanes leave, or of a scalar loop that may raise."""
     match loop.body:
-        case [Break(), If(condition, steps, [])] if is_all_data(condition):
-            is_plain = all(isinstance(each, Store | Check) for each in steps)
-            stored = {target.attr for each in steps for target in targets_of(each)}
-            loads = dict.fromkeys(load for each in steps for load in loads_of(each))
-            return [
-                load
-                for load in (loads if is_plain else ())
-                if loop.var not in load.variables and accesses([load]) == [load]
-                if load.attr not in stored
-            ]
-    return []
+        case [Break(), If(condition, steps, [])] if in_vector and is_all_data(condition):
+            pass
+        case _ if not in_vector and loop.kind == "serial" and Check in map(type, loop.body):
+            steps = tuple(itertools.chain.from_iterable(map(_opened, loop.body)))
+        case _:
+            return []
+    if not all(isinstance(each, Store | Update | Check | Fetch) for each in steps):
+        return []
+    stored = {target.attr for each in steps for target in targets_of(each)}
+    loads = [load for each in steps if not isinstance(each, Fetch) for load in loads_of(each)]
+    return [
+        load
+        for load in dict.fromkeys(loads)
+        if loop.var not in load.variables and accesses([load]) == [load]
+        if load.attr not in stored
+    ]
+
+
+def _opened(statement: Statement) -> Block:
+    if isinstance(statement, If) and is_all_data(statement.condition):
+        return (*statement.then, *statement.otherwise)
+    return (statement,)
 
 
 def _has_partial_vectors(loop: For) -> bool:

@@ -63,11 +63,15 @@ class Store:
 
 @dataclass(frozen=True)
 class Update:
-    """Combines `value` into `target`, which several lanes of a vector may share."""
+    """Combines `value` into `target`, which several lanes of a vector may share.
+
+    The values `beside` it go into the next elements. Only the writer of LLVM IR makes those.
+    """
 
     target: Expr
     combiner: Combiner
     value: Expr
+    beside: tuple[Expr, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -216,7 +220,7 @@ def own_expressions(statement: Statement) -> tuple[Expr, ...]:
         case Store():
             return (*statement.targets, *statement.values)
         case Update():
-            return statement.target, statement.value
+            return statement.target, statement.value, *statement.beside
         case Allocate():
             return statement.extents
         case Check():
@@ -258,7 +262,7 @@ def with_expressions(statement: Statement, new: Sequence[Expr]) -> Statement:
         case Store():
             return Store(tuple(new[: len(new) // 2]), tuple(new[len(new) // 2 :]))
         case Update():
-            return Update(new[0], statement.combiner, new[1])
+            return Update(new[0], statement.combiner, new[1], tuple(new[2:]))
         case Allocate():
             return replace(statement, extents=tuple(new))
         case Check():

@@ -3,7 +3,8 @@
     a(i) = sum(k: w[i, k])                  a(i) = sum(k: w[i, k]), sum(k: w[i, k] * x[k])
     b(j, 0) = sum(n: w[j, n] * x[n])
 
-Axes and ranges are paired in order. An axis of length 1 needs no partner.
+Axes and ranges are paired in order. An axis of length 1 needs no partner, except in a scatter,
+which takes the other's writes.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +19,17 @@ from vecdsl.errors import ScheduleError
 from vecdsl.lang.build import all_of, any_of, conjuncts, equal, less, rebuild, substitute
 from vecdsl.lang.expr import ONE, TRUE, ZERO, Expr, evaluate, load, state, walk
 from vecdsl.lang.ordering import producers_first
-from vecdsl.lang.stages import Fold, Func, Output, Reduce, Stage, expressions, sources, transformed
+from vecdsl.lang.stages import (
+    Fold,
+    Func,
+    Output,
+    Reduce,
+    Scatter,
+    Stage,
+    expressions,
+    sources,
+    transformed,
+)
 from vecdsl.schedule.directives import CacheWrite, Directive, Join
 from vecdsl.schedule.refusals import refusal, require_stage
 
@@ -31,20 +42,22 @@ def joins_in(directives: Iterable[Directive]) -> dict[str, Join]:
 
 
 def long_axes(stage: Stage, safe: SafeAlgorithm) -> list[int]:
-    return [at for at, span in enumerate(safe.domains[stage.name].spans) if span != _SINGLE]
+    spans = enumerate(safe.domains[stage.name].spans)
+    return [at for at, span in spans if span != _SINGLE or isinstance(stage, Scatter)]
 
 
 def can_join(stage: Stage, safe: SafeAlgorithm) -> bool:
-    """Whether it is a map or a plain reduction that may be computed anywhere within its bounds."""
-    if not isinstance(stage, Func) or stage.order or stage.step:
+    """Whether it is no fold or recurrence, and may be computed anywhere within its bounds."""
+    if isinstance(stage, Func) and (stage.order or isinstance(stage.reduction, Fold)):
         return False
-    is_bounded = safe.domains[stage.name].is_bounded and stage.name not in safe.endless
-    return is_bounded and not isinstance(stage.reduction, Fold)
+    return safe.domains[stage.name].is_bounded and stage.name not in safe.endless and not stage.step
 
 
-def renaming(guest: Func, host: Func, safe: SafeAlgorithm) -> dict[Expr, Expr] | None:
+def renaming(guest: Stage, host: Stage, safe: SafeAlgorithm) -> dict[Expr, Expr] | None:
     """What the variables of `guest` are in `host`, if the two have the same loops."""
     ours, theirs = long_axes(guest, safe), long_axes(host, safe)
+    if isinstance(guest, Scatter) and len(guest.indices) != len(host.indices):
+        return None
     if len(ours) != len(theirs) or len(guest.ranges) != len(host.ranges):
         return None
     found = dict.fromkeys([axis.var for axis in guest.axes], ZERO)
@@ -67,7 +80,7 @@ def are_equal(ours: Sequence[Expr], theirs: Sequence[Expr], sizes: Scope) -> boo
     )
 
 
-def _ends(stage: Func, safe: SafeAlgorithm, names: Mapping[Expr, Expr]) -> Sequence[Expr]:
+def _ends(stage: Stage, safe: SafeAlgorithm, names: Mapping[Expr, Expr]) -> Sequence[Expr]:
     spans = [safe.domains[stage.name].spans[at] for at in long_axes(stage, safe)]
     ends = [end for each in spans for end in (each.start, each.stop) if end]
     return substitute([*ends, *sites.header(stage)], names)
@@ -110,7 +123,7 @@ def with_joins(safe: SafeAlgorithm, directives: Sequence[Directive]) -> SafeAlgo
 
 def _confined(stage: Stage, own: Domain, live: Expr, safe: SafeAlgorithm) -> Stage:
     """`stage`, made safe to run wherever `live` holds. Its proofs took its `own` for granted."""
-    if not isinstance(stage, Func) or not (needed := unimplied(own, live, safe.sizes)):
+    if not (needed := unimplied(own, live, safe.sizes)):
         return stage
 
     def rule(old: Expr, args: tuple[Expr, ...]) -> Expr:
@@ -120,7 +133,12 @@ def _confined(stage: Stage, own: Domain, live: Expr, safe: SafeAlgorithm) -> Sta
             args = (args[0], all_of([*needed, args[1]]), args[2])
         return rebuild(old, args)
 
-    guarded, reduction = partial(evaluate, rule=rule), stage.reduction
+    guarded = partial(evaluate, rule=rule)
+    if isinstance(stage, Scatter):
+        writes = transformed(stage.writes, guarded)
+        writes = tuple(replace(w, condition=all_of([*needed, w.condition])) for w in writes)
+        return replace(stage, writes=writes)
+    reduction = stage.reduction
     if isinstance(reduction, Reduce):
         reduction = replace(reduction, accumulators=transformed(reduction.accumulators, guarded))
     return replace(stage, values=guarded(stage.values), reduction=reduction)
@@ -135,13 +153,14 @@ def unimplied(own: Domain, live: Expr, sizes: Scope) -> list[Expr]:
     return [each for each in conjuncts(own.live) if known.simplify(each) is not TRUE]
 
 
-def _joined(guest: Stage, host: Stage, join: Join, safe: SafeAlgorithm) -> Func:
+def _joined(guest: Stage, host: Stage, join: Join, safe: SafeAlgorithm) -> Stage:
     for each in guest, host:
         if not can_join(each, safe):
-            cause = "is not a map or a plain reduction, of bounded size and outside any recurrence"
+            kinds = "a map, a plain reduction or a scatter"
+            cause = f"is not {kinds}, of bounded size and outside any recurrence"
             raise _refusal(join, f"{each.name!r} {cause}.")
-    assert isinstance(guest, Func)
-    assert isinstance(host, Func)
+    if isinstance(guest, Scatter) != isinstance(host, Scatter):
+        raise _refusal(join, "only one of them is a scatter.")
     if (names := renaming(guest, host, safe)) is None:
         raise _refusal(join, "their axes and ranges must be the same, in the same order.")
     is_output = any(each.stage == guest.name for each in safe.algorithm.outputs)
@@ -151,6 +170,11 @@ def _joined(guest: Stage, host: Stage, join: Join, safe: SafeAlgorithm) -> Func:
     )
     if is_output and not are_equal(ours, theirs, safe.sizes):
         raise _refusal(join, f"{guest.name!r} is an output, so their shapes must be the same.")
+    if isinstance(host, Scatter):
+        assert isinstance(guest, Scatter)
+        writes = transformed(guest.writes, partial(substitute, replacements=names))
+        return replace(host, writes=(*host.writes, *writes))
+    assert isinstance(guest, Func)
     if not isinstance(host.reduction, Reduce):
         return replace(host, values=(*host.values, *substitute(guest.values, names)))
     taken = len(list(expressions(host.reduction.accumulators)))

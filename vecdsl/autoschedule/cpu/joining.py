@@ -1,11 +1,11 @@
-"""Which reductions or outputs become one, so that what they have in common is worked out once.
+"""Which stages become one, so that what they have in common is worked out once.
 
 The gradients of a model's parameters are such sums, as are the components of a force. The gradients
-of an activation's inputs are such outputs.
+of an activation's inputs are such outputs, and the counts and sums of groups are such scatters.
 """
 
 import math
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -21,7 +21,7 @@ from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.lang.build import substitute
 from vecdsl.lang.expr import ONE, ZERO, Expr, accesses, indices_of, var, walk
-from vecdsl.lang.stages import Func, Stage, sources
+from vecdsl.lang.stages import Func, Scatter, Stage, sources
 from vecdsl.schedule.directives import Join
 from vecdsl.schedule.joins import are_equal, can_join, long_axes, renaming, unimplied
 from vecdsl.schedule.plan import is_map
@@ -33,6 +33,8 @@ _STATES, _SHARE_OF_REGISTERS = 8, 0.375
 _MOST_ELEMENTS, _MOST_GROUPS = 64, 8
 # Products of fewer arrays have larger register tiles by themselves, which save as many loads.
 _LEAST_OPERANDS = 3
+# Scatters of longer rows take them in vectors, and spend little on finding their places.
+_LONGEST_SCATTERED_ROW = 4
 _POLYNOMIAL = frozenset(("load", "add", "sub", "mul", "neg"))
 
 # An array or a stage and indices into it, or no name and a costly expression.
@@ -42,16 +44,17 @@ _Element: TypeAlias = tuple[str, tuple[Expr, ...]]
 class _Group(NamedTuple):
     """`elements` are what one term of the `stages` needs."""
 
-    stages: list[Func]
+    stages: list[Stage]
     elements: set[Hashable]
 
 
 def worth_joining(model: Model[Machine]) -> list[Join]:
-    """Only reductions with equally many others upstream, so that no two groups need each other."""
-    safe, alike, levels = model.safe, defaultdict[object, list[Func]](list), dict[str, int]()
+    """Only those with equally many others upstream, so that no two groups need each other."""
+    safe, alike, levels = model.safe, defaultdict[object, list[Stage]](list), dict[str, int]()
+    scatters = _scatters_with_twins(model)
     for name, stage in model.stages.items():
         levels[name] = max([levels.get(source, 0) for source in sources(stage)], default=0)
-        if isinstance(stage, Func) and stage.ranges and can_join(stage, safe):
+        if stage.ranges and (isinstance(stage, Func) or name in scatters) and can_join(stage, safe):
             levels[name] += 1
             if safe.readers[name] or name in model.outputs:
                 lengths = [n for n in map(length, model.whole(stage).values()) if n > 1]
@@ -60,6 +63,23 @@ def worth_joining(model: Model[Machine]) -> list[Join]:
             alike["outputs", *map(length, model.whole(stage).values())].append(stage)
     groups = [g for stages in alike.values() if len(stages) > 1 for g in _groups(stages, model)]
     return [Join(guest.name, host.name) for (host, *guests), _ in groups for guest in guests]
+
+
+def _scatters_with_twins(model: Model[Machine]) -> set[str]:
+    """Those that go to the same places as another."""
+    places = {n: _places(s, model) for n, s in model.stages.items() if isinstance(s, Scatter)}
+    counts = Counter(place for each in places.values() for place in each)
+    return {name for name, own in places.items() if any(counts[each] > 1 for each in own)}
+
+
+def _places(stage: Scatter, model: Model[Machine]) -> set[Hashable]:
+    """Where it goes, with variables named by position. One that sets cannot share out its terms."""
+    write, whole = stage.writes[0], model.whole(stage)
+    rows = [length(whole[each]) for each in write.index[-1:] if each in whole]
+    if max(rows, default=0) > _LONGEST_SCATTERED_ROW:
+        return set()
+    names = {own: var(str(at)) for at, own in enumerate(sites.loop_variables(stage))}
+    return {(write.combiner == "set", len(stage.indices), substitute(write.index, names))}
 
 
 def _is_a_plain_output(stage: Func, model: Model[Machine]) -> bool:
@@ -76,10 +96,11 @@ def _is_a_plain_output(stage: Func, model: Model[Machine]) -> bool:
     return is_map(stage) and can_join(stage, model.safe) and not is_choice
 
 
-def _groups(stages: list[Func], model: Model[Machine]) -> list[_Group]:
+def _groups(stages: list[Stage], model: Model[Machine]) -> list[_Group]:
     found: list[_Group] = []
     for stage in stages:
-        own = _Group([stage], _elements(stage, model))
+        shared = _places(stage, model) if isinstance(stage, Scatter) else _elements(stage, model)
+        own = _Group([stage], shared)
         for other in found[-_MOST_GROUPS:]:
             both = _together(other, own, model) if own.elements & other.elements else None
             if both and model.unless_set(stage, "join sums", NO_YES, True):
@@ -94,24 +115,28 @@ def _together(first: _Group, second: _Group, model: Model[Machine]) -> _Group | 
     both = [*first.stages, *second.stages]
     host, *guests = stages = sorted(both, key=lambda each: each.name not in model.outputs)
     most = max(_STATES, _SHARE_OF_REGISTERS * model.target.vector_registers)
-    is_few = sum(len(sites.innermost(each)) for each in stages) <= most
+    is_few = sum(map(_states, stages)) <= most
     if is_few and all(_always_fits(each, host, model) for each in guests):
         return _Group(stages, first.elements | second.elements)
     return None
 
 
-def _always_fits(guest: Func, host: Func, model: Model[Machine]) -> bool:
+def _states(stage: Stage) -> int:
+    return len(stage.writes if isinstance(stage, Scatter) else sites.innermost(stage))
+
+
+def _always_fits(guest: Stage, host: Stage, model: Model[Machine]) -> bool:
     """At any size, so that the schedule serves others too."""
     traced, sizes = model.remembered(_as_traced), model.remembered(_known_of_sizes)
     if guest.name not in traced or host.name not in traced:
         return False
-    is_output = guest.name in model.outputs
+    is_exact = guest.name in model.outputs or isinstance(guest, Scatter)
     own, other = (_domain(traced[each.name], model) for each in (guest, host))
     if not (own.is_bounded and other.is_bounded):
         return False
     if unimplied(own, other.live, sizes) or unimplied(other, own.live, sizes):
         return False
-    ours, theirs = (_ends(traced[each.name], is_output, model) for each in (guest, host))
+    ours, theirs = (_ends(traced[each.name], is_exact, model) for each in (guest, host))
     return are_equal(ours, theirs, sizes) and renaming(guest, host, model.safe) is not None
 
 

@@ -187,7 +187,9 @@ class TileProposer(Proposer):
         gathers = any(reacher.stride(read, vector) == math.inf for read in self.timer.hot)
         if gathers or not self.model.target.has_masked_memory:
             return []
-        most = min(_MOST_SCATTERED_LANES / self.native, MOST_COPIED_COST / self.bulk(True))
+        # The terms of several components are set side by side in registers.
+        lanes = _MOST_SCATTERED_LANES if len(stage.writes) == 1 else 2 * _SCATTERED_LANES
+        most = min(lanes / self.native, MOST_COPIED_COST / self.bulk(True))
         return [1 << int(math.log2(max(most, 1)))]
 
     def _with_terms(

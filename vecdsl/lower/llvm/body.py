@@ -24,8 +24,9 @@ from vecdsl.lower.llvm.instructions import (
     like,
 )
 from vecdsl.lower.llvm.joining import joined
+from vecdsl.lower.llvm.rows import in_rows
 from vecdsl.lower.llvm.transposes import turn
-from vecdsl.lower.llvm.updates import Updater, cheap_update_in
+from vecdsl.lower.llvm.updates import Updater, cheap_updates_in
 from vecdsl.lower.statements import (
     Allocate,
     Block,
@@ -46,6 +47,9 @@ from vecdsl.lower.statements import (
     targets_of,
 )
 
+# Each has code of its own for runs, and a point that goes to many places seldom has them.
+_MOST_UPDATES_WITH_RUNS = 4
+
 
 class Body:
     """`first_failure` is the status of a `Check` whose code is 1."""
@@ -58,13 +62,14 @@ class Body:
 
     def write(self, block: Block) -> None:
         """Checks store nothing, so the statement after them shares what they have read."""
-        run, block = list[Statement](), joined(block, self._frame.machine)
+        run, block = list[Statement](), in_rows(joined(block, self._frame.machine), self._frame)
+        updates = sum(isinstance(each, Update) for each in block)
         for at, statement in enumerate(block, 1):
             run.append(statement)
             if at == len(block) or not isinstance(statement, Check):
                 evaluation = Evaluation(self._frame, [e for s in run for e in own_expressions(s)])
                 for each in run:
-                    self._statement(each, evaluation)
+                    self._statement(each, evaluation, updates)
                 run = []
 
     def measure(self, buffer: Buffer, block: Block) -> ir.Value:
@@ -82,7 +87,8 @@ class Body:
             external(self._builder, "llvm.x86.sse.sfence", ir.VoidType(), [])
         self._frame.finish(status)
 
-    def _statement(self, statement: Statement, evaluation: Evaluation) -> None:
+    def _statement(self, statement: Statement, evaluation: Evaluation, updates: int) -> None:
+        """Its block has so many `updates`."""
         frame, builder, value = self._frame, self._builder, evaluation.value
         frame.stored = {target.attr for target in targets_of(statement)}
         evaluation.expect(() if isinstance(statement, Fetch) else own_expressions(statement))
@@ -93,8 +99,9 @@ class Body:
                 self._parallel(statement, value(statement.start), value(statement.stop))
             case For():
                 self._serial(statement, value(statement.start), value(statement.stop))
-            case If() if not frame.lanes and (update := cheap_update_in(statement)):
-                Updater(frame, update, evaluation).write_if(value(statement.condition))
+            case If() if cheap := cheap_updates_in(statement, frame):
+                for update in cheap:
+                    Updater(frame, update, evaluation).write_if(value(statement.condition))
             case If():
                 self._branch(statement, value(statement.condition))
             case Let(var, named):
@@ -106,7 +113,7 @@ class Body:
                     keeps = each.op == "select" and target in each.args[1:]
                     evaluation.storer(target).store(self._whole(own, each) if keeps else own)
             case Update():
-                Updater(frame, statement, evaluation).write()
+                Updater(frame, statement, evaluation).write(updates <= _MOST_UPDATES_WITH_RUNS)
             case Turn():
                 turn(frame, statement, evaluation)
             case Fetch(place, ahead) if place.op == "load":

@@ -1,12 +1,23 @@
 """Take a vector apart, where no instruction reaches memory with all its lanes at once."""
 
+from collections.abc import Sequence
+
 from llvmlite import ir
 
 from vecdsl.lang.dtypes import DType
 from vecdsl.lower.flatten import CACHE_LINE
 from vecdsl.lower.llvm.abi import I1, I32, I64, POINTER
 from vecdsl.lower.llvm.frame import Frame
-from vecdsl.lower.llvm.instructions import intrinsic, lanes_of, memory_type, opaque, widened
+from vecdsl.lower.llvm.instructions import (
+    alike,
+    intrinsic,
+    joined,
+    lanes_of,
+    memory_type,
+    opaque,
+    shuffled,
+    widened,
+)
 
 
 def apart(frame: Frame, offsets: ir.Value) -> list[ir.Value]:
@@ -48,19 +59,37 @@ def copy_in_pieces(frame: Frame, source: ir.Value, target: ir.Value, dtype: DTyp
             builder.store(piece, there, align=dtype.itemsize)
 
 
-class LaneReader:
-    """Through memory, since taking a lane that a counter names out of a register is slow."""
+def side_by_side(builder: ir.IRBuilder, scalars: Sequence[ir.Value]) -> ir.Value:
+    """A vector of them, unless there is just one."""
+    if len(scalars) == 1:
+        return scalars[0]
+    row = ir.Constant(ir.VectorType(scalars[0].type, len(scalars)), None)
+    for at, each in enumerate(scalars):
+        row = builder.insert_element(row, each, I32(at))
+    return row
 
-    def __init__(self, frame: Frame, value: ir.Value) -> None:
-        self._builder, self._value = frame.builder, value
-        if lanes_of(value):
-            self._slot = frame.slot(value.type, CACHE_LINE)
-            frame.builder.store(value, self._slot, align=CACHE_LINE)
+
+class LaneReader:
+    """Through memory, since taking a lane that a counter names out of a register is slow.
+
+    It gives that lane of each of `values` side by side. Their number is a power of two.
+    """
+
+    def __init__(self, frame: Frame, values: Sequence[ir.Value]) -> None:
+        builder, values = frame.builder, alike(frame.builder, *values)
+        self._builder, self._count, self._lanes = builder, len(values), lanes_of(values[0])
+        if not self._lanes:
+            self._value = side_by_side(builder, values)
+            return
+        self._value = joined(builder, values)
+        if self._count > 1:
+            picks = [at * self._lanes + n for n in range(self._lanes) for at in range(self._count)]
+            self._value = shuffled(builder, self._value, picks)
+        self._slot = frame.slot(self._value.type, CACHE_LINE)
+        builder.store(self._value, self._slot, align=CACHE_LINE)
 
     def __getitem__(self, lane: ir.Value) -> ir.Value:
-        if not lanes_of(self._value):
+        if not self._lanes:
             return self._value
-        element = self._value.type.element
-        return self._builder.load(
-            self._builder.gep(self._slot, [lane], source_etype=element), typ=element
-        )
+        row = widened(self._value.type.element, self._count * (self._count > 1))
+        return self._builder.load(self._builder.gep(self._slot, [lane], source_etype=row), typ=row)

@@ -163,7 +163,7 @@ class Loader(Access):
                 if self._is_cut_short(mask):
                     copy_running_lanes(frame, start, slot, self._load.dtype)
                 else:
-                    places = LaneReader(frame, integers(pattern))
+                    places = LaneReader(frame, [integers(pattern)])
                     with frame.each_lane(mask) as lane:
                         one = self.read(self.address(places[lane], start))
                         builder.store(one, self.address(lane, slot))

@@ -107,7 +107,7 @@ class _Window:
         """In a loop, which is little code for what only the ends of the buffer need."""
         frame, builder, first = self._frame, self._builder, self._first
         vector = widened(memory_type(self._load.dtype), frame.lanes)
-        slot, offsets = frame.slot(vector, CACHE_LINE), LaneReader(frame, self._offsets)
+        slot, offsets = frame.slot(vector, CACHE_LINE), LaneReader(frame, [self._offsets])
         start = first.address(I64(self._constant + column))
         builder.store(ir.Constant(vector, None), slot)
         with frame.each_lane(mask) as lane:

@@ -1,6 +1,6 @@
 """Write a scatter's update. Lanes that might share an element go one by one, so that all count."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
@@ -13,7 +13,9 @@ from vecdsl.lower.llvm.abi import I1, I64, POINTER
 from vecdsl.lower.llvm.expressions import Evaluation
 from vecdsl.lower.llvm.frame import Frame
 from vecdsl.lower.llvm.instructions import across, lanes_of, opaque, shuffled, splat, widened
-from vecdsl.lower.llvm.lanes import LaneReader
+from vecdsl.lower.llvm.lanes import LaneReader, side_by_side
+from vecdsl.lower.llvm.rows import in_rows
+from vecdsl.lower.llvm.runs import RUN_LANES, Runs, has_runs
 from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.statements import If, Update, own_expressions, variable
 
@@ -24,43 +26,55 @@ _COMBINED_TYPES = (FLOAT32, FLOAT64, INT32, INT64)
 _MOST_WASTED_COST = 16
 
 
-def cheap_update_in(branch: If) -> Update | None:
-    """The one statement of a branch on data, if it is better run in vain than jumped over."""
-    match branch:
-        case If(condition, [Update() as update], []) if is_all_data(condition):
-            own = {*walk(own_expressions(update))} - {*walk([condition])}
-            is_cheap = sum(cost_of(each) for each in own if each.reads) <= _MOST_WASTED_COST
-            return update if is_cheap else None
-    return None
+def cheap_updates_in(branch: If, frame: Frame) -> list[Update]:
+    """The statements of a branch on data, if they are better run in vain than jumped over."""
+    if frame.lanes or branch.otherwise or not is_all_data(branch.condition):
+        return []
+    body = in_rows(branch.then, frame)
+    updates = [each for each in body if isinstance(each, Update)]
+    own = {*walk(e for each in updates for e in own_expressions(each))} - {
+        *walk([branch.condition])
+    }
+    is_cheap = sum(cost_of(each) for each in own if each.reads) <= _MOST_WASTED_COST
+    return updates if is_cheap and len(updates) == len(body) else []
 
 
 class Updater:
     def __init__(self, frame: Frame, update: Update, evaluation: Evaluation) -> None:
         self._frame, self._builder, self._update = frame, frame.builder, update
         self._evaluation, self._access = evaluation, evaluation.storer(update.target)
-        self._value = evaluation.value(update.value)
+        self._values = [evaluation.value(each) for each in (update.value, *update.beside)]
 
-    def write(self) -> None:
-        frame, builder, access, value = self._frame, self._builder, self._access, self._value
+    def write(self, seeks_runs: bool) -> None:
+        builder, access, value = self._builder, self._access, self._values[0]
         if (count := access.short_run) and self._update.combiner != "set":
             self._in_pieces(count)
-            return
-        if access.lanes_are_apart:
+        elif access.lanes_are_apart:
             if self._update.combiner != "set":
                 value = self._combined(self._evaluation.loader(self._update.target).load(), value)
             access.store(value)
-            return
-        if self._is_to_one_element():
+        elif self._can_combine_lanes() and not self._frame.varies(self._update.target):
             place = access.address(self._evaluation.value(self._update.target.args[1]))
-            self._one(place, self._across_lanes())
-            return
-        (offset, constant), mask = access.offsets(), frame.mask
-        first = access.address(I64(constant))
-        offsets, values = (LaneReader(frame, each) for each in (offset, access.for_memory(value)))
+            self._one(place, side_by_side(builder, [*map(self._across_lanes, self._values)]))
+        elif seeks_runs and self._can_combine_lanes() and not self._frame.lanes % RUN_LANES:
+            offsets, _ = access.offsets()
+            with builder.if_else(has_runs(builder, offsets)) as (in_runs, apart):
+                with in_runs:
+                    self._run_by_run(Runs(builder, offsets, self._frame.mask))
+                with apart:
+                    self._lane_by_lane()
+        else:
+            self._lane_by_lane()
 
-        def update(lane: ir.Value) -> None:
-            self._one(access.address(offsets[lane], first), values[lane])
+    def _run_by_run(self, runs: Runs) -> None:
+        values = [splat(self._builder, each, self._frame.lanes) for each in self._values]
+        update = self._of_a_lane([runs.wholes(each, self._combined) for each in values])
+        with self._frame.each_lane(runs.ends) as lane:
+            update(lane)
 
+    def _lane_by_lane(self) -> None:
+        frame, builder, mask = self._frame, self._builder, self._frame.mask
+        update = self._of_a_lane(self._values)
         if mask is None or frame.known_lanes:
             self._first_lanes(update, frame.known_lanes or frame.lanes or 1)
             return
@@ -69,6 +83,13 @@ class Updater:
             self._first_lanes(update, frame.lanes)
         with frame.only(builder.not_(is_full)), frame.each_lane(mask) as lane:
             update(lane)
+
+    def _of_a_lane(self, values: Sequence[ir.Value]) -> Callable[[ir.Value], None]:
+        frame, access = self._frame, self._access
+        offset, constant = access.offsets()
+        first, offsets = access.address(I64(constant)), LaneReader(frame, [offset])
+        rows = LaneReader(frame, [access.for_memory(each) for each in values])
+        return lambda lane: self._one(access.address(offsets[lane], first), rows[lane])
 
     def _first_lanes(self, update: Callable[[ir.Value], None], count: int) -> None:
         """Many are read back in a loop, which is quicker than to take them out of registers."""
@@ -83,19 +104,21 @@ class Updater:
 
     def write_if(self, condition: ir.Value) -> None:
         """For scalar code, with no branch: a point that does not count goes to a spare element."""
-        builder, access, spare = self._builder, self._access, self._frame.slot(I64)
-        self._frame.entry.store(I64(0), spare)
+        builder, access = self._builder, self._access
+        row = side_by_side(builder, [access.for_memory(each) for each in self._values])
+        spare = self._frame.slot(row.type)
+        self._frame.entry.store(ir.Constant(row.type, None), spare, align=1)
         real = access.address(access.offsets()[0])
         own, other = (builder.ptrtoint(each, I64) for each in (real, spare))
         # LLVM would find the select in this masking, and make a branch of it again.
         bits = opaque(builder, builder.sext(condition, I64))
         chosen = builder.add(other, builder.and_(builder.sub(own, other), bits))
-        self._one(builder.inttoptr(chosen, POINTER), access.for_memory(self._value))
+        self._one(builder.inttoptr(chosen, POINTER), row)
 
     def _in_pieces(self, count: int) -> None:
         """A masked store would hold up the next load of the same row, or of its neighbour."""
         builder, access, first = self._builder, self._access, 0
-        values = splat(builder, access.for_memory(self._value), self._frame.lanes)
+        values = splat(builder, access.for_memory(self._values[0]), self._frame.lanes)
         for size in [1 << n for n in reversed(range(count.bit_length())) if count >> n & 1]:
             if size == 1:
                 part = builder.extract_element(values, I64(first))
@@ -104,18 +127,15 @@ class Updater:
             self._one(access.address(I64(first), access.first_lane()), part)
             first += size
 
-    def _is_to_one_element(self) -> bool:
-        update, frame = self._update, self._frame
-        is_plain = update.combiner != "set" and update.value.dtype in _COMBINED_TYPES
-        return is_plain and frame.lanes > 1 and not frame.varies(update.target)
+    def _can_combine_lanes(self) -> bool:
+        is_plain = self._update.combiner != "set" and self._update.value.dtype in _COMBINED_TYPES
+        return is_plain and self._frame.lanes > 1
 
-    def _across_lanes(self) -> ir.Value:
+    def _across_lanes(self, given: ir.Value) -> ir.Value:
         """The values of the lanes that are running, combined half with half."""
         frame, builder, lanes = self._frame, self._builder, self._frame.lanes
         nothing = identity(self._update.combiner, self._update.value.dtype)
-        value, blank = (
-            splat(builder, e, lanes) for e in (self._value, self._evaluation.value(nothing))
-        )
+        value, blank = (splat(builder, e, lanes) for e in (given, self._evaluation.value(nothing)))
         if frame.mask is not None:
             value = builder.select(frame.mask, value, blank)
         count = 1 << (lanes - 1).bit_length()

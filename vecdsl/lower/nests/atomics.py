@@ -21,7 +21,7 @@ from vecdsl.lower.nests.counting import quotient_up
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.skeleton import Skeleton
 from vecdsl.lower.nests.totals import Totals
-from vecdsl.lower.nests.writes import filled, updates, written
+from vecdsl.lower.nests.writes import filled, guarded, updates, written
 from vecdsl.lower.statements import Allocate, Block, For, Store, Update, element, variable, when
 from vecdsl.schedule.directives import ON_GPU, Kind
 from vecdsl.schedule.widths import USUAL_THREADS
@@ -79,7 +79,7 @@ def _binned(header: Header, lengths: list[Expr]) -> Skeleton | None:
             block += when([apply("ne", value, empty[n])], (update,))
         return block
 
-    skeleton = header.skeleton(sum(updates(header, bin_of), ()))
+    skeleton = header.skeleton(guarded(header, updates(header, bin_of)))
     layer, kinds = skeleton.layers[first], {loop.kind for loop in inside}
     layer.before = (
         *[Allocate(bin_of(n, ()).attr, dtype, tuple(lengths)) for n, dtype in enumerate(held)],

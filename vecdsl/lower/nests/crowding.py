@@ -115,13 +115,13 @@ def _meeting(write: Write, lengths: Mapping[Expr, Expr]) -> Expr:
     shares, rest = [], dict(lengths)
     for at, index in enumerate(write.index):
         others = {v for n, each in enumerate(write.index) if n != at for v in each.variables}
-        own = [rest.pop(v) for v in lengths if v not in others and _is_linear(index, v)]
+        own = [rest.pop(v) for v in lengths if v not in others and is_linear(index, v)]
         each = [product(own[:n] + own[n + 1 :]) for n in range(len(own))]
         shares += [reduce(minimum, each)] if own else []
     return product([*shares, *rest.values()])
 
 
-def _is_linear(index: Expr, var: Expr) -> bool:
+def is_linear(index: Expr, var: Expr) -> bool:
     """Whether `index` is a multiple of `var`, and not 0 times, plus what does not depend on it."""
     while index.op in ("add", "sub", "mul"):
         moving = [each for each in index.args if var in each.variables]

@@ -1,20 +1,20 @@
 """Scatters: fill, then update. Threads that combine each get a copy of their own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-from vecdsl.lang.build import add, apply, cast, floordiv, less, mod, mul
+from vecdsl.lang.build import add, apply, floordiv, less, mod, mul
 from vecdsl.lang.dtypes import INT64
 from vecdsl.lang.expr import ZERO, Expr, const
 from vecdsl.lang.stages import Scatter
 from vecdsl.lower.flatten import LONGEST_UNPADDED_BYTES
-from vecdsl.lower.nests.combining import identity
+from vecdsl.lower.nests.copies import copies_of
 from vecdsl.lower.nests.counting import quotient_up
 from vecdsl.lower.nests.header import Header
 from vecdsl.lower.nests.skeleton import Skeleton, chunk_of
 from vecdsl.lower.nests.totals import Totals
-from vecdsl.lower.nests.writes import copy_type, filled, updates, value_in_copy, written
-from vecdsl.lower.statements import Allocate, Block, For, Store, element, variable, when
+from vecdsl.lower.nests.writes import filled, guarded, updates, written
+from vecdsl.lower.statements import Block, For, Store, variable, when
 
 # The lanes of a sweep run on through rows this short, which no buffer pads.
 _LONGEST_JOINED_ROW = LONGEST_UNPADDED_BYTES // INT64.itemsize
@@ -30,58 +30,47 @@ def scattering(
     threaded = [at for at, loop in enumerate(loops) if loop.ranges and loop.kind == "parallel"]
     copied = [n for n, write in enumerate(stage.writes) if threaded and write.combiner != "set"]
     tile, start = header.tile(header.first), header.element(header.first)
-    held = {n: copy_type(stage.writes[n], stage.dtypes[n]) for n in copied}
-
-    def copy(n: int, index: Sequence[Expr]) -> Expr:
-        return element(((stage.name, "copy"), n), index, held[n])
-
-    def place(n: int, index: Sequence[Expr]) -> Expr:
-        if n not in copied:
-            return written(header, point, n, index)
-        chunk = chunk_of(loops[threaded[0]].counter)
-        return copy(n, [chunk, *[point.counts[loop.key] for loop in tile], *index])
-
-    totals = Totals(header, lengths, is_finished)
-    skeleton = header.skeleton(sum(updates(header, place), ()) if copied else totals.updates())
 
     def each_element(body: Callable[[list[Expr]], Block]) -> Block:
         sweep = _sweep(stage.name, lengths, lanes, bool(threaded), body)
         return counting.around(tile, sweep, start.guards)
 
-    first = skeleton.layers[header.first]
-    is_filled_late = len(copied) == len(stage.writes)
-    first.before += () if is_filled_late else each_element(partial(filled, header))
     if not copied:
-        first.before += totals.opening(each_element)
+        totals = Totals(header, lengths, is_finished)
+        skeleton = header.skeleton(totals.updates())
+        first = skeleton.layers[header.first]
+        first.before += each_element(partial(filled, header)) + totals.opening(each_element)
         first.after = totals.closing(each_element)
         return skeleton
+
+    chunk, counters = chunk_of(loops[threaded[0]].counter), [loop.counter for loop in tile]
+    copies = copies_of(stage, copied, counting.nest)
+    direct = updates(header, partial(written, header, point))
+    blocks = {n: block for n, block in direct.items() if n not in copied}
+    values, own = point.put([w.value for w in stage.writes]), [point.counts[e.key] for e in tile]
+    for copy in copies:
+        leader, *others = copy.components
+        index = [chunk, *own, *point.put(stage.writes[leader].index)]
+        blocks |= {leader: tuple(copy.updates(index, values)), **dict.fromkeys(others, ())}
+    skeleton = header.skeleton(guarded(header, blocks))
     skeleton.layers[threaded[0]].chunks = chunks
     for at in threaded[1:]:
         skeleton.layers[at].kind = "serial"
-    chunk, counters = chunk_of(loops[threaded[0]].counter), [loop.counter for loop in tile]
+    is_filled_late = len(copied) == len(stage.writes)
 
     def cleared(index: list[Expr]) -> Block:
-        values = tuple(identity(stage.writes[n].combiner, held[n]) for n in copied)
-        return (Store(tuple(copy(n, [chunk, *counters, *index]) for n in copied), values),)
+        return tuple(copy.cleared([chunk, *counters, *index]) for copy in copies)
 
     def merged(index: list[Expr]) -> Block:
-        targets = tuple(written(header, start, n, index) for n in copied)
-        values = tuple(
-            apply(
-                stage.writes[n].combiner,
-                target,
-                cast(
-                    value_in_copy(stage.writes[n], copy(n, [chunk, *counters, *index])),
-                    target.dtype,
-                ),
-            )
-            for n, target in zip(copied, targets, strict=True)
-        )
+        held = {n: v for copy in copies for n, v in copy.values([chunk, *counters, *index]).items()}
+        targets = {n: written(header, start, n, index) for n in held}
+        totals = tuple(apply(stage.writes[n].combiner, targets[n], held[n]) for n in held)
         filling = filled(header, index) if is_filled_late else ()
-        return (*filling, For(chunk, ZERO, const(chunks), (Store(targets, values),)))
+        return (*filling, For(chunk, ZERO, const(chunks), (Store((*targets.values(),), totals),)))
 
-    rooms = (const(chunks), *map(counting.room, tile), *lengths)
-    first.before += tuple(Allocate(copy(n, ()).attr, held[n], rooms) for n in copied)
+    first, rooms = skeleton.layers[header.first], (const(chunks), *map(counting.room, tile))
+    first.before += () if is_filled_late else each_element(partial(filled, header))
+    first.before += tuple(copy.allocation([*rooms, *lengths]) for copy in copies)
     first.before += (For(chunk, ZERO, const(chunks), each_element(cleared), "parallel"),)
     first.after = each_element(merged)
     return skeleton

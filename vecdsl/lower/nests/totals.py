@@ -22,7 +22,7 @@ from vecdsl.lang.stages import Scatter
 from vecdsl.lower.nests.combining import identity
 from vecdsl.lower.nests.crowding import crowding
 from vecdsl.lower.nests.header import Header
-from vecdsl.lower.nests.writes import copy_type, updates, value_in_copy, written
+from vecdsl.lower.nests.writes import copy_type, guarded, updates, value_in_copy, written
 from vecdsl.lower.statements import (
     Allocate,
     Block,
@@ -59,7 +59,9 @@ class Totals:
         counts = [header.point.counts[loop.key] for loop in self._tile]
         plain = updates(header, lambda n, index: written(header, header.point, n, index))
         kept = updates(header, lambda n, index: self._total(n, [*counts, *index]))
-        for wanted, if_so, if_not in zip(self._wanted, kept, plain, strict=True):
+        for wanted in dict.fromkeys(self._wanted):
+            own = [n for n, each in enumerate(self._wanted) if each is wanted]
+            if_so, if_not = (guarded(header, {n: each[n] for n in own}) for each in (kept, plain))
             block += [_only(wanted, if_so), _only(negation(wanted), if_not)]
         return sum(block, ())
 

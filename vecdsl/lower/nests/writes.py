@@ -1,11 +1,13 @@
 """What a scatter does at one point of its domain, and at one element of its result."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
+from vecdsl.analysis.faults import Fault
 from vecdsl.lang.build import cast, equal, mul, select, substitute
 from vecdsl.lang.dtypes import FLOAT32, FLOAT64, INT64, DType
-from vecdsl.lang.expr import ONE, ZERO, Expr, const
+from vecdsl.lang.expr import ZERO, Expr, const
 from vecdsl.lang.stages import Scatter, Write
 from vecdsl.lower.nests.combining import wide
 from vecdsl.lower.nests.counting import Point
@@ -34,23 +36,47 @@ def copy_type(write: Write, dtype: DType) -> DType:
 
 def value_in_copy(write: Write, held: Expr) -> Expr:
     """Where nothing was counted, it is the zero that leaves even a negative one alone."""
-    if not is_a_count(write):
+    if not is_a_count(write) or held.dtype != INT64:
         return held
     total = mul(cast(held, FLOAT64), cast(write.value, FLOAT64))
     return select(equal(held, ZERO), const(-0.0, FLOAT64), total)
 
 
-def updates(header: Header, place: Callable[[int, Sequence[Expr]], Expr]) -> list[Block]:
-    """Each write of one point. `place` gives a target for a component and an index."""
+def term_for(write: Write, value: Expr, held: DType) -> Expr:
+    """What an element of type `held` takes in, where `write` has this `value`."""
+    return const(1, held) if is_a_count(write) and held == INT64 else cast(value, held)
+
+
+def unchecked(condition: Expr) -> Expr:
+    return condition.args[0] if condition.op == "checked" else condition
+
+
+def updates(header: Header, place: Callable[[int, Sequence[Expr]], Expr]) -> dict[int, Block]:
+    """Each write of one point, without its condition. `place` gives its target for an index."""
     assert isinstance(header.stage, Scatter)
-    blocks = []
+    found = {}
     for n, write in enumerate(header.stage.writes):
-        condition, value, *index = header.point.put([write.condition, write.value, *write.index])
+        value, *index = header.point.put([write.value, *write.index])
         target = place(n, index)
-        is_counted = is_a_count(write) and target.dtype == INT64
-        update = Update(target, write.combiner, ONE if is_counted else cast(value, target.dtype))
-        blocks.append(when([condition], (update,)))
-    return blocks
+        found[n] = (Update(target, write.combiner, term_for(write, value, target.dtype)),)
+    return found
+
+
+def guarded(header: Header, blocks: Mapping[int, Block]) -> Block:
+    """The blocks of some writes, under their conditions. Those with the same one share its test."""
+    stage, alike = header.stage, defaultdict[Expr, list[int]](list)
+    assert isinstance(stage, Scatter)
+    for n in blocks:
+        alike[unchecked(stage.writes[n].condition)].append(n)
+    found: Block = ()
+    for condition, group in alike.items():
+        own = [stage.writes[n].condition for n in group]
+        checks = {each.args[1]: each.args[2] for each in reversed(own) if each.op == "checked"}
+        test = condition
+        for failed, code in checks.items():
+            test = Fault(failed, code).checking(test)
+        found += when(header.point.put([test]), sum((blocks[n] for n in group), ()))
+    return found
 
 
 def filled(header: Header, index: Sequence[Expr]) -> Block:
