@@ -18,6 +18,8 @@ from vecdsl.target import Gpu, Machine, Target
 _STORES = {Machine: (2, 16), Gpu: (32, 64)}
 # Under a map, a buffer also costs a loop of its own, and rows that push others out of the cache.
 _UNDER_A_MAP = 4
+# With more operations, it does not matter which of a map's loads its reader has anyway.
+_CHEAP = 16
 # Each read of an inlined stage is a copy to compile.
 MOST_READS = 64
 # Under a larger window, too many vectors would touch an edge, where lanes gather.
@@ -77,7 +79,26 @@ def pays_to_inline(stage: Stage, model: Model[Target]) -> bool:
     if all(is_map(model.stages[read.host]) for read in reads):
         near = max(near, _UNDER_A_MAP)
     is_near = len({read.host for read in reads}) == 1
-    return repeats * own <= own + repeats + (near if is_near else far)
+    stored = own + repeats + (near if is_near else far)
+    if repeats * own > stored and is_near and own <= _CHEAP and isinstance(model.target, Machine):
+        own -= sum(_loads_at_hand(stage, read, model) for read in reads) / len(reads)
+    return repeats * own <= stored
+
+
+def _loads_at_hand(stage: Stage, read: Read, model: Model[Target]) -> int:
+    """Of what a map and the maps behind it read, how much a map that reads it has anyway."""
+    if not is_map(model.stages[read.host]) or read.is_guarded:
+        return 0
+    count, pending = 0, [(stage, read.indices)]
+    for each, indices in pending:
+        point = dict(zip([axis.var for axis in each.axes], indices, strict=True))
+        for load in accesses(sites.results(each)):
+            moved = tuple(model.moved(read.host, False, i, point) for i in indices_of(load))
+            if replace(read, source=load.attr[0], indices=moved) in model.reads_by[read.host]:
+                count += 1
+            elif load.attr[0] in model.remembered(_private_maps):
+                pending.append((model.stages[load.attr[0]], moved))
+    return count
 
 
 def _is_a_look_up_of_rows(stage: Stage, model: Model[Target]) -> bool:
@@ -157,16 +178,25 @@ def chain_cost(stage: Stage, model: Model[Target]) -> float:
 
 
 def _chain_costs(model: Model[Target]) -> dict[str, float]:
-    stages, costs = model.stages, dict[str, float]()
-    loads = {name: accesses(sites.results(s)) for name, s in stages.items() if is_map(s)}
-    readers = Counter(source for stage in stages.values() for source in sources(stage))
-    for name, own in loads.items():
-        costs[name] = cost(sites.results(stages[name]))
-        for source, count in Counter(load.attr[0] for load in own).items():
-            is_private = source in costs and source not in model.outputs
-            if is_private and count == readers[source] == 1:
-                costs[name] += (costs[source] - 1) * (model.ends(source) == model.ends(name))
+    costs, private = dict[str, float](), model.remembered(_private_maps)
+    for name, stage in model.stages.items():
+        if is_map(stage):
+            behind = [costs[source] - 1 for source in sources(stage) if source in private]
+            costs[name] = cost(sites.results(stage)) + sum(behind)
     return costs
+
+
+def _private_maps(model: Model[Target]) -> set[str]:
+    """Those that are read just once, by a map of the same shape."""
+    maps = {name: stage for name, stage in model.stages.items() if is_map(stage)}
+    readers = Counter(source for stage in model.stages.values() for source in sources(stage))
+    return {
+        source
+        for name, stage in maps.items()
+        for source, count in Counter(e.attr[0] for e in accesses(sites.results(stage))).items()
+        if source in maps and source not in model.outputs and count == readers[source] == 1
+        if model.ends(source) == model.ends(name)
+    }
 
 
 def _repeats(stage: Stage, model: Model[Target]) -> float:

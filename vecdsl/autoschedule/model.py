@@ -78,6 +78,7 @@ class Model(Generic[T_co]):
         self.sizes = assumed(safe.algorithm, variant)
         self.reads_of: dict[str, dict[Read, None]] = defaultdict(dict)
         self.reads_by: dict[str, dict[Read, None]] = defaultdict(dict)
+        self.inlined: set[str] = set()
         # For each stage that has loops of its own at every read, the number of those.
         self.per_read: dict[str, int] = {}
         # For a read in one piece of a stack, the axis that chooses the piece.
@@ -89,8 +90,9 @@ class Model(Generic[T_co]):
         self.unchosen: dict[tuple[str, Expr], float] = defaultdict(float)
         # The variables that a stage computes with, other than in the indices of its reads.
         self.operands: dict[str, set[Expr]] = defaultdict(set)
-        # The stages whose terms go through a function, such as `exp`.
+        # The stages whose terms go through a function, such as `exp`, and those whose results do.
         self.with_functions: set[str] = set()
+        self.maps_with_functions: set[str] = set()
         self._costs: dict[tuple[str, bool], float] = defaultdict(float)
         self._boxes: dict[str, list[Ends]] = {}
         self._independent: dict[str, list[Expr]] = {}
@@ -121,6 +123,8 @@ class Model(Generic[T_co]):
         pieces = pieces_of(stage)
         if has_function(sites.terms(stage)):
             self.with_functions.add(stage.name)
+        if has_function(sites.results(stage)):
+            self.maps_with_functions.add(stage.name)
         for roots, in_terms in ((outside, False), (sites.terms(stage), True)):
             self._costs[stage.name, in_terms] += cost(roots)
             self.operands[stage.name] |= computed_with(roots)
@@ -134,9 +138,11 @@ class Model(Generic[T_co]):
     def inline(self, stage: Stage) -> None:
         own, loads = cost(sites.results(stage)), accesses(sites.results(stage))
         reads = self.reads_of.pop(stage.name, {})
+        self.inlined.add(stage.name)
         pieces, operands = pieces_of(stage), computed_with(sites.results(stage))
         if has_function(sites.results(stage)):
             self.with_functions.update(read.host for read in reads if read.in_terms)
+            self.maps_with_functions.update(read.host for read in reads if not read.in_terms)
         for read in reads:
             del self.reads_by[read.host][read]
             self._costs[read.host, read.in_terms] += (own - 1) * self.share(read)
@@ -147,13 +153,21 @@ class Model(Generic[T_co]):
             point = dict(zip([axis.var for axis in stage.axes], read.indices, strict=True))
             self.operands[read.host] |= {v for own in operands for v in point[own].variables}
             for access in loads:
-                indices = tuple(self._moved(read, index, point) for index in indices_of(access))
+                indices = tuple(
+                    self.moved(read.host, read.in_terms, index, point)
+                    for index in indices_of(access)
+                )
                 is_guarded = read.is_guarded or access.args[0] is not TRUE
                 used = read.in_guard.union(*[point[v].variables for v in access.args[0].variables])
                 new = Read(read.host, access.attr[0], indices, read.in_terms, is_guarded, used)
                 self._add(new, chooser or (point.get(pieces[access]) if access in pieces else None))
                 if read in self.shared:
                     self.shared.add(new)
+
+    def moved(self, host: str, in_terms: bool, index: Expr, point: Mapping[Expr, Expr]) -> Expr:
+        """`index` at `point`. A window's reads have few different indices along each axis."""
+        used = tuple(each for each in point.items() if each[0] in index.variables)
+        return self.remembered(Model._within, host, in_terms, index, used)
 
     def share(self, read: Read) -> float:
         """Of its host's elements, those for which a read counts."""
@@ -426,11 +440,6 @@ class Model(Generic[T_co]):
             if is_axis and length(self.whole(host)[chooser]) <= _MOST_PIECES:
                 self.choosers[read] = chooser
         self.reads_of[read.source][read] = self.reads_by[read.host][read] = None
-
-    def _moved(self, read: Read, index: Expr, point: Mapping[Expr, Expr]) -> Expr:
-        """`index` at `point`. A window's reads have few different indices along each axis."""
-        used = tuple(each for each in point.items() if each[0] in index.variables)
-        return self.remembered(Model._within, read.host, read.in_terms, index, used)
 
     def _within(
         self, host: str, in_terms: bool, index: Expr, point: Iterable[tuple[Expr, Expr]]

@@ -9,6 +9,7 @@ from vecdsl.analysis.costs import FUNCTION
 from vecdsl.autoschedule.boxes import element_bytes, length
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.packing import turned_by_strips
+from vecdsl.autoschedule.cpu.pressure import bytes_per_lane
 from vecdsl.autoschedule.cpu.proposing import MOST_AT_ONCE, MOST_COPIED_COST, MOST_VECTORS, Proposer
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
 from vecdsl.autoschedule.traits import advancing
@@ -23,6 +24,10 @@ _LONG_ROW = 1 << 16
 # A reshape's rows this long are taken one at a time.
 _LEAST_RUN = 8
 _ROUND_ROW_BYTES = 1024
+# The others hold constants.
+_SHARE_OF_REGISTERS = 0.75
+# Beside so many operations, one value that goes to the stack and back does not show.
+_COST_PER_SPILL = 24
 _FEW_STEPS, _LEAST_PASSES, _MANY_PASSES = 4, 8, 16
 
 
@@ -41,6 +46,25 @@ class MapProposer(Proposer):
             yield from (each for each in found if each.unrolled.items() >= pieces.items())
 
     def finished(self, core: Core, reacher: Reacher) -> Core:
+        return self._in_whole_lines(self._in_registers(core, reacher))
+
+    def _in_registers(self, core: Core, reacher: Reacher) -> Core:
+        """Fewer lanes, if their values would go to the stack and back."""
+        machine, lanes = self.model.target, core.lanes
+        if core.vector is None or core.unrolled or core.short or lanes.bit_count() > 1:
+            return core
+        dtypes = [*self.stage.dtypes, *[self.model.dtype(r.source) for r in self.timer.cold]]
+        least = min(self.native, machine.vector_bytes // min(max(e.itemsize for e in dtypes), 4))
+        if lanes <= least:
+            return core
+        held = self.model.remembered(bytes_per_lane, self.stage.name, core.vector)
+        room = machine.vector_registers * _SHARE_OF_REGISTERS
+        spills = self.model.cost(self.stage.name, False) / _COST_PER_SPILL / least
+        while lanes > least and held * lanes / machine.vector_bytes > room + spills * lanes:
+            lanes //= 2
+        return replace(core, lanes=lanes)
+
+    def _in_whole_lines(self, core: Core) -> Core:
         """Turned squares fill whole lines, if rows at a round pitch would push out half a one."""
         stage, size = self.stage, element_bytes(self.stage)
         is_turned = bool(core.unrolled) and not (core.short or core.flat or advancing(stage))
@@ -136,8 +160,10 @@ class MapProposer(Proposer):
         if element_bytes(self.stage) < 4 and not self.model.target.has_masked_memory:
             # The partial vector at the end of a row has no masked load or store.
             count = count if extent >= _LONG_ROW or not extent % (count * self.native) else 1
+        # The steps of a function wait for each other, however much other work there is.
+        most = MOST_COPIED_COST * (2 if self.stage.name in self.model.maps_with_functions else 1)
         while count > 1 and (
-            self.bulk(False) * count > MOST_COPIED_COST
+            self.bulk(False) * count > most
             or count * self.native > MOST_LANES
             or (count > MOST_VECTORS and cost >= 2 * FUNCTION)
             or (
