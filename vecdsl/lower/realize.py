@@ -307,8 +307,18 @@ class _Realizer:
                 within = {name, *[n for n, p in self._plan.stages.items() if name in p.recurrences]}
                 terms = deferred_terms(self._plan, name)
                 stage, late = parted(stage, terms, nest, window.region, within)
+            is_a_host = any(self._groups.get(e.counter) for e in nest.loops if e.kind == "unrolled")
             skeletons.append(
-                skeleton_of(stage, nest, window.region, self._machine, is_finished, domain_of, late)
+                skeleton_of(
+                    stage,
+                    nest,
+                    window.region,
+                    self._machine,
+                    is_finished,
+                    domain_of,
+                    late,
+                    is_a_host,
+                )
             )
             skeletons[-1].guards += window.conditions
             skeletons[-1].core = prefetching(skeletons[-1].core, nest, self._plan)

@@ -25,6 +25,7 @@ from vecdsl.autoschedule.cpu.operands import late_operands
 from vecdsl.autoschedule.cpu.pacing import keep_step
 from vecdsl.autoschedule.cpu.partners import cut_alike, is_product, partner_core, upstream
 from vecdsl.autoschedule.cpu.reaches import natural_axis
+from vecdsl.autoschedule.cpu.short_rows import cost_of_passes, has_short_rows, in_whole_passes
 from vecdsl.autoschedule.cpu.sources import batch_of, rereads
 from vecdsl.autoschedule.cpu.steered import steered_factors
 from vecdsl.autoschedule.cpu.strips import cost_of_edges, gain_of_nearness, plane_of, windows_of
@@ -35,6 +36,7 @@ from vecdsl.autoschedule.members import members
 from vecdsl.autoschedule.model import Model
 from vecdsl.autoschedule.steering import NO_YES
 from vecdsl.autoschedule.traits import advancing
+from vecdsl.forking import cached_property
 from vecdsl.lang.dtypes import FLOAT32
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Func, Scatter, Stage
@@ -115,6 +117,8 @@ class Fuser:
         """The best, and the cycles that it saves the producers."""
         model, best = self._model, (Tiling(), 0.0)
         cuts = [*self._tiler.candidates(), *self._tiler.parts_of_results()]
+        if self._has_short_rows:
+            cuts[1:] = [in_whole_passes(each, self._stage, self._core, model) for each in cuts]
         candidates = {tuple(each.items()): each for each in cuts}
         tilings = [Tiling(factors) for factors in candidates.values()]
         tilings += map(Tiling, self._tiler.across())
@@ -187,6 +191,13 @@ class Fuser:
         for _ in range(2):
             found |= {r.source for name in found for r in self._model.reads_by[name]} & self._free
         return found - {self._stage.name}
+
+    @cached_property
+    def _has_short_rows(self) -> bool:
+        """Whether a producer of a plain leader reduces short rows."""
+        model, is_plain = self._model, not (self._core.is_contraction or advancing(self._stage))
+        names = self._near_sources() if is_plain else ()
+        return any(has_short_rows(model.stages[name], model) for name in names)
 
     def _has_tall_windows(self) -> bool:
         names = {self._stage.name, *self._near_sources()}
@@ -280,6 +291,9 @@ class Fuser:
             if model.remembered(windows_of, name)
         }
         saved += gain_of_nearness(boxes, cores, bool(tiling.row), model)
+        if self._has_short_rows and not tiling.partners:
+            now = {**tiling.leading(leader, model), **tiling.members}
+            saved -= cost_of_passes(now, model)
         return tiling, saved - self._cost_of_size(tiling) - cost_of_edges(boxes, model)
 
     def _cost_of_idling(self, tiling: Tiling, times: Mapping[str, float]) -> float:

@@ -16,6 +16,7 @@ from vecdsl.autoschedule.cpu.proposing import (
 )
 from vecdsl.autoschedule.cpu.reaches import Reacher, period_of
 from vecdsl.autoschedule.cpu.rows import Rows
+from vecdsl.autoschedule.cpu.short_rows import has_short_rows
 from vecdsl.autoschedule.cpu.timing import TERMS_AT_ONCE
 from vecdsl.autoschedule.cpu.windows import sharing_loads
 from vecdsl.autoschedule.directing import adds_floats
@@ -29,6 +30,7 @@ from vecdsl.autoschedule.traits import (
 )
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, is_open_ended
+from vecdsl.lower.nests.across import LEAST_ROWS
 from vecdsl.schedule.widths import MOST_LANES
 
 # Terms are unrolled in a tile of this few vectors, unless each has this many operations.
@@ -172,9 +174,20 @@ class TileProposer(Proposer):
         waits = isinstance(self._reduction, Fold) or stage.name in self.model.with_functions
         if waits and inner and cores[-1].lanes > widest:
             yield cores[-1]
+        if rows := self._short_rows(cores[0]):
+            yield replace(cores[0], unrolled=rows)
         if is_even and (self.reduces or self._is_long_fold) and not joins_terms:
             for tile in Rows(self, cores[0], inner, reacher).tiles(cores):
                 yield from self._with_terms(tile, tile.lanes == cores[0].lanes, inner, reacher)
+
+    def _short_rows(self, core: Core) -> dict[Expr, int]:
+        """Rows of a few vectors of terms combine their lanes together."""
+        long = [var for var in self.axes if self.is_long(var)]
+        if not (long and core.vector in self.ranges and has_short_rows(self.stage, self.model)):
+            return {}
+        room = self.model.target.vector_registers // 2 // self.state_registers
+        most = min(room, self.length(long[-1]), MOST_COPIED_COST / 4 / self.bulk(True))
+        return next(({long[-1]: n} for n in (2 * LEAST_ROWS, LEAST_ROWS) if n <= most), {})
 
     def _for_single_updates(self, plain: Core, reacher: Reacher) -> list[int]:
         """A scatter that updates lane by lane would wait for places that it has just stored."""

@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from vecdsl.analysis import sites
 from vecdsl.autoschedule.boxes import Box, length, tile_of
 from vecdsl.autoschedule.cpu.cores import Core
 from vecdsl.autoschedule.cpu.dots import narrow_sum
 from vecdsl.autoschedule.cpu.reaches import GATHER_PER_LANE, Reach, Reacher, period_of
+from vecdsl.autoschedule.cpu.short_rows import has_short_rows
 from vecdsl.autoschedule.cpu.sources import is_a_far_operand, uses_of
 from vecdsl.autoschedule.directing import adds_floats
 from vecdsl.autoschedule.model import Model, Read
@@ -22,6 +24,7 @@ from vecdsl.autoschedule.traits import (
 from vecdsl.lang.dtypes import is_float
 from vecdsl.lang.expr import Expr
 from vecdsl.lang.stages import Fold, Func, Reduce, Scatter, Stage, is_open_ended, used_by_terms
+from vecdsl.lower.nests.across import LEAST_ROWS
 from vecdsl.target import Machine
 
 # A scalar instruction, and one update of a scatter, beside a vector instruction.
@@ -143,11 +146,9 @@ class Timer:
         term = self._term(core, vectors, rows, native, reacher) + masked * len(self.hot)
         term += self._unturned(core, vectors, rows, reacher)
         if vector in self._ranges:
-            across = math.log2(min(core.lanes, native)) * (1 + self._combining) + vectors
-            across *= _WAITING * math.sqrt(self._combining) * isinstance(self._stage, Func)
             passes += _LAST_GATHER * self._ends_in_a_masked_gather(vector)
-            each = across + _SCALAR * (self._outside + len(self.cold))
-            return others * (passes * self._terms / extent * term / self._repeats + height * each)
+            finishing = self._finishing(core, native, height)
+            return others * (passes * self._terms / extent * term / self._repeats + finishing)
         mixed = [(self._stage.name, var) for var in (vector, *core.short, *core.flat)]
         operations = self._outside + sum(self._model.unchosen.get(each, 0) for each in mixed)
         # Lanes along a long row would keep what its elements have in common outside their loop.
@@ -168,6 +169,24 @@ class Timer:
         return (
             others / extent * passes * (self._terms * staggering * term / self._repeats + outside)
         )
+
+    def _finishing(self, core: Core, native: int, height: int) -> float:
+        """To combine the lanes of so many rows' terms, and to store their results."""
+        vectors, steps = math.ceil(core.lanes / native), math.log2(min(core.lanes, native))
+        results = _SCALAR * (self._outside + len(self.cold)) * height
+        if not isinstance(self._stage, Func):
+            return results
+        waiting = _WAITING * math.sqrt(self._combining)
+        # Long rows gain little by going together, and lose the next row's fetching.
+        is_short = has_short_rows(self._stage, self._model)
+        if height < LEAST_ROWS or core.lanes.bit_count() > 1 or not is_short:
+            return height * waiting * (steps * (1 + self._combining) + vectors) + results
+        pairs = sum(math.ceil(height / 2**step) for step in range(1, int(steps) + 1))
+        states = len(sites.terms(self._stage))
+        across = pairs * (2 * states + self._combining) + height * self._combining * (vectors - 1)
+        long = [var for var in self._axes if length(self._box[var]) > 1]
+        together = core.copies(long[-1:])
+        return across + waiting * steps + results / (together if together.bit_count() == 1 else 1)
 
     def _staggering(self, vector: Expr, lanes: int) -> float:
         """A triangle's lanes all run as long as the longest of their ranges."""

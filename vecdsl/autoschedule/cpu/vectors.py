@@ -11,6 +11,7 @@ from vecdsl.autoschedule.cpu.maps import MapProposer
 from vecdsl.autoschedule.cpu.proposing import FEW_TERMS, MOST_AT_ONCE, MOST_COPIED_COST, MOST_ROWS
 from vecdsl.autoschedule.cpu.reaches import Reacher, always_runs_on, natural_axis, runs_on
 from vecdsl.autoschedule.cpu.registers import TileProposer
+from vecdsl.autoschedule.cpu.short_rows import has_short_rows
 from vecdsl.autoschedule.cpu.steered import steered_cores
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, drops_points, has_even_ranges
@@ -247,10 +248,15 @@ class _Chooser:
         time = core.time + timer.vectors(core, self._own.native, reacher) + timer.rereading(core)
         time += timer.striping(core, reacher) + timer.waiting(core)
         rows = {var: n for var, n in core.unrolled.items() if var not in self._own.ranges}
-        if self._own.ranges and rows and not core.is_contraction:
+        if (
+            self._own.ranges
+            and rows
+            and not core.is_contraction
+            and not self._is_one_run(core, reacher)
+        ):
             time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), MOST_ROWS)
             time *= 1 - _SHARED_ROWS * self._shares_rows(core)
-        elif self._own.ranges and rows.keys() & {*self._own.axes[:-2]}:
+        elif core.is_contraction and rows.keys() & {*self._own.axes[:-2]}:
             time *= 1 + _DOUBT_PER_ROW * (
                 len(self._own.axes) - 2 - self._own.axes.index(next(iter(rows)))
             )
@@ -258,6 +264,11 @@ class _Chooser:
         time *= 1 + _SPILLING * self._spills(core)
         is_odd = (core.lanes // self._own.native).bit_count() > 1
         return time * (1 + _DOUBT_PER_ROW * is_odd)
+
+    def _is_one_run(self, core: Core, reacher: Reacher) -> bool:
+        """Whether its rows of terms are so short that they are read as one."""
+        is_along = core.vector in self._own.ranges and has_short_rows(self._stage, self._model)
+        return is_along and not any(map(reacher.is_apart, self._own.timer.hot))
 
     def _spills(self, core: Core) -> bool:
         """Whether a register tile leaves no room for the terms that are turned for it."""

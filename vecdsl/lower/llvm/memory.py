@@ -114,12 +114,22 @@ class Access:
             found, rest = self.read(start, len(places)), lanes - len(places)
             return shuffled(builder, found, places + [len(places)] * rest) if rest else found
         found = ir.Constant(ir.VectorType(self._type, lanes), None)
-        for first, count in pieces(places, lanes):
+        for first, count in self._as_stored(pattern) or pieces(places, lanes):
             piece = self.read(builder.gep(start, [I64(first)], source_etype=self._type), count)
             whole = shuffled(builder, piece, [min(at, count - 1) for at in range(lanes)])
             own = {n: lanes + at - first for n, at in enumerate(places) if 0 <= at - first < count}
             found = shuffled(builder, found, [own.get(n, n) for n in range(lanes)], whole)
         return found
+
+    def _as_stored(self, pattern: list[int]) -> list[tuple[int, int]]:
+        """At a known place on the stack, whole vectors, which then need not leave the registers."""
+        lanes, size = self._frame.lanes, self._memory.private
+        if not size or size % lanes or (base := self._base).op != "const":
+            return []
+        places = [base.attr + each for each in pattern]
+        firsts = sorted({each - each % lanes for each in places})
+        is_inside = firsts[0] >= 0 and firsts[-1] < size
+        return [(each - min(places), lanes) for each in firsts] if is_inside else []
 
     def _first_lanes(self, mask: ir.Value | None) -> list[int] | None:
         """The pattern of the lanes in `mask`, if they are known and masking them would be slow."""

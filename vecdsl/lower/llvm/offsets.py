@@ -1,6 +1,7 @@
 """What is known of the offsets that the lanes of a vector have in one buffer."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from vecdsl.lang.build import add, apply, cast, mul, replaced
@@ -28,8 +29,13 @@ def lane_pattern(offset: Expr, frame: Frame) -> list[int] | None:
     if offset.reads or offset.variables != {frame.lane}:
         return None
     assert frame.lane is not None
-    each = [replaced(offset, {frame.lane: const(lane)}) for lane in range(frame.lanes)]
-    return [e.attr - each[0].attr for e in each] if all(e.op == "const" for e in each) else None
+    return [*_of_the_lane(offset, frame.lane, frame.lanes)] or None
+
+
+@lru_cache(maxsize=256)
+def _of_the_lane(offset: Expr, lane: Expr, lanes: int) -> tuple[int, ...]:
+    each = [replaced(offset, {lane: const(at)}) for at in range(lanes)]
+    return tuple(e.attr - each[0].attr for e in each) if all(e.op == "const" for e in each) else ()
 
 
 def pieces(places: Sequence[int], lanes: int) -> list[tuple[int, int]]:

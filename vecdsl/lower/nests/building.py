@@ -35,12 +35,13 @@ def skeleton_of(
     is_finished: Callable[[str], bool],
     domain_of: Callable[[str], Domain | None],
     late: Reduce | None,
+    is_a_host: bool,
 ) -> Skeleton:
     """The loops that compute `region` of `stage`, which has had its producers inlined.
 
     `is_finished` tells which of its sources are complete before any of them starts, and
     `domain_of` where they can be read, if they are stored. The terms of `late` are taken in just
-    before each element is stored.
+    before each element is stored. It `is_a_host` if others are placed at its unrolled loops.
     """
     if isinstance(stage, Scatter):
         header = Header(stage, nest, region)
@@ -58,7 +59,7 @@ def skeleton_of(
     elif isinstance(stage.reduction, Fold):
         return folding(Header(stage, nest, region), stage.reduction)
     else:
-        header, skeleton = _reducing(stage, nest, region, machine, domain_of, late)
+        header, skeleton = _reducing(stage, nest, region, machine, domain_of, late, is_a_host)
     end_early(skeleton, header, is_finished)
     return skeleton
 
@@ -70,6 +71,7 @@ def _reducing(
     machine: Target,
     domain_of: Callable[[str], Domain | None],
     late: Reduce | None,
+    is_a_host: bool,
 ) -> tuple[Header, Skeleton]:
     on_cpu = not isinstance(machine, Gpu)
     stage, lifted = lift_guard(stage, nest, domain_of) if on_cpu else (stage, None)
@@ -77,7 +79,7 @@ def _reducing(
     support, reduce = support_of(stage.reduction)
     header = Header(stage, nest, region, support)
     chunks = min(_CHUNKS_PER_CORE * machine.cores, _MOST_CHUNKS)
-    skeleton = reduction(header, reduce, chunks, late, on_cpu)
+    skeleton = reduction(header, reduce, chunks, late, machine, is_a_host)
     if lifted is not None:
         skip_tiles(skeleton, header, lifted)
     return header, skeleton

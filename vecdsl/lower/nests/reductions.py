@@ -14,21 +14,24 @@ level's length limits the accuracy.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 from vecdsl.lang.build import add, at_most, cast, maximum, product
 from vecdsl.lang.dtypes import INT32, INT64, is_float
 from vecdsl.lang.expr import ONE, ZERO, Expr, const
 from vecdsl.lang.stages import Accumulator, Range, Reduce
+from vecdsl.lower.nests.across import Rows, can_go_together
 from vecdsl.lower.nests.combining import combined, finished, identities, nowhere, pooled
 from vecdsl.lower.nests.counting import variable_like, vectors_last
 from vecdsl.lower.nests.deferring import catching_up
 from vecdsl.lower.nests.header import Header
-from vecdsl.lower.nests.results import results
+from vecdsl.lower.nests.results import in_a_vector, results
 from vecdsl.lower.nests.skeleton import Skeleton, chunk_of
 from vecdsl.lower.statements import Allocate, Block, For, Merge, Store, element, when
 from vecdsl.schedule.directives import ON_GPU
 from vecdsl.schedule.nests import Halved, Loop, Nest
+from vecdsl.target import Machine, Target
 
 # The inner half of a split at least this long is summed by itself, which keeps rounding small.
 SHORTEST_BLOCK = 64
@@ -48,9 +51,15 @@ class _Level:
 
 
 def reduction(
-    header: Header, reduce: Reduce, chunks: int, late: Reduce | None, on_cpu: bool
+    header: Header,
+    reduce: Reduce,
+    chunks: int,
+    late: Reduce | None,
+    machine: Target,
+    is_a_host: bool,
 ) -> Skeleton:
-    return _Builder(header, reduce, chunks, late).skeleton(on_cpu)
+    """The stage `is_a_host` if others are computed inside its register tile."""
+    return _Builder(header, reduce, chunks, late).skeleton(machine, is_a_host)
 
 
 class _Builder:
@@ -64,8 +73,9 @@ class _Builder:
         threaded = [at for at, loop in enumerate(loops) if loop.ranges and loop.kind == "parallel"]
         self._chunked, self._demoted = threaded[:1], threaded[1:]
 
-    def skeleton(self, on_cpu: bool) -> Skeleton:
+    def skeleton(self, machine: Target, is_a_host: bool) -> Skeleton:
         header, late, counted = self._header, self._late, self._counted
+        on_cpu = isinstance(machine, Machine)
         starts = [header.first, *sorted({*self._chunked, *self._inner_runs()})]
         levels = [
             self._level(number, *bounds)
@@ -94,6 +104,20 @@ class _Builder:
                 layer.before, layer.after = opening, closing
         first, top = skeleton.layers[header.first], levels[0]
         first.before += self._begin(top)
+        is_empty = at_most(counted.stop, counted.start) if counted else None
+        if (
+            on_cpu
+            and not late
+            and len(top.private) == 1
+            and can_go_together(top.tile, *top.private)
+        ):
+            gathering, held = self._gathered_together(top, machine.vector_bytes)
+            state = finished(self._parts, _like(held, self._identities), is_empty)
+            first.after = (
+                *gathering,
+                *(results(header, (), state) if is_a_host else in_a_vector(header, state)),
+            )
+            return skeleton
         gathering, held = self._gathered(top)
         if top.tile and top.tile != self._counting.tile(header.first):
             # The results are stored by other loops, so each must stay in its element's state.
@@ -104,7 +128,6 @@ class _Builder:
             gathering += when(
                 [header.wanted(point)], catching_up(header.stage.name, late, point, held)
             )
-        is_empty = at_most(counted.stop, counted.start) if counted else None
         state = finished(self._parts, _like(held, self._identities), is_empty)
         is_rolled = any(loop.kind == "block" for loop in top.private)
         first.after = results(header, gathering, state, is_rolled)
@@ -213,8 +236,24 @@ class _Builder:
             Merge(totals, others, self._taking(totals, others).values),
         ), totals
 
-    def _into_first(self, level: _Level, private: list[Loop]) -> Block:
-        """Combine the states of all lanes and chunks into the first."""
+    def _gathered_together(
+        self, level: _Level, vector_bytes: int
+    ) -> tuple[Block, tuple[Expr, ...]]:
+        """The same for all the elements of a register tile."""
+        (loop,), models = level.private, level.identities
+        lanes = min(loop.width, vector_bytes // max(each.dtype.itemsize for each in models))
+        rows = Rows(
+            self._header.stage.name, level.tile, models, lanes, partial(combined, self._parts)
+        )
+        taking = rows.taking(
+            lambda at: self._state(level, lambda l: at if l is loop else l.counter)
+        )
+        body = self._counting.across(level.tile, (*self._into_first(level, [loop], lanes), taking))
+        block, held = rows.finish()
+        return (*rows.start(), *body, *block), held
+
+    def _into_first(self, level: _Level, private: list[Loop], left: int = 1) -> Block:
+        """Combine the states of all lanes and chunks into the first, or into so many lanes."""
         block: Block = ()
         for at, loop in reversed(list(enumerate(private))):
             done, lane = private[at + 1 :], variable_like(loop.counter, "partial")
@@ -226,13 +265,13 @@ class _Builder:
 
             body: Block = ()
             count = loop.width
-            while loop.kind == "vectorized" and count > 1:
+            while loop.kind == "vectorized" and count > left:
                 # LLVM takes vectors of other lengths than powers of two apart lane by lane.
                 kept = 1 << (count - 1).bit_length() - 1
                 pairs, count = count - kept, kept
                 step = self._taking(state(lane), state(add(lane, const(count))))
                 body += (For(lane, ZERO, const(pairs), (step,), "vectorized", pairs),)
-            if count > 1:
+            if count > left:
                 body = (For(lane, ONE, const(count), (self._taking(state(ZERO), state(lane)),)),)
             for outer in reversed(private[:at]):
                 body = (For(outer.counter, ZERO, const(outer.width), body),)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vecdsl.lang.build import substitute
-from vecdsl.lang.expr import Expr, state
+from vecdsl.lang.expr import ONE, Expr, state
 from vecdsl.lang.stages import Func
 from vecdsl.lower.nests.aligning import aligned
 from vecdsl.lower.nests.counting import Counting, Point, Stretch
@@ -35,20 +35,34 @@ def results(
 
     With `is_rolled` the states are in memory, so nothing is gained by unrolling.
     """
-    stage, counting = header.stage, header.counting
-    assert isinstance(stage, Func)
+    counting, (store, guards) = header.counting, _guarded_store(header, held)
     everything, with_state = counting.tile(header.first), header.tile(header.first)
-    point, known = counting.point([*header.outer, *everything]), counting.point(header.outer).guards
-    guards, store = (
-        [each for each in point.guards if each not in known],
-        _stored(stage, point, held),
-    )
     if is_rolled:
         everything, with_state = (list(map(_rolled, each)) for each in (everything, with_state))
     if everything == with_state:
         return counting.around(everything, (*finishing, store), guards, sites=True)
     first = counting.across(with_state, finishing) if finishing else ()
     return (*first, *counting.around(everything, (store,), guards, sites=True))
+
+
+def in_a_vector(header: Header, held: Sequence[Expr]) -> Block:
+    """The same, if the finished states adjoin. Those along the last axis then make one vector."""
+    stage, (store, guards) = header.stage, _guarded_store(header, held)
+    assert isinstance(stage, Func)
+    loops, row = header.counting.tile(header.first), header.tile(header.first)[-1]
+    long = [axis.var for axis in stage.axes if axis.extent is not ONE]
+    is_plain = all(each.kind != "vectorized" for each in loops) and not stage.order
+    if is_plain and row.indices == {*long[-1:]} and row.width.bit_count() == 1:
+        loops = [replace(each, kind="vectorized") if each == row else each for each in loops]
+    return header.counting.around(loops, (store,), guards, sites=True)
+
+
+def _guarded_store(header: Header, held: Sequence[Expr]) -> tuple[Store, list[Expr]]:
+    stage, counting = header.stage, header.counting
+    assert isinstance(stage, Func)
+    point = counting.point([*header.outer, *counting.tile(header.first)])
+    known = counting.point(header.outer).guards
+    return _stored(stage, point, held), [each for each in point.guards if each not in known]
 
 
 def _rolled(loop: Loop) -> Loop:
