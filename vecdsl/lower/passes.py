@@ -3,6 +3,7 @@
 from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.lang.sizes import stand_ins
 from vecdsl.lower import arguments
+from vecdsl.lower.carrying import carried
 from vecdsl.lower.converting import with_short_conversions
 from vecdsl.lower.cuda.function import Function
 from vecdsl.lower.cuda.launches import divided
@@ -48,6 +49,7 @@ def flat_loops(
         nest = filled(peeled(nest, safe.sizes), safe.sizes, target)
         nest = with_short_conversions(nest, safe.sizes)
         flat = flattened(nest, strides, target, stand_ins(safe.algorithm))
-        return vouched(turned(cut(gathered(hoisted(flat)), target), target))
+        flat = cut(gathered(hoisted(flat)), target)
+        return vouched(carried(turned(flat, target), target))
     aligned = frozenset(array.buffer for array in arrays if array.is_aligned)
     return divided(nest, Host(target, safe.sizes, strides, aligned), functions)

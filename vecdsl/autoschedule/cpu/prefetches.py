@@ -154,7 +154,8 @@ def _taken_in_strips(stage: Stage, core: Core, box: Box, model: Model[Machine]) 
 def _next_operands(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[tuple[str, int]]:
     """Large operands of a register tile whose rows share pages, which the hardware cannot follow.
 
-    Those are the rows that give an element for each term, and the small matrices of a batch.
+    Those are the rows that give an element for each term, the small matrices of a batch, and the
+    short rows that are each a term, as in a weight's gradient.
     """
     axes = [axis.var for axis in stage.indices if axis.var is not core.vector]
     reads = model.reads_by[stage.name] if core.is_contraction else {}
@@ -170,6 +171,8 @@ def _next_operands(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[
             yield name, max(int(pitch * height), _PAGE) if pitch <= _PAGE else _NEXT_STRIPS
         elif is_run and max(terms) < item <= MOST_AHEAD / 2:
             yield name, max(int(item), _PAGE)
+        elif name not in core.packed and size < min(filter(None, terms), default=0) <= _PAGE / 4:
+            yield name, _PAGE
 
 
 def _under_windows(stage: Stage, core: Core, model: Model[Machine]) -> Iterator[tuple[str, int]]:

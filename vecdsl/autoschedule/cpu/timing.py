@@ -147,7 +147,7 @@ class Timer:
         term += self._unturned(core, vectors, rows, reacher)
         if vector in self._ranges:
             passes += _LAST_GATHER * self._ends_in_a_masked_gather(vector)
-            finishing = self._finishing(core, native, height)
+            finishing = self._finishing(core, native, height, reacher)
             return others * (passes * self._terms / extent * term / self._repeats + finishing)
         mixed = [(self._stage.name, var) for var in (vector, *core.short, *core.flat)]
         operations = self._outside + sum(self._model.unchosen.get(each, 0) for each in mixed)
@@ -170,16 +170,14 @@ class Timer:
             others / extent * passes * (self._terms * staggering * term / self._repeats + outside)
         )
 
-    def _finishing(self, core: Core, native: int, height: int) -> float:
+    def _finishing(self, core: Core, native: int, height: int, reacher: Reacher) -> float:
         """To combine the lanes of so many rows' terms, and to store their results."""
         vectors, steps = math.ceil(core.lanes / native), math.log2(min(core.lanes, native))
         results = _SCALAR * (self._outside + len(self.cold)) * height
         if not isinstance(self._stage, Func):
             return results
         waiting = _WAITING * math.sqrt(self._combining)
-        # Long rows gain little by going together, and lose the next row's fetching.
-        is_short = has_short_rows(self._stage, self._model)
-        if height < LEAST_ROWS or core.lanes.bit_count() > 1 or not is_short:
+        if not self.takes_short_rows(core, reacher):
             return height * waiting * (steps * (1 + self._combining) + vectors) + results
         pairs = sum(math.ceil(height / 2**step) for step in range(1, int(steps) + 1))
         states = len(sites.terms(self._stage))
@@ -187,6 +185,19 @@ class Timer:
         long = [var for var in self._axes if length(self._box[var]) > 1]
         together = core.copies(long[-1:])
         return across + waiting * steps + results / (together if together.bit_count() == 1 else 1)
+
+    def takes_short_rows(self, core: Core, reacher: Reacher) -> bool:
+        """Whether it reads a few as one run, and combines their lanes together.
+
+        Other tiles do the second too, but gain too little to be chosen for it.
+        """
+        rows = {var: n for var, n in core.unrolled.items() if var in self._axes}
+        is_plain = core.vector in self._ranges and core.lanes.bit_count() == 1
+        if not is_plain or math.prod(rows.values()) < LEAST_ROWS:
+            return False
+        is_long = max(length(self._box[var]) / n for var, n in rows.items()) > 1 + (len(rows) > 1)
+        is_direct = not any(reacher.is_apart(r) for r in self.hot if r.source not in core.packed)
+        return is_long and is_direct and has_short_rows(self._stage, self._model)
 
     def _staggering(self, vector: Expr, lanes: int) -> float:
         """A triangle's lanes all run as long as the longest of their ranges."""

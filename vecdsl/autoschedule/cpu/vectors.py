@@ -11,7 +11,6 @@ from vecdsl.autoschedule.cpu.maps import MapProposer
 from vecdsl.autoschedule.cpu.proposing import FEW_TERMS, MOST_AT_ONCE, MOST_COPIED_COST, MOST_ROWS
 from vecdsl.autoschedule.cpu.reaches import Reacher, always_runs_on, natural_axis, runs_on
 from vecdsl.autoschedule.cpu.registers import TileProposer
-from vecdsl.autoschedule.cpu.short_rows import has_short_rows
 from vecdsl.autoschedule.cpu.steered import steered_cores
 from vecdsl.autoschedule.model import Model, Read
 from vecdsl.autoschedule.traits import advancing, drops_points, has_even_ranges
@@ -252,7 +251,7 @@ class _Chooser:
             self._own.ranges
             and rows
             and not core.is_contraction
-            and not self._is_one_run(core, reacher)
+            and not timer.takes_short_rows(core, reacher)
         ):
             time *= 1 + _DOUBT_PER_ROW * min(math.prod(rows.values()), MOST_ROWS)
             time *= 1 - _SHARED_ROWS * self._shares_rows(core)
@@ -264,11 +263,6 @@ class _Chooser:
         time *= 1 + _SPILLING * self._spills(core)
         is_odd = (core.lanes // self._own.native).bit_count() > 1
         return time * (1 + _DOUBT_PER_ROW * is_odd)
-
-    def _is_one_run(self, core: Core, reacher: Reacher) -> bool:
-        """Whether its rows of terms are so short that they are read as one."""
-        is_along = core.vector in self._own.ranges and has_short_rows(self._stage, self._model)
-        return is_along and not any(map(reacher.is_apart, self._own.timer.hot))
 
     def _spills(self, core: Core) -> bool:
         """Whether a register tile leaves no room for the terms that are turned for it."""

@@ -59,6 +59,7 @@ class Body:
         self.first_failure, self._runtime = first_failure, runtime
         self._allocator = Allocator(frame)
         self._after: dict[Expr, ir.Block] = {}
+        self._seeks_runs = False
 
     def write(self, block: Block) -> None:
         """Checks store nothing, so the statement after them shares what they have read."""
@@ -69,7 +70,8 @@ class Body:
             if at == len(block) or not isinstance(statement, Check):
                 evaluation = Evaluation(self._frame, [e for s in run for e in own_expressions(s)])
                 for each in run:
-                    self._statement(each, evaluation, updates)
+                    self._seeks_runs = updates <= _MOST_UPDATES_WITH_RUNS
+                    self._statement(each, evaluation)
                 run = []
 
     def measure(self, buffer: Buffer, block: Block) -> ir.Value:
@@ -87,8 +89,7 @@ class Body:
             external(self._builder, "llvm.x86.sse.sfence", ir.VoidType(), [])
         self._frame.finish(status)
 
-    def _statement(self, statement: Statement, evaluation: Evaluation, updates: int) -> None:
-        """Its block has so many `updates`."""
+    def _statement(self, statement: Statement, evaluation: Evaluation) -> None:
         frame, builder, value = self._frame, self._builder, evaluation.value
         frame.stored = {target.attr for target in targets_of(statement)}
         evaluation.expect(() if isinstance(statement, Fetch) else own_expressions(statement))
@@ -113,7 +114,7 @@ class Body:
                     keeps = each.op == "select" and target in each.args[1:]
                     evaluation.storer(target).store(self._whole(own, each) if keeps else own)
             case Update():
-                Updater(frame, statement, evaluation).write(updates <= _MOST_UPDATES_WITH_RUNS)
+                Updater(frame, statement, evaluation).write(self._seeks_runs)
             case Turn():
                 turn(frame, statement, evaluation)
             case Fetch(place, ahead) if place.op == "load":

@@ -29,8 +29,8 @@ _States: TypeAlias = tuple[Expr, ...]
 
 def can_go_together(tile: Sequence[Loop], lanes: Loop) -> bool:
     is_unrolled = all(each.kind == "unrolled" for each in tile)
-    is_even = lanes.kind == "vectorized" and lanes.width.bit_count() == 1 and lanes.width > 1
-    return is_unrolled and is_even and math.prod(each.width for each in tile) >= LEAST_ROWS
+    has_lanes = lanes.kind == "vectorized" and lanes.width > 1
+    return is_unrolled and has_lanes and math.prod(each.width for each in tile) >= LEAST_ROWS
 
 
 class Rows:

@@ -241,7 +241,8 @@ class _Builder:
     ) -> tuple[Block, tuple[Expr, ...]]:
         """The same for all the elements of a register tile."""
         (loop,), models = level.private, level.identities
-        lanes = min(loop.width, vector_bytes // max(each.dtype.itemsize for each in models))
+        native = vector_bytes // max(each.dtype.itemsize for each in models)
+        lanes = min(1 << loop.width.bit_length() - 1, native)
         rows = Rows(
             self._header.stage.name, level.tile, models, lanes, partial(combined, self._parts)
         )

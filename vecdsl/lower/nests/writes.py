@@ -54,7 +54,7 @@ def unchecked(condition: Expr) -> Expr:
 def updates(header: Header, place: Callable[[int, Sequence[Expr]], Expr]) -> dict[int, Block]:
     """Each write of one point, without its condition. `place` gives its target for an index."""
     assert isinstance(header.stage, Scatter)
-    found = {}
+    found = dict[int, Block]()
     for n, write in enumerate(header.stage.writes):
         value, *index = header.point.put([write.value, *write.index])
         target = place(n, index)
