@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from vecdsl.analysis.bounds import SafeAlgorithm
 from vecdsl.lang.dtypes import INT64
-from vecdsl.lang.expr import ZERO, Expr, accesses, indices_of
+from vecdsl.lang.expr import ZERO, Expr, indices_of
 from vecdsl.lang.sizes import value_of
 from vecdsl.lang.stages import Scatter, Stage
 from vecdsl.lower.statements import Block, For, If, Let, Statement, Store, Update, statements
@@ -47,11 +47,14 @@ def coordinates(stage: Stage) -> list[Expr]:
 
 
 def marked(safe: SafeAlgorithm) -> SafeAlgorithm:
-    """Each scatter also writes its coordinates, last, so that lowering tells what they are."""
+    """Each scatter also writes its coordinates, last, so that lowering tells what they are.
+
+    What is set goes straight to the result, and through no copy.
+    """
     stages = list(safe.algorithm.stages)
     for at, stage in enumerate(stages):
         if isinstance(stage, Scatter):
-            mark = replace(stage.writes[0], combiner="max", fill=ZERO)
+            mark = replace(stage.writes[0], combiner="set", fill=ZERO)
             marks = [replace(mark, value=each) for each in coordinates(stage) or [ZERO]]
             stages[at] = replace(stage, writes=(*stage.writes, *marks))
     return replace(safe, algorithm=replace(safe.algorithm, stages=tuple(stages)))
@@ -142,12 +145,8 @@ class _Walker:
                     for target in targets:
                         if isinstance(name := target.attr[0], str) and name not in self._marks:
                             yield name, target
-                case Update(target, _, value):
-                    buffer, component = target.attr
-                    name = buffer if isinstance(buffer, str) else buffer[0]
-                    is_merging = any(each.attr[1] == component for each in accesses([value]))
-                    if component in self._marks.get(name, ()) and not is_merging:
-                        yield name, target
+                case Update(target) if target.attr[1] in self._marks.get(target.attr[0], ()):
+                    yield target.attr[0], target
 
     def _value(self, expr: Expr, known: Mapping[Expr, int]) -> int | None:
         """None if data decides it."""
