@@ -81,6 +81,30 @@ def test_it_leaves_apart_those_that_go_elsewhere_or_need_each_other():
     assert "join" not in str(spread.lower(*cases()[0]).schedule)
 
 
+@pytest.mark.parametrize("bins, row", [(500, (64, 1)), (500, (32, 2)), (1 << 20, ())], ids=str)
+def test_it_leaves_apart_long_rows_and_large_results(bins, row):
+    @vd.kernel
+    def moments(ids, x):
+        def of(terms):
+            return vd.scatter((bins, *row), x.shape, lambda k, *at: ((ids[k], *at), terms[k, *at]))
+
+        return of(x), of(x * x)
+
+    assert "join" not in str(moments.lower(keys(20_000), data(20_000, *row)).schedule)
+
+
+def test_a_scatter_for_each_row_cannot_join_a_single_one():
+    @vd.kernel
+    def kernel(ids):
+        def of(name, row):
+            return vd.scatter((4, BINS), (4, 9), lambda b, k: ((row(b), ids[k]), 1), name=name)
+
+        return of("f", lambda b: b), of("g", lambda b: 3 - b)
+
+    with pytest.raises(vd.ScheduleError, match="rows of both, or of neither"):
+        scheduled(kernel, "g.join('f')")(keys(9))
+
+
 @pytest.mark.parametrize("loops", LOOPS)
 def test_a_read_out_of_range_names_the_scatter_that_makes_it(loops):
     @vd.kernel

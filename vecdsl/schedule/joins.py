@@ -161,6 +161,8 @@ def _joined(guest: Stage, host: Stage, join: Join, safe: SafeAlgorithm) -> Stage
             raise _refusal(join, f"{each.name!r} {cause}.")
     if isinstance(guest, Scatter) != isinstance(host, Scatter):
         raise _refusal(join, "only one of them is a scatter.")
+    if isinstance(guest, Scatter) and len(guest.indices) != len(host.indices):
+        raise _refusal(join, "their first loops must choose the rows of both, or of neither.")
     if (names := renaming(guest, host, safe)) is None:
         raise _refusal(join, "their axes and ranges must be the same, in the same order.")
     is_output = any(each.stage == guest.name for each in safe.algorithm.outputs)

@@ -7,6 +7,7 @@ of an activation's inputs are such outputs, and the counts and sums of groups ar
 import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 from vecdsl.analysis import sites
@@ -75,8 +76,13 @@ def _scatters_with_twins(model: Model[Machine]) -> set[str]:
 def _places(stage: Scatter, model: Model[Machine]) -> set[Hashable]:
     """Where it goes, with variables named by position. One that sets cannot share out its terms."""
     write, whole = stage.writes[0], model.whole(stage)
-    rows = [length(whole[each]) for each in write.index[-1:] if each in whole]
-    if max(rows, default=0) > _LONGEST_SCATTERED_ROW:
+    row = takewhile(lambda index: index in whole or not index.variables, reversed(write.index))
+    if math.prod(length(whole[each]) for each in row if each in whole) > _LONGEST_SCATTERED_ROW:
+        return set()
+    # With so few terms it gets no copies, in which the results would lie side by side.
+    elements = math.prod(map(length, model.ends(stage.name)))
+    is_sparse = model.evaluations(stage, whole, True) <= elements * model.target.cores
+    if is_sparse and model.size(stage.name) > model.target.l2_bytes / 2:
         return set()
     names = {own: var(str(at)) for at, own in enumerate(sites.loop_variables(stage))}
     return {(write.combiner == "set", len(stage.indices), substitute(write.index, names))}

@@ -52,9 +52,6 @@ def combined(
             found += [select(wins, term, held), select(wins, terms[at + 1], state[at + 1])]
         elif each.combiner == "add" and is_float(term.dtype):
             found.append(_added(held, term))
-        elif each.combiner in ("min", "max") and on_cpu:
-            # The first is tested for NaN afterwards, and a state would need a copy for that.
-            found.append(apply(each.combiner, term, held))
         else:
             found.append(apply(each.combiner, held, term))
     return tuple(found)

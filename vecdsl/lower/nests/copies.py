@@ -10,6 +10,7 @@ Components that go to the same places lie side by side, so that one vector updat
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from vecdsl.lang.build import cast
 from vecdsl.lang.dtypes import FLOAT64, DType
@@ -73,7 +74,8 @@ def copies_of(stage: Scatter, components: Iterable[int], nest: Nest) -> list[Cop
     for n in components:
         write = stage.writes[n]
         # Lanes along a row take several of its elements at once as it is.
-        is_apart = not any(is_linear(last, var) for last in write.index[-1:] for var in lanes)
+        row = takewhile(lambda index: not index.reads, reversed(write.index))
+        is_apart = not any(is_linear(index, var) for index in row for var in lanes)
         alike[write.index, unchecked(write.condition), write.combiner, is_apart or (n,)].append(n)
     return [copy for group in alike.values() for copy in _by_type(stage, group)]
 
