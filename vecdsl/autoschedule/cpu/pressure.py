@@ -21,13 +21,13 @@ def bytes_per_lane(model: Model[Machine], name: str, vector: Expr) -> int:
         for arg in node.args:
             uses[arg] -= 1
             held -= 0 if uses[arg] else sizes.pop(arg, 0)
-        sizes[node] = _size(node, uses[node], sizes, model.target)
+        sizes[node] = _size(node, uses[node], model.target)
         held += sizes[node]
         most = max(most, held)
     return most
 
 
-def _size(node: Expr, uses: int, sizes: dict[Expr, int], machine: Machine) -> int:
+def _size(node: Expr, uses: int, machine: Machine) -> int:
     if node.op == "load" and uses == 1:
         # It is loaded by the instruction that takes it.
         return 0
